@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,9 +17,12 @@ import (
 )
 
 const (
-	// heartbeat is when a write is due though nothing has changed, so that silence means trouble.
-	heartbeat = 50 * time.Second
-	gather    = 100 * time.Millisecond
+	// A write is due within these times though nothing has changed, so that silence means trouble.
+	shortestHeartbeat, longestHeartbeat = 10 * time.Second, 50 * time.Second
+
+	gather = 100 * time.Millisecond
+	// stillWatched is how old the Watched of a position can be whose watch is open.
+	stillWatched = 5 * time.Second
 )
 
 // A Keeper writes the checkpoint for one replica, in each of its terms as leader.
@@ -35,6 +39,8 @@ type Keeper struct {
 	// latest is the newest state that the replica has had, and saved the newest that it wrote.
 	latest, saved State
 	trouble       string
+	// began is when the term began, and due when the next write is due though nothing has changed.
+	began, due time.Time
 
 	mu      sync.Mutex
 	waiters []chan struct{}
@@ -73,7 +79,7 @@ func (k *Keeper) stamp(ctx context.Context, resume func(State) State) (State, er
 	if err := k.write(ctx, state); err != nil {
 		return State{}, err
 	}
-	k.latest = state
+	k.latest, k.began, k.due = state, time.Now(), time.Now().Add(heartbeat(state))
 	return state, nil
 }
 
@@ -85,7 +91,7 @@ func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink) {
 		k.mu.Lock()
 		waiting := len(k.waiters)
 		k.mu.Unlock()
-		if wait = k.Interval; k.save(ctx, progress()) != nil {
+		if wait = k.Interval; k.saveIfDue(ctx, progress()) != nil {
 			wait = max(retry.Next(), k.Interval)
 			continue
 		}
@@ -138,24 +144,71 @@ func (k *Keeper) Await(ctx context.Context) error {
 func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for retry := (backoff.Backoff{First: limit / 8, Max: limit}); k.save(ctx, progress) != nil; {
+	k.note(progress)
+	if reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) {
+		return
+	}
+	for retry := (backoff.Backoff{First: limit / 8, Max: limit}); k.save(ctx, time.Time{}) != nil; {
 		if k.confirm(ctx) != nil || backoff.Sleep(ctx, retry.Next()) != nil {
 			return
 		}
 	}
 }
 
-// save makes one attempt to store the progress of the running sinks, and logs a failure.
-func (k *Keeper) save(ctx context.Context, progress map[string]Sink) error {
+// note takes in the progress of the running sinks.
+func (k *Keeper) note(progress map[string]Sink) {
 	next := State{Sinks: maps.Clone(k.latest.Sinks)}
 	maps.Copy(next.Sinks, progress)
 	k.latest = withResets(next, k.latest)
-	if reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) && time.Since(k.saved.Written) < heartbeat {
+}
+
+// saveIfDue stores the progress if it has changed, or if a heartbeat is due.
+func (k *Keeper) saveIfDue(ctx context.Context, progress map[string]Sink) error {
+	k.note(progress)
+	if time.Now().Before(k.due) && reflect.DeepEqual(k.assumeWatched(k.due).Sinks, k.saved.Sinks) {
 		return nil
 	}
-	err := k.write(ctx, k.latest)
+	due := time.Now().UTC().Add(max(heartbeat(k.latest), k.Interval))
+	if err := k.save(ctx, due); err != nil {
+		return err
+	}
+	k.due = due
+	return nil
+}
+
+// heartbeat is how long Events have been quiet, within limits. A crash can
+// hide that much time without a watch, so it is short while Events come.
+func heartbeat(state State) time.Duration {
+	quiet := longestHeartbeat
+	for _, sink := range state.Sinks {
+		for _, p := range sink.Positions {
+			quiet = min(quiet, time.Since(p.Written))
+		}
+	}
+	return max(quiet, shortestHeartbeat)
+}
+
+// assumeWatched returns the latest state as if each open watch stayed open until then, unless that is zero. So a
+// quiet watch needs no write, and the time between the last write and a crash does not count towards a gap.
+func (k *Keeper) assumeWatched(until time.Time) State {
+	state := State{Sinks: maps.Clone(k.latest.Sinks)}
+	for name, sink := range state.Sinks {
+		sink.Positions = slices.Clone(sink.Positions)
+		for i, p := range sink.Positions {
+			if !until.IsZero() && p.Watched.After(k.began) && time.Since(p.Watched) < stillWatched {
+				sink.Positions[i].Watched = until
+			}
+		}
+		state.Sinks[name] = sink
+	}
+	return state
+}
+
+// save makes one attempt to store the latest state, and logs a failure.
+func (k *Keeper) save(ctx context.Context, watchedUntil time.Time) error {
+	err := k.write(ctx, k.assumeWatched(watchedUntil))
 	if errors.Is(err, ErrConflict) {
-		err = k.overrule(ctx)
+		err = k.overrule(ctx, watchedUntil)
 	}
 	if err != nil {
 		k.report(ctx, err, "cannot write the checkpoint, so a restart would repeat records; retrying")
@@ -164,7 +217,7 @@ func (k *Keeper) save(ctx context.Context, progress map[string]Sink) error {
 }
 
 // overrule reads before it confirms: should another leader stamp in between, the write fails again.
-func (k *Keeper) overrule(ctx context.Context) error {
+func (k *Keeper) overrule(ctx context.Context, watchedUntil time.Time) error {
 	stale := k.Store.loaded
 	stored, err := k.Store.Load(ctx)
 	if err == nil {
@@ -180,7 +233,7 @@ func (k *Keeper) overrule(ctx context.Context) error {
 		k.Log.Warn().Str("writer", stored.Writer).Msg("another exporter wrote this checkpoint; give each a checkpoint.name of its own")
 	}
 	k.latest = withResets(k.latest, stored)
-	return k.write(ctx, k.latest)
+	return k.write(ctx, k.assumeWatched(watchedUntil))
 }
 
 func (k *Keeper) write(ctx context.Context, state State) error {

@@ -46,7 +46,7 @@ func (t *Ticket) Close() {
 }
 
 // Position is where to resume so that no open record is missed.
-func (l *Ledger) Position() dedupe.Position { return l.head.position.Settle() }
+func (l *Ledger) Position() dedupe.Position { return l.head.position.Storable() }
 
 // Waiting is when the first open record began to wait. It is zero if none is open.
 func (l *Ledger) Waiting() time.Time { return l.head.next.since }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"event-exporter/dedupe"
@@ -20,6 +21,8 @@ const (
 	formatVersion = 1
 	// keepRemoved is how long a sink's position outlives its place in the config.
 	keepRemoved = 7 * 24 * time.Hour
+	// A release that stored no Watched moved a quiet sink's CaughtUp at least this often, by default.
+	longestWatch = 100 * time.Second
 	// To fit in a ConfigMap, the indentation gives way past readableBytes, and removed sinks past mostBytes.
 	readableBytes = 512 << 10
 	mostBytes     = 1000 << 10
@@ -45,6 +48,8 @@ type Sink struct {
 	LastError *Failure  `json:"lastError,omitempty"`
 	// Gaps holds the latest few.
 	Gaps []event.Gap `json:"gaps,omitempty"`
+	// Undecided counts the records that were judged without a lookup that a rule needed.
+	Undecided *Undecided `json:"undecided,omitempty"`
 	// Idle says that the sink is disabled or removed.
 	Idle bool `json:"idle,omitempty"`
 	// Removed is when the sink was first missing from the config.
@@ -59,6 +64,13 @@ type Failure struct {
 	Message string    `json:"message"`
 	// Ongoing says that the sink has accepted nothing since.
 	Ongoing bool `json:"ongoing,omitempty"`
+}
+
+// Undecided is a count of records, with the time and the involved object's kind of the latest.
+type Undecided struct {
+	Records int64     `json:"records"`
+	Time    time.Time `json:"time"`
+	Kind    string    `json:"kind"`
 }
 
 // A Reset is an operator's request to start a sink anew.
@@ -104,7 +116,7 @@ func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State 
 			sink, known = s.Sinks[plan.RenamedFrom]
 		}
 		if sink.Idle, sink.Removed = !plan.Enabled, (time.Time{}); plan.Enabled {
-			sinks[plan.Name] = sink.resume(scopes, plan.SkipExisting, now)
+			sinks[plan.Name] = sink.resume(scopes, plan.SkipExisting, s.Written, now)
 		} else if known {
 			sinks[plan.Name] = sink
 		}
@@ -113,8 +125,17 @@ func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State 
 	return s
 }
 
-func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, now time.Time) Sink {
-	stored := s.Positions
+func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, written, now time.Time) Sink {
+	stored := slices.Clone(s.Positions)
+	for i := range stored {
+		p := &stored[i]
+		switch {
+		case p.Watched.After(now):
+			p.Watched = now // see assumeWatched
+		case p.Watched.IsZero() && p.Version != "" && s.Waiting.IsZero() && written.Sub(p.CaughtUp) < longestWatch:
+			p.Watched = written
+		}
+	}
 	if s.Reset != nil {
 		if stored, skipExisting = nil, s.Reset.SkipExisting; skipExisting {
 			now = s.Reset.Requested

@@ -72,3 +72,17 @@ func TestResumeFollowsTheConfig(t *testing.T) {
 		t.Errorf("after a week only the configured sinks remain, the disabled one too: %+v", state.Sinks)
 	}
 }
+
+func TestAQuietSinkFromBeforeWatchedWasStoredCountsAsWatchedUntilTheLastWrite(t *testing.T) {
+	stopped := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	quiet := Sink{Positions: []dedupe.Scoped{{Position: dedupe.Position{Mark: dedupe.Mark{Version: "5"}, CaughtUp: stopped.Add(-80 * time.Second)}}}}
+	failing := quiet
+	failing.Waiting = stopped.Add(-70 * time.Second)
+	state := State{Written: stopped, Sinks: map[string]Sink{"quiet": quiet, "failing": failing}}
+	state = state.Resume([]Plan{{Name: "quiet", Enabled: true}, {Name: "failing", Enabled: true}}, []dedupe.Scope{{}}, stopped.Add(time.Second))
+	for name, want := range map[string]time.Time{"quiet": stopped, "failing": quiet.CaughtUp()} {
+		if got := state.Sinks[name].Positions[0].CoveredUntil(); !got.Equal(want) {
+			t.Errorf("%s is covered until %s; want %s", name, got, want)
+		}
+	}
+}

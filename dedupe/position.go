@@ -11,11 +11,13 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"event-exporter/event"
 )
+
+// maxClockSkew is how far the API server's clock may be ahead of the exporter's.
+const maxClockSkew = time.Hour
 
 // A Mark is a point in etcd's history.
 type Mark struct {
@@ -23,20 +25,6 @@ type Mark struct {
 	Version string `json:"resourceVersion,omitempty"`
 	// Written is the newest write time, by the server's clock, at or below Version.
 	Written time.Time `json:"written,omitzero"`
-}
-
-// A Witness is a version of an Event that was handled. If the server
-// has no such version at that revision, its history is another one.
-type Witness struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	UID       types.UID `json:"uid"`
-	Version   string    `json:"resourceVersion"`
-}
-
-// WitnessOf makes a witness of r.
-func WitnessOf(r *event.Record) Witness {
-	return Witness{Namespace: r.Namespace, Name: r.Name, UID: r.UID, Version: r.ResourceVersion}
 }
 
 // An Anchor is where a position stood when its history was last found intact.
@@ -56,7 +44,12 @@ type Position struct {
 
 	// CaughtUp is a time such that whatever was written before it has been handled.
 	CaughtUp time.Time `json:"caughtUp"`
-	// Witness is the newest record handled.
+	// Watched is when a watch that had nothing more to give was last open. A quiet watch proves
+	// nothing until it ends, so Watched is newer than CaughtUp, and less certain.
+	Watched time.Time `json:"watched,omitzero"`
+	// LookupDelay is how far lookups had put the export behind, so that a restart does not start enrich.maxDelay anew.
+	LookupDelay time.Duration `json:"lookupDelay,omitempty"`
+	// Witness is the newest record handled that the server can be asked about.
 	Witness Witness `json:"witness,omitzero"`
 	Anchor  *Anchor `json:"anchor,omitempty"`
 
@@ -116,7 +109,8 @@ func (p *Position) Covers(r *event.Record) (covered, suspect bool) {
 		mark = p.markFor(Key(r))
 	}
 	if Compare(r.ResourceVersion, mark.Version) <= 0 {
-		return true, r.Written.After(mark.Written)
+		// A client may write any time into managedFields. One far ahead may have been left out of the mark.
+		return true, r.Written.After(mark.Written) && time.Until(r.Written) < maxClockSkew
 	}
 	for i := range p.Inherited {
 		if earlier := &p.Inherited[i]; earlier.Matches(r) {
@@ -127,6 +121,9 @@ func (p *Position) Covers(r *event.Record) (covered, suspect bool) {
 	}
 	return false, false
 }
+
+// CoveredUntil is the time up to which no version of an Event can have been missed.
+func (p *Position) CoveredUntil() time.Time { return later(p.CaughtUp, p.Watched) }
 
 // Skips reports whether r existed before its sink did, and the sink starts from now.
 func (p *Position) Skips(r *event.Record) bool {
@@ -142,7 +139,10 @@ func (p Position) Advance(version string, r *event.Record) Position {
 	}
 	p.Version = version
 	if r != nil {
-		p.Written, p.Witness = later(p.Written, r.Written), WitnessOf(r)
+		p.Written = later(p.Written, r.Written)
+		if w := WitnessOf(r); w.Usable() {
+			p.Witness = w
+		}
 	}
 	if p.settled() {
 		return p

@@ -2,9 +2,12 @@ package dedupe_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,5 +99,33 @@ func TestAWiderScopeStillCoversTheOldOne(t *testing.T) {
 	}
 	if p = p.Listed("", dedupe.Mark{Version: "200"}); p.Inherited != nil || p.SkipExisting || !p.CaughtUp.Equal(noon) {
 		t.Errorf("after the first list: %+v", p)
+	}
+}
+
+func TestAStoredPositionCoversNoMoreWhateverItsKeys(t *testing.T) {
+	long := strings.Repeat("x", 1000)
+	names := []string{"a", "a" + long, "a" + long + "y", "a\x80", "aé", "aé\xff", "a\uFFFD", "a\xff", "c", "~\xff", "\xff"}
+	slices.Sort(names)
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var p dedupe.Position
+		for range 1 + random.IntN(5) {
+			from := random.IntN(len(names) - 1)
+			to := from + 1 + random.IntN(len(names)-from-1)
+			p = p.Settle().Scanned("ns/"+names[from], "ns/"+names[to], dedupe.Mark{Version: strconv.Itoa(1 + random.IntN(5))})
+		}
+		data, _ := json.Marshal(p.Storable())
+		var stored dedupe.Position
+		if err := errors.Join(json.Unmarshal(data, &stored), stored.Validate()); err != nil || len(data) > 4<<10 {
+			t.Fatalf("seed %d: %d bytes, %v", seed, len(data), err)
+		}
+		for _, name := range names {
+			for version := 1; version <= 5; version++ {
+				r := record("ns", name, version)
+				if covers(stored, r) && !covers(p, r) || name == "c" && covers(p, r) && !covers(stored, r) {
+					t.Fatalf("seed %d: %.20q at version %d is covered: %t, and once stored: %t", seed, name, version, covers(p, r), covers(stored, r))
+				}
+			}
+		}
 	}
 }

@@ -62,6 +62,7 @@ func (p Position) Join(q Position) Position {
 		joined.Witness, joined.Anchor = q.Witness, q.Anchor
 	}
 	joined.Mark, joined.CaughtUp = higher(p.Mark, q.Mark), later(p.CaughtUp, q.CaughtUp)
+	joined.Watched = later(p.Watched, q.Watched)
 	joined.Ranges = cut(slices.Concat(p.Ranges, q.Ranges), nil, func(key string) Mark { return higher(p.markFor(key), q.markFor(key)) })
 	return joined.prune()
 }

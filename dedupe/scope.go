@@ -99,6 +99,7 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 		return stored[i].Position
 	}
 	p := Position{CaughtUp: now, SkipExisting: skipExisting}
+	watched := now
 	for _, s := range stored {
 		for _, earlier := range append(slices.Clone(s.Inherited), s) {
 			if earlier.SkipExisting || !earlier.overlaps(scope) {
@@ -106,6 +107,9 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 			}
 			if earlier.CaughtUp.Before(p.CaughtUp) {
 				p.CaughtUp = earlier.CaughtUp
+			}
+			if earlier.CoveredUntil().Before(watched) {
+				watched = earlier.CoveredUntil()
 			}
 			// A witness outside the scope may no longer be readable.
 			readable := scope.overlaps(Scope{Namespace: earlier.Witness.Namespace})
@@ -115,6 +119,9 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 			earlier.Inherited = nil
 			p.Inherited = append(p.Inherited, earlier)
 		}
+	}
+	if len(p.Inherited) > 0 {
+		p.Watched = watched
 	}
 	return p
 }

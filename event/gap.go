@@ -23,6 +23,8 @@ const (
 	Expired GapCause = "expired"
 	// HistoryReplaced means that etcd was wiped or restored.
 	HistoryReplaced GapCause = "history_replaced"
+	// Compacted means that no watch covered a time, and the list that followed shows only what still exists.
+	Compacted GapCause = "compacted"
 )
 
 // A Gap is a time in which Events may have been missed for good.
@@ -36,33 +38,42 @@ type Gap struct {
 
 // String says from when to when, and why.
 func (g Gap) String() string {
-	why := "the export was behind for longer than the cluster keeps Events"
-	if g.Cause == HistoryReplaced {
-		why = "etcd was wiped or restored, so every Event that exists is sent again"
-	}
 	where := ""
 	if g.Namespace != "" {
 		where = " in namespace " + g.Namespace
 	}
-	return fmt.Sprintf("Events%s from %s to %s may be missing: %s",
-		where, g.From.UTC().Format(time.RFC3339), g.To.UTC().Format(time.RFC3339), why)
+	span := fmt.Sprintf("%s from %s to %s", where, g.From.UTC().Format(time.RFC3339), g.To.UTC().Format(time.RFC3339))
+	switch g.Cause {
+	case Compacted:
+		return "Earlier versions of Events, and Events that were deleted," + span +
+			" may be missing: no watch covered that time, and a list shows only the latest version of what still exists"
+	case HistoryReplaced:
+		return "Events" + span + " may be missing: etcd was wiped or restored, so every Event that exists is sent again"
+	default:
+		return "Events" + span + " may be missing: the export was behind for longer than the cluster keeps Events"
+	}
 }
 
-// Record returns the Warning that shows the gap where people search for Events.
-// Its id depends on the gap's start alone, so a gap found twice is stored once.
+// Record returns the record that shows the gap where people search for Events. It is a Warning,
+// unless the cause is [Compacted]. A Warning's id ignores the gap's end, so a gap found twice is stored once.
 func (g Gap) Record(clusterName string) *Record {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n%s\n%d", clusterName, g.Namespace, g.Cause, g.From.Unix()))
+	eventType, version := corev1.EventTypeWarning, g.From
+	if g.Cause == Compacted {
+		// One long list can lead to several of these, each with the same start and a later end.
+		eventType, version = corev1.EventTypeNormal, g.To
+	}
 	found := metav1.NewTime(g.To.Truncate(time.Second))
 	r := New(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:              fmt.Sprintf("export-gap.%x", sum[:8]),
 			Namespace:         g.Namespace,
 			UID:               types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])),
-			ResourceVersion:   strconv.FormatInt(max(g.From.Unix(), 1), 10),
+			ResourceVersion:   strconv.FormatInt(max(version.Unix(), 1), 10),
 			CreationTimestamp: found,
 		},
 		InvolvedObject:      corev1.ObjectReference{Kind: "EventExporter", Name: "event-exporter", Namespace: g.Namespace},
-		Type:                corev1.EventTypeWarning,
+		Type:                eventType,
 		Reason:              GapReason,
 		Message:             g.String(),
 		Source:              corev1.EventSource{Component: "event-exporter"},
@@ -71,6 +82,6 @@ func (g Gap) Record(clusterName string) *Record {
 		LastTimestamp:       found,
 		Count:               1,
 	})
-	r.ClusterName = clusterName
+	r.ClusterName, r.Gap = clusterName, &g
 	return r
 }

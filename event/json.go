@@ -87,6 +87,16 @@ func (w *writer) record(r *Record) {
 	}
 	w.flag(`"truncated":true,`, r.Truncated)
 	w.flag(`"unenriched":true,`, r.Unenriched())
+	if r.Gap != nil {
+		w.stock(`"gap":`, r.Gap)
+	}
+	if r.Rejected != nil {
+		w.raw(`"rejected":{`)
+		w.text(`"sink":`, r.Rejected.Sink)
+		w.text(`"reason":`, r.Rejected.Reason)
+		w.text(`"error":`, r.Rejected.Error)
+		w.end()
+	}
 	w.end()
 }
 
@@ -222,7 +232,7 @@ func (w *writer) pairs(open string, m map[string]string) {
 
 // stock writes a rare field with encoding/json.
 func (w *writer) stock(key string, value any) {
-	encoded, _ := json.Marshal(value) //nolint:errchkjson // strings, numbers and bools cannot fail
+	encoded, _ := json.Marshal(value) //nolint:errchkjson // no value that is passed here can fail
 	w.raw(key)
 	w.buf = append(append(w.buf, encoded...), ',')
 }

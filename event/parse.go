@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"event-exporter/internal/eventtime"
 )
 
 // added holds the fields that a record has and an Event has not.
@@ -23,12 +25,13 @@ type added struct {
 	NamespaceAnnotations map[string]string `json:"namespaceAnnotations"`
 	Truncated            bool              `json:"truncated"`
 	Unenriched           bool              `json:"unenriched"`
+	Gap                  *Gap              `json:"gap"`
 }
 
-// Parse reads a record, or a plain core/v1 Event, from JSON.
+// Parse reads a record, or a plain core/v1 Event, from JSON. A dead letter is read as the record that it holds.
 func Parse(data []byte) (*Record, error) {
 	var e corev1.Event
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := eventtime.Unmarshal(data, &e); err != nil {
 		return nil, fmt.Errorf("not an Event: %w", err)
 	}
 	var a added
@@ -36,7 +39,7 @@ func Parse(data []byte) (*Record, error) {
 		return nil, fmt.Errorf("not a record: %w", err)
 	}
 	r := New(&e)
-	r.ClusterName, r.Truncated = a.ClusterName, a.Truncated
+	r.ClusterName, r.Truncated, r.Gap = a.ClusterName, a.Truncated, a.Gap
 	object := a.InvolvedObject
 	entries := len(object.Labels) + len(object.Annotations) + len(object.OwnerReferences) + len(a.NamespaceLabels) + len(a.NamespaceAnnotations)
 	if entries > 0 || object.Deleted || a.Unenriched || a.Node != "" || a.Workload != (Workload{}) {

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"event-exporter/internal/eventtime"
 )
 
 // A Record is one version of one Event, and what the exporter adds to it.
@@ -27,6 +29,10 @@ type Record struct {
 	Enrichment *Enrichment
 	// Truncated says that the message was cut to fit a sink.
 	Truncated bool
+	// Gap is set only in the exporter's own report of a gap, so that no Event can pass for one.
+	Gap *Gap
+	// Rejected is set only in a dead letter.
+	Rejected *Rejection
 
 	encode  sync.Once
 	encoded []byte
@@ -48,6 +54,15 @@ type Enrichment struct {
 
 	// ObjectFailed and NamespaceFailed say which lookups gave no answer.
 	ObjectFailed, NamespaceFailed bool
+	// ObjectForbidden and NamespaceForbidden say that the lookup failed for lack of a permission.
+	ObjectForbidden, NamespaceForbidden bool
+}
+
+// A Rejection says why a sink gave a record up.
+type Rejection struct {
+	Sink   string `json:"sink"`
+	Reason string `json:"reason"`
+	Error  string `json:"error"`
 }
 
 // A Workload is the topmost owner of the involved object.
@@ -56,7 +71,7 @@ type Workload struct {
 	Name string `json:"name"`
 }
 
-// New makes a record of e, sharing its maps and slices.
+// New makes a record of e, sharing its maps and slices. A time that RFC 3339 cannot express counts as not set.
 func New(e *corev1.Event) *Record {
 	r := &Record{Event: *e, Written: e.CreationTimestamp.Time}
 	for _, field := range e.ManagedFields {
@@ -65,12 +80,16 @@ func New(e *corev1.Event) *Record {
 		}
 	}
 	r.ManagedFields = nil
+	eventtime.ClearInvalid(&r.Event)
 	return r
 }
 
 // With returns a shallow copy that change has altered.
 func (r *Record) With(change func(*Record)) *Record {
-	changed := &Record{Event: r.Event, Written: r.Written, ClusterName: r.ClusterName, Enrichment: r.Enrichment, Truncated: r.Truncated}
+	changed := &Record{
+		Event: r.Event, Written: r.Written, ClusterName: r.ClusterName, Enrichment: r.Enrichment,
+		Truncated: r.Truncated, Gap: r.Gap, Rejected: r.Rejected,
+	}
 	change(changed)
 	return changed
 }

@@ -9,12 +9,12 @@ import (
 // A Verdict is what an error from Send means for the records it concerns.
 type Verdict int
 
-// The verdicts. Where Invalid, Oversized or Refused concerns several records,
+// The verdicts. Where any but Accepted concerns several records,
 // the pipeline splits the batch to find the one at fault.
 const (
 	// Accepted means that the destination has the records.
 	Accepted Verdict = iota
-	// Retry means that the trouble is the destination's.
+	// Retry means that the trouble is the destination's. The records are never given up.
 	Retry
 	// Invalid is the verdict of [Reject].
 	Invalid
@@ -22,6 +22,8 @@ const (
 	Oversized
 	// Refused is the verdict of [Refuse].
 	Refused
+	// Doubtful is the verdict of [Doubt].
+	Doubtful
 )
 
 type marked struct {
@@ -43,6 +45,10 @@ func TooLarge(err error) error { return marked{error: err, verdict: Oversized} }
 // Refuse marks a bare refusal such as HTTP 400, which may as well be a wrong URL.
 // The record is rejected only if it is refused again after another was accepted.
 func Refuse(err error) error { return marked{error: err, verdict: Refused} }
+
+// Doubt marks an answer such as HTTP 403 or 500, which may be the record's trouble or the destination's.
+// The record is given up only if it keeps failing for giveUpAfter while others are accepted.
+func Doubt(err error) error { return marked{error: err, verdict: Doubtful} }
 
 // After asks for a retry no sooner than d.
 func After(d time.Duration, err error) error { return marked{error: err, verdict: Retry, wait: d} }

@@ -32,6 +32,14 @@ type Sink interface {
 	Close() error
 }
 
+// A Targeter is a [Sink] in which a template can choose where a record goes.
+// The pipeline backs off from a target that keeps failing, while the others go on.
+type Targeter interface {
+	// Target is the same for the records that go to the same place. It is empty
+	// if no template chose the place. It is never shown, so it may hold a secret.
+	Target(r *event.Record) string
+}
+
 // Limits are the bounds within which the pipeline calls Send.
 type Limits struct {
 	// Records is the most records in a batch. Zero means one.

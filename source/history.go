@@ -24,7 +24,7 @@ func (r *reader) verify(ctx context.Context) error {
 		return nil
 	}
 	// Frames of a new history may have replaced the witness. The anchor is from before them.
-	if anchor := r.at.Anchor; anchor != nil && anchor.Witness != r.at.Witness && anchor.Witness != (dedupe.Witness{}) {
+	if anchor := r.at.Anchor; anchor != nil && anchor.Witness != r.at.Witness && anchor.Witness.Usable() {
 		if err := r.examine(ctx, anchor.Witness); err != nil {
 			return err
 		}
@@ -39,7 +39,7 @@ func (r *reader) verify(ctx context.Context) error {
 // examine asks for the witness as it is now and, if that is not as it was seen, as it was then.
 // The second answer tells an update or an expiry from a history in which it never was.
 func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
-	if w == (dedupe.Witness{}) {
+	if !w.Usable() {
 		return r.glance(ctx)
 	}
 	var found dedupe.Witness
@@ -50,7 +50,7 @@ func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
 		return nil
 	}
 	query := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.Name).String(), Limit: 1}
-	if _, err := r.page(ctx, w.Namespace, query, r.checkNotBehind, note); err != nil || found == w {
+	if _, err := r.page(ctx, w.Namespace, query, r.checkNotBehind, note); err != nil || w.Matches(found) {
 		return err
 	}
 	if found.UID == w.UID && dedupe.Compare(found.Version, w.Version) < 0 {
@@ -60,10 +60,15 @@ func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
 	found = dedupe.Witness{}
 	query.ResourceVersion, query.ResourceVersionMatch = w.Version, metav1.ResourceVersionMatchExact
 	_, err := r.page(ctx, w.Namespace, query, nil, note)
+	if err == nil && found == (dedupe.Witness{}) {
+		// Asked for one name at a compacted revision, old versions of kine answer with nothing in place of 410.
+		query.FieldSelector = ""
+		_, err = r.page(ctx, w.Namespace, query, nil, note)
+	}
 	switch {
 	case expired(err), statusOf(err).Code == http.StatusBadRequest:
 		return nil // there is no telling
-	case err == nil && found != w:
+	case err == nil && !w.Matches(found):
 		return replacedError{fmt.Sprintf("Event %s/%s was seen at version %s, where the server has no such Event", w.Namespace, w.Name, w.Version)}
 	default:
 		return err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"event-exporter/event"
+	"event-exporter/internal/eventtime"
 )
 
 const maxJSONBytes = 64 << 20
@@ -38,7 +39,11 @@ func (d *jsonDecoder) decode(into any) error {
 
 func (d *jsonDecoder) listMeta() (metav1.ListMeta, error) {
 	var list corev1.EventList
-	err := d.decode(&list)
+	var raw json.RawMessage
+	if err := d.decode(&raw); err != nil {
+		return metav1.ListMeta{}, err
+	}
+	err := eventtime.Unmarshal(raw, &list)
 	d.items = list.Items
 	return list.ListMeta, err
 }
@@ -62,7 +67,7 @@ func (d *jsonDecoder) frame() (frame, error) {
 		return f, json.Unmarshal(raw.Object.Raw, &f.status)
 	}
 	var e corev1.Event
-	err := json.Unmarshal(raw.Object.Raw, &e)
+	err := eventtime.Unmarshal(raw.Object.Raw, &e)
 	f.record = event.New(&e)
 	return f, err
 }

@@ -28,7 +28,7 @@ var errDisorder = errors.New("the list is not in the order of its keys")
 type listing struct {
 	reason   string
 	pageSize int64
-	// crossed is when the bridge last ran.
+	// crossed is when the bridge last ran. It is zero if the bridge may spare the list a new snapshot.
 	crossed time.Time
 	// exact is the version to list at, or empty for the latest.
 	exact string
@@ -66,7 +66,7 @@ func (r *reader) list(ctx context.Context) error {
 		case err == nil:
 		case rest != "" && rest != l.token:
 			// The snapshot is gone. The rest comes at a newer version, which its range records.
-			l.token, l.exact = rest, ""
+			l.token, l.exact, l.crossed = rest, "", time.Time{}
 		case l.exact != "" && l.token == "" && (expired(err) || statusOf(err).Code == http.StatusBadRequest):
 			l.exact = ""
 		case errors.Is(err, errDisorder):
@@ -79,7 +79,7 @@ func (r *reader) list(ctx context.Context) error {
 			}
 		case expired(err):
 			// The list must start over. Larger pages let it finish some time.
-			l.token, l.after, l.pageSize = "", "", min(l.pageSize*4, maxPageSize)
+			l.token, l.after, l.pageSize, l.crossed = "", "", min(l.pageSize*4, maxPageSize), time.Time{}
 			return err
 		default:
 			return err
@@ -125,7 +125,8 @@ func (r *reader) beginList(ctx context.Context) error {
 		if anchor := r.at.Anchor; anchor != nil && anchor.CaughtUp.Before(from) {
 			from = anchor.CaughtUp
 		}
-		if err := r.emitGap(event.HistoryReplaced, from, dedupe.Position{}); err != nil {
+		gap := event.Gap{From: from, To: time.Now().UTC(), Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
+		if err := r.emit(feed.GapEntry(gap, dedupe.Position{})); err != nil {
 			return err
 		}
 	}
@@ -185,12 +186,20 @@ func (r *reader) listPage(ctx context.Context, l *listing) error {
 		return r.finishList(l, known)
 	}
 	err = r.emit(&feed.Entry{Position: progress(), Listed: true})
+	if !dedupe.StorableKey(passed) {
+		l.pageSize = pastOddKey(l.pageSize)
+		return err
+	}
 	l.token, l.after = meta.Continue, passed
 	l.pageSize = max(l.pageSize, min(2*l.pageSize, int64(r.options.PageSize)))
 	return err
 }
 
-// enterSnapshot sees each page's version. What is missing from a new snapshot may have expired unseen.
+// pastOddKey is the size at which to ask for a page again that ended on a very long name, or one that is not UTF-8.
+// The continue token holds that name, so the server would answer it with 431, or go on from the wrong key.
+func pastOddKey(pageSize int64) int64 { return min(2*pageSize+1, maxPageSize) }
+
+// enterSnapshot sees each page's version. A new snapshot lacks what was replaced or deleted before it.
 func (r *reader) enterSnapshot(l *listing, version string) error {
 	if version == l.version {
 		return nil
@@ -204,10 +213,7 @@ func (r *reader) enterSnapshot(l *listing, version string) error {
 	if err := r.checkNotBehind(version); err != nil {
 		return err
 	}
-	if time.Since(r.at.CaughtUp) > r.options.EventTTL {
-		return r.emitGap(event.Expired, r.at.CaughtUp, r.at)
-	}
-	return nil
+	return r.reportSnapshot()
 }
 
 // judge reports whether a listed Event is still owed.
@@ -217,8 +223,8 @@ func (r *reader) judge(l *listing, known *dedupe.Position, record *event.Record)
 		return false, errWrittenLater
 	}
 	l.written = latest(l.written, record.Written)
-	if dedupe.Compare(record.ResourceVersion, l.witness.Version) > 0 {
-		l.witness = dedupe.WitnessOf(record)
+	if w := dedupe.WitnessOf(record); dedupe.Compare(w.Version, l.witness.Version) > 0 && w.Usable() {
+		l.witness = w
 	}
 	switch {
 	case covered:
@@ -239,7 +245,7 @@ func (r *reader) finishList(l *listing, known dedupe.Position) error {
 		after, mark.Version = "", l.first
 	}
 	next := known.Listed(after, mark)
-	next.CaughtUp = latest(next.CaughtUp, l.began)
+	next.CaughtUp, next.Watched = latest(next.CaughtUp, l.began), latest(next.Watched, l.began)
 	next.Witness, next.Anchor = l.witness, &dedupe.Anchor{Witness: l.witness, CaughtUp: next.CaughtUp}
 
 	level := zerolog.InfoLevel

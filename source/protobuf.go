@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"event-exporter/event"
+	"event-exporter/internal/eventtime"
 )
 
 // maxObjectBytes is ten times what etcd takes by default.
@@ -272,6 +273,7 @@ func (d *protobufDecoder) event(data []byte) (*event.Record, error) {
 	if r.CreationTimestamp.After(r.Written) {
 		r.Written = r.CreationTimestamp.Time
 	}
+	eventtime.ClearInvalid(&r.Event)
 	return r, nil
 }
 

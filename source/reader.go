@@ -8,7 +8,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
-	"event-exporter/event"
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/feed"
 )
@@ -47,6 +46,7 @@ type reader struct {
 	retry        backoff.Backoff
 	failingSince time.Time
 	strikes      int
+	lastWasGone  bool
 	// trouble is the reason of the last failure that was logged.
 	trouble string
 }
@@ -92,11 +92,15 @@ func (r *reader) react(err error) time.Duration {
 		} else if r.relist == "" {
 			r.relist = relistExpired
 		}
-		if r.retry.Failures() == 1 {
-			return 0 // one 410 is routine; only a run of them is paced
+		// One 410 is routine, and waiting would widen the gap. Only a run of them is paced.
+		inARun := r.lastWasGone && r.retry.Failures() > 1
+		r.lastWasGone = true
+		if inARun {
+			return delay
 		}
-		return delay
+		return 0
 	}
+	r.lastWasGone = false
 
 	reason := reasonOf(err)
 	r.options.Metrics.SourceErrors.WithLabelValues(reason).Inc()
@@ -145,11 +149,4 @@ func (r *reader) emit(e *feed.Entry) error {
 		return stopError{err}
 	}
 	return nil
-}
-
-// emitGap reports a gap up to now, which leads to the position next.
-func (r *reader) emitGap(cause event.GapCause, from time.Time, next dedupe.Position) error {
-	next.CaughtUp = time.Now().UTC()
-	gap := &event.Gap{From: from, To: next.CaughtUp, Cause: cause, Namespace: r.scope.Namespace}
-	return r.emit(&feed.Entry{Gap: gap, Position: next, Listed: true})
 }

@@ -43,12 +43,18 @@ type answer struct {
 	patience time.Duration
 	// waited is how long the last read waited.
 	waited time.Duration
+
+	// idle holds a token only while Read waits. Whoever takes it may use the reader, and Read returns once it is back.
+	idle chan struct{}
+	// busySince is when Read last returned, and busyFor the time outside Read since ifMostlyIdle last looked.
+	busySince, lookedAt time.Time
+	busyFor             time.Duration
 }
 
 // get makes one request. It bypasses the REST client's own Do and
 // Stream, which retry by themselves and read an error without a bound.
 func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOptions) (*answer, error) {
-	a := &answer{source: s, patience: s.options.Timeout}
+	a := &answer{source: s, patience: s.options.Timeout, idle: make(chan struct{}, 1)}
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.timer = time.AfterFunc(s.options.Timeout, func() { a.cancel(errSilent) })
 	defer a.timer.Stop()
@@ -71,20 +77,39 @@ func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOpt
 		return nil, refusal(response)
 	}
 	s.options.Metrics.LastContact.SetToCurrentTime()
+	a.busySince, a.lookedAt = time.Now(), time.Now()
 	return a, nil
 }
 
 func (a *answer) Read(p []byte) (int, error) {
 	start := time.Now()
 	a.timer.Reset(max(a.until.Sub(start), a.patience))
+	a.busyFor += start.Sub(a.busySince)
+	a.idle <- struct{}{}
 	n, err := a.body.Read(p)
 	a.timer.Stop()
 	a.waited = time.Since(start)
+	<-a.idle
+	a.busySince = start.Add(a.waited)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return n, a.broken(err)
 	}
 	a.source.options.Metrics.LastContact.Set(float64(start.Add(a.waited).Unix()))
 	return n, err
+}
+
+// ifMostlyIdle calls f, while Read waits, if the reader has kept up with the stream since the last call.
+func (a *answer) ifMostlyIdle(f func()) {
+	select {
+	case <-a.idle:
+	default:
+		return
+	}
+	defer func() { a.idle <- struct{}{} }()
+	if a.ctx.Err() == nil && a.busyFor < time.Since(a.lookedAt)/2 {
+		f()
+	}
+	a.busyFor, a.lookedAt = 0, time.Now()
 }
 
 // broken drops the idle connections too, which likely share the fate of this one.
@@ -162,7 +187,8 @@ func (s *Source) page(
 // admit checks what a position will take from a record, and completes the record.
 func (s *Source) admit(r *event.Record) error {
 	// A client may write managedFields itself, and a position's write time never comes down again.
-	if r.Written.After(r.CreationTimestamp.Time) && time.Until(r.Written) > 24*time.Hour {
+	// The Event expires long before a time that is left out here could seem to be in the past.
+	if r.Written.After(r.CreationTimestamp.Time) && time.Until(r.Written) > max(24*time.Hour, 2*s.options.EventTTL) {
 		r.Written = r.CreationTimestamp.Time
 	}
 	r.ClusterName = s.options.ClusterName

@@ -1,8 +1,8 @@
 // Package source lists and watches Events from a position. Every quirk of the API server lives here.
 //
 // While a position is within etcd's history, its feed yields every version of every Event.
-// Past that, it yields the latest version of each that still exists, and says so if some
-// may have expired unseen. It keeps no Event in memory.
+// Past that, it yields the latest version of each that still exists, and reports the time
+// that no watch covered as a gap. It keeps no Event in memory.
 package source
 
 import (
@@ -78,13 +78,24 @@ func (s *Source) Feed(scope dedupe.Scope, bridge feed.Feed) feed.Feed {
 // It makes one attempt.
 func (s *Source) List(ctx context.Context, scope dedupe.Scope, each func(*event.Record) error) error {
 	query := metav1.ListOptions{FieldSelector: scope.FieldSelector, Limit: int64(s.options.PageSize)}
+	// A page that is asked for again repeats the keys up to repeated.
+	var last, repeated string
 	for {
-		meta, err := s.page(ctx, scope.Namespace, query, nil, each)
-		if rest := restOfList(err); rest != "" && rest != query.Continue {
-			meta.Continue = rest
-		} else if err != nil || meta.Continue == "" {
+		meta, err := s.page(ctx, scope.Namespace, query, nil, func(r *event.Record) error {
+			if last = dedupe.Key(r); last <= repeated {
+				return nil
+			}
+			return each(r)
+		})
+		switch rest := restOfList(err); {
+		case rest != "" && rest != query.Continue:
+			query.Continue = rest
+		case err != nil || meta.Continue == "":
 			return err
+		case !dedupe.StorableKey(last):
+			query.Limit, repeated = pastOddKey(query.Limit), max(repeated, last)
+		default:
+			query.Continue = meta.Continue
 		}
-		query.Continue = meta.Continue
 	}
 }

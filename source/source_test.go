@@ -44,7 +44,9 @@ type script struct {
 func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	q := r.URL.Query()
 	next := page("", "1000000", "")
-	if strings.HasPrefix(q.Get("fieldSelector"), "metadata.name") && q.Has("resourceVersion") {
+	if len(r.URL.RawQuery) > 8<<10 {
+		next = refused("", http.StatusRequestHeaderFieldsTooLarge, "")
+	} else if q.Get("limit") == "1" && q.Has("resourceVersion") && q.Get("fieldSelector") != "metadata.name=on-old-kine" {
 		next = refused("", http.StatusGone, "")
 	} else if q.Get("limit") != "1" {
 		if len(s.exchanges) == 0 {
@@ -141,6 +143,8 @@ func at(version string) dedupe.Position { return dedupe.Position{Mark: dedupe.Ma
 func TestFeedAsksForTheRightVersions(t *testing.T) {
 	longAgo := at("10")
 	longAgo.CaughtUp = time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC)
+	aMinuteAgo := at("10")
+	aMinuteAgo.CaughtUp = time.Date(1999, 12, 31, 23, 59, 0, 0, time.UTC)
 	widened := dedupe.Position{Inherited: []dedupe.Scoped{{Scope: dedupe.Scope{FieldSelector: "metadata.name=a"}, Position: at("10")}}}
 	for name, c := range map[string]struct {
 		from   dedupe.Position
@@ -181,6 +185,9 @@ func TestFeedAsksForTheRightVersions(t *testing.T) {
 		"a relist after longer than the TTL is a gap": {longAgo, []exchange{
 			refused("watch 10", 410, ""), page("list", "20", "", "b@11"), refused("watch 20", 410, ""), page("list", "30", "", "b@11"),
 		}, "gap:expired b@11"},
+		"a relist after a minute without a watch is a gap too": {aMinuteAgo, []exchange{
+			refused("watch 10", 410, ""), page("list", "20", "", "b@11"), refused("watch 20", 410, ""), page("list", "30", "", "b@11"),
+		}, "gap:compacted b@11"},
 		"an old position that still works is no gap": {longAgo, []exchange{stream("watch 10", "ADDED a@11")}, "a@11"},
 		"a wider scope is listed where the old one stood": {widened, []exchange{
 			page("list 10", "10", "", "a@5", "b@6"), stream("watch 10", "MODIFIED a@11", "MODIFIED a@12"),
@@ -241,4 +248,34 @@ func TestRefusalNamesVerbAndResource(t *testing.T) {
 			t.Errorf("logged %s", log)
 		}
 	})
+}
+
+func TestATimeThatRFC3339CannotExpressStopsNoJSONFeed(t *testing.T) {
+	odd := item("a@5")
+	odd.LastTimestamp.Time, odd.EventTime.Time = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(-1, 1, 1, 0, 0, 0, 0, time.UTC)
+	odd.ManagedFields = []metav1.ManagedFieldsEntry{{Time: &odd.LastTimestamp}}
+	again := odd
+	again.ResourceVersion = "21"
+	synctest.Test(t, func(t *testing.T) {
+		got, _, _ := play(t, at(""),
+			asJSON(stream("list"), corev1.EventList{ListMeta: metav1.ListMeta{ResourceVersion: "20"}, Items: []corev1.Event{odd, item("b@6")}}),
+			asJSON(stream("watch 20"), map[string]any{"type": "MODIFIED", "object": again}))
+		if strings.Join(got, " ") != "a@5 b@6 a@21" {
+			t.Errorf("yielded %v", got)
+		}
+	})
+}
+
+// Asked for one name at a compacted revision, kine before 0.11 answers with nothing.
+// The other two names are what a checkpoint from before names were checked can hold.
+func TestAWitnessThatCannotBeCheckedIsNoReplacedHistory(t *testing.T) {
+	for _, name := range []string{"on-old-kine", strings.Repeat("n", 360<<10), "n\uFFFD"} {
+		synctest.Test(t, func(t *testing.T) {
+			from := at("10")
+			from.Witness = dedupe.Witness{Namespace: "shop", Name: name, UID: "1", Version: "10"}
+			if got, _, _ := play(t, from, stream("watch 10", "ADDED b@11")); strings.Join(got, " ") != "b@11" {
+				t.Errorf("%.20s: yielded %v", name, got)
+			}
+		})
+	}
 }

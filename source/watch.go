@@ -58,7 +58,7 @@ func (r *reader) watch(ctx context.Context) error {
 		r.troubleOver() // those two show only once the stream has been read
 	}
 	from := r.at.Version
-	err = r.follow(a.decoder())
+	err = r.followAndNoteWatched(a)
 	// If the stream ended while we waited for it, it had nothing more to give.
 	drained := err == io.EOF && a.waited >= atOnce/2 //nolint:errorlint // only a bare EOF is a clean end
 	lasted := time.Since(opened) >= atOnce

@@ -21,6 +21,9 @@ import (
 	"event-exporter/internal/setting"
 )
 
+// replayPlaces are the values of --from that name no file.
+var replayPlaces = []string{"all", "cluster", "spool"}
+
 type replayFlags struct {
 	place            placeFlags
 	sink, from       string
@@ -34,13 +37,14 @@ func (p *Program) replayCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "replay",
 		Short: "Send Events to one sink again, or reset or skip its position",
-		Long: `Send the Events that still exist, or are in the spool, to one sink again.
+		Long: `Send the Events that still exist, or are in the spool or a file, to one sink again.
 
 This process sends them, by the sink's rules, and leaves the checkpoint alone.
 
 --reset and --skip send nothing. They ask the running exporter to start the sink
 from the beginning, or from now, and need no config.`,
 		Example: `  exporter replay --config config.yaml --sink search --since 30m
+  exporter replay --config config.yaml --sink hook --from /data/refused.json
   exporter replay -n event-exporter --sink pager --skip`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -56,7 +60,8 @@ from the beginning, or from now, and need no config.`,
 	complete(command, "sink", p.completeSinks)
 	timeFlag(command, &f.options.Since, "since", "only Events since this `time`: a duration ago, such as 30m, or RFC 3339")
 	timeFlag(command, &f.options.Until, "until", "only Events before this `time`")
-	choiceFlag(command, &f.from, "from", "", "`where` to read", "all", "cluster", "spool")
+	flags.StringVar(&f.from, "from", "all", "`where` to read: all, cluster, spool, or a file of records, such as dead letters")
+	complete(command, "from", func(*cobra.Command) []string { return replayPlaces })
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "count the records, and send none")
 	flags.DurationVar(&f.options.GiveUpAfter, "give-up-after", 30*time.Second, "fail once the sink has taken no record for this long")
 	flags.BoolVar(&f.reset, "reset", false, "start the sink from the beginning, which repeats Events")
@@ -81,6 +86,9 @@ func (f *replayFlags) validate() error {
 	case o.GiveUpAfter <= 0:
 		return errors.New("--give-up-after must be more than 0")
 	}
+	if info, err := os.Stat(f.from); !slices.Contains(replayPlaces, f.from) && (err != nil || info.IsDir()) {
+		return fmt.Errorf("--from: want one of %s, or a file of records, and %q is neither", strings.Join(replayPlaces, ", "), f.from)
+	}
 	return nil
 }
 
@@ -101,8 +109,11 @@ func (p *Program) replay(ctx context.Context, f *replayFlags) (err error) {
 		return err
 	}
 	dir := o.Config.Spool.Dir
-	o.Cluster, o.Spool = f.from != "spool", f.from != "cluster" && dir != ""
-	if !o.Cluster && !o.Spool {
+	o.Cluster, o.Spool = f.from == "all" || f.from == "cluster", dir != "" && (f.from == "all" || f.from == "spool")
+	if !slices.Contains(replayPlaces, f.from) {
+		o.File = f.from
+	}
+	if f.from == "spool" && !o.Spool {
 		return usageError{errors.New("--from spool needs spool.dir in the config")}
 	}
 	if _, err := os.Stat(dir); o.Cluster && o.Spool && errors.Is(err, fs.ErrNotExist) {

@@ -84,7 +84,7 @@ func (p *Program) loadPartly(path string, opens func(sink string) bool) (*config
 		return nil, nil, err
 	}
 	for _, sink := range c.AllSinks() {
-		for _, kind := range append([]string{sink.Type.Key}, sink.Type.Aliases...) {
+		for _, kind := range append([]string{sink.Type.Key, "deadLetter"}, sink.Type.Aliases...) {
 			unset = slices.DeleteFunc(unset, func(problem setting.Problem) bool {
 				return !opens(sink.Name) && strings.HasPrefix(problem.Key, "sinks."+sink.Name+"."+kind+".")
 			})

@@ -17,6 +17,7 @@ import (
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
 	"event-exporter/internal/leader"
+	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -41,9 +42,10 @@ type Daemon struct {
 
 	metrics *telemetry.Metrics
 	feeds   *Feeds
-	sinks   map[string]sinks.Sink
-	api     *kube.Client
-	keeper  *checkpoint.Keeper
+	// sinks lack their positions, which each export takes from the checkpoint.
+	sinks  []pipeline.Sink
+	api    *kube.Client
+	keeper *checkpoint.Keeper
 
 	// A replica is ready once the API server has answered it, unless it leads and cannot begin.
 	contacted, beginning atomic.Bool
@@ -52,14 +54,17 @@ type Daemon struct {
 // New opens the sinks and makes the clients. It uses no network, so its error is one of the config.
 func New(options Options) (*Daemon, error) {
 	c := options.Config
-	d := &Daemon{Options: options, identity: leader.Identity(), namespace: c.Checkpoint.NamespaceIn(options.Cluster), sinks: map[string]sinks.Sink{}}
+	d := &Daemon{Options: options, identity: leader.Identity(), namespace: c.Checkpoint.NamespaceIn(options.Cluster)}
 	var names []string
 	var errs []error
 	for _, s := range c.EnabledSinks() {
-		sink, err := s.Open(sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport})
-		if errs = append(errs, err); err == nil {
-			d.sinks[s.Name], names = sink, append(names, s.Name)
-		}
+		env := sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport}
+		sink, err := s.Open(env)
+		deadLetter, deadLetterErr := s.OpenDeadLetter(env)
+		errs, names = append(errs, err, deadLetterErr), append(names, s.Name)
+		d.sinks = append(d.sinks, pipeline.Sink{
+			Name: s.Name, Sink: sink, DeadLetter: deadLetter, Rules: s.Rules, QueueBytes: int(s.QueueBytes), GiveUpAfter: s.GiveUpAfter.Duration,
+		})
 	}
 	d.metrics = telemetry.New(d.Version, d.Commit, names)
 	if err := errors.Join(append(errs, d.connect())...); err != nil {
@@ -112,9 +117,14 @@ func (d *Daemon) Run(ctx context.Context) error {
 func (d *Daemon) Metrics() *telemetry.Metrics { return d.metrics }
 
 func (d *Daemon) closeSinks() {
-	for name, sink := range d.sinks {
-		if err := sink.Close(); err != nil {
-			d.Log.Warn().Err(err).Str("sink", name).Msg("cannot close the sink")
+	for _, s := range d.sinks {
+		for _, sink := range []sinks.Sink{s.Sink, s.DeadLetter} {
+			if sink == nil {
+				continue
+			}
+			if err := sink.Close(); err != nil {
+				d.Log.Warn().Err(err).Str("sink", s.Name).Msg("cannot close the sink")
+			}
 		}
 	}
 }

@@ -44,15 +44,22 @@ func (f *Feeds) Start(ctx context.Context) {
 	}
 }
 
-// Feed returns the prepared feed of a scope. For bridge, which may be nil, see [source.Source.Feed].
+// Feed returns the prepared feed of a scope, for the pipeline. For bridge, which may be nil, see [source.Source.Feed].
 func (f *Feeds) Feed(scope dedupe.Scope, bridge feed.Feed) feed.Feed {
-	return f.Wrap(f.Source.Feed(scope, bridge))
+	return f.WrapForSinks(f.Source.Feed(scope, bridge))
 }
 
-// Wrap prepares the records of any feed.
-func (f *Feeds) Wrap(records feed.Feed) feed.Feed {
+// Wrap prepares the records of any feed. Each waits for its lookups.
+func (f *Feeds) Wrap(records feed.Feed) feed.Feed { return f.wrap(records, f.enricher.Wrap) }
+
+// WrapForSinks is Wrap for the pipeline, which waits for a slow lookup by itself.
+func (f *Feeds) WrapForSinks(records feed.Feed) feed.Feed {
+	return f.wrap(records, f.enricher.WrapForSinks)
+}
+
+func (f *Feeds) wrap(records feed.Feed, enrich func(feed.Feed) feed.Feed) feed.Feed {
 	if f.enricher != nil {
-		records = f.enricher.Wrap(records)
+		records = enrich(records)
 	}
 	if len(f.redact) > 0 {
 		records = records.Map(f.redact.Apply)

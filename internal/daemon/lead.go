@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,12 +77,11 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options := pipeline.Options{
 		ClusterName: d.Config.ClusterName, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
 		Feed:   func(scope dedupe.Scope) feed.Feed { return d.feeds.Feed(scope, nil) },
-		Lookup: d.feeds.Prepare, MaySend: t.Valid,
+		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
 	}
-	for _, s := range d.Config.EnabledSinks() {
-		options.Sinks = append(options.Sinks, pipeline.Sink{
-			Name: s.Name, Sink: d.sinks[s.Name], Rules: s.Rules, QueueBytes: int(s.QueueBytes), Stored: state.Sinks[s.Name],
-		})
+	for _, s := range d.sinks {
+		s.Stored = state.Sinks[s.Name]
+		options.Sinks = append(options.Sinks, s)
 	}
 	if s := d.openSpool(state); s != nil {
 		defer s.Close()
@@ -119,12 +119,29 @@ func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 	}
 	s, err := spool.Open(spool.Options{
 		Dir: c.Spool.Dir, MaxBytes: int64(c.Spool.MaxBytes), EventTTL: c.Source.EventTTL,
-		Scopes: c.Source.Scopes(), Now: state.Resumed, Log: d.Log,
+		Scopes: c.Source.Scopes(), Now: state.Resumed, Needed: d.oldestPositions(state), Log: d.Log,
 	})
 	if err != nil {
-		d.Log.Error().Err(err).Msg("going on without the spool, so an outage longer than source.eventTTL would leave a gap")
+		d.Log.Error().Err(err).Msg("going on without the spool, so a sink's outage of a few minutes can leave a gap")
 	}
 	return s
+}
+
+// oldestPositions returns, for each scope that every sink has listed, where the sink furthest behind stands.
+// A new spool starts there, so that a failover needs no list of all Events, and no lookups for them.
+func (d *Daemon) oldestPositions(state checkpoint.State) (oldest []dedupe.Scoped) {
+	for i := range d.Config.Source.Scopes() {
+		var positions []dedupe.Scoped
+		for _, s := range d.sinks {
+			positions = append(positions, state.Sinks[s.Name].Positions[i])
+		}
+		p := slices.MinFunc(positions, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) })
+		if p.Version != "" {
+			p.Ranges, p.Inherited = nil, nil // another sink may lack what these cover
+			oldest = append(oldest, p)
+		}
+	}
+	return oldest
 }
 
 // warnOfMissingNamespaces catches a typo, which the API server would answer with an empty list.

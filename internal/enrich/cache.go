@@ -13,8 +13,10 @@ import (
 type outcome uint8
 
 const (
-	// unanswered and forbidden are the failures.
+	// The outcomes before present are the failures.
 	unanswered outcome = iota
+	// slow is a failure too: a feed did not wait for the answer.
+	slow
 	forbidden
 	present
 	gone
@@ -72,11 +74,17 @@ type cache struct {
 	mu      sync.Mutex
 	entries *lru.Cache
 	room    int
-	loading map[string]chan struct{}
+	loading map[load]chan struct{}
+}
+
+// A load names the callers that wait for each other. An impatient one never waits for one that is not.
+type load struct {
+	key       string
+	impatient bool
 }
 
 func newCache(bytes int) *cache {
-	c := &cache{room: bytes, loading: map[string]chan struct{}{}}
+	c := &cache{room: bytes, loading: map[load]chan struct{}{}}
 	c.entries = lru.NewWithEvictionFunc(0, func(key lru.Key, value any) {
 		name, _ := key.(string)
 		evicted, _ := value.(*entry)
@@ -87,19 +95,19 @@ func newCache(bytes int) *cache {
 
 // get returns a current entry and true, or, once ctx has ended, any old one and false.
 // Outdated, if given, may find fault with an entry that has yet to expire.
-func (c *cache) get(ctx context.Context, key string, outdated func(*entry) bool, load func(old entry) entry) (*entry, bool) {
+func (c *cache) get(ctx context.Context, l load, outdated func(*entry) bool, fetch func(old entry) entry) (*entry, bool) {
 	for {
 		c.mu.Lock()
-		old := c.peek(key)
+		old := c.peek(l.key)
 		if usable := old.current() && (outdated == nil || !outdated(old)); usable || ctx.Err() != nil {
 			c.mu.Unlock()
 			return old, usable
 		}
-		loaded, underWay := c.loading[key]
+		loaded, underWay := c.loading[l]
 		if !underWay {
-			c.loading[key] = make(chan struct{})
+			c.loading[l] = make(chan struct{})
 			c.mu.Unlock()
-			return c.load(ctx, key, old, load)
+			return c.load(ctx, l, old, fetch)
 		}
 		c.mu.Unlock()
 		select {
@@ -109,23 +117,23 @@ func (c *cache) get(ctx context.Context, key string, outdated func(*entry) bool,
 	}
 }
 
-func (c *cache) load(ctx context.Context, key string, old *entry, load func(old entry) entry) (*entry, bool) {
+func (c *cache) load(ctx context.Context, l load, old *entry, fetch func(old entry) entry) (*entry, bool) {
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		close(c.loading[key])
-		delete(c.loading, key)
+		close(c.loading[l])
+		delete(c.loading, l)
 	}()
 	before := noAnswer
 	if old != nil {
 		before = *old
 	}
-	found := load(before)
+	found := fetch(before)
 	// That this caller gave up says nothing to the next.
 	if ctx.Err() != nil {
 		return old, false
 	}
-	c.put(key, &found)
+	c.put(l.key, &found)
 	return &found, true
 }
 

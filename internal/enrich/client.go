@@ -1,13 +1,16 @@
 package enrich
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -42,8 +45,9 @@ type client struct {
 	rate      *rate.Limiter
 	// turn lets one request at a time wait for the rate. The limiter gives back only
 	// the newest reservation, so requests that are given up would otherwise use it up.
-	turn     semaphore
-	inFlight semaphore
+	turn semaphore
+	// Requests that wait out the whole timeout have slots of their own, so that they cannot take all of a feed's.
+	inFlight, inFlightPatient semaphore
 	// queued counts the requests that wait for their turn.
 	queued atomic.Int32
 	// answers counts responses of any status.
@@ -61,20 +65,26 @@ func newClient(api *rest.Config, c Config) (*client, error) {
 	}
 	return &client{
 		transport: transport, server: strings.TrimSuffix(server.String(), "/"), timeout: c.Timeout,
-		rate: rate.NewLimiter(rate.Limit(c.QPS), burst), turn: make(semaphore, 1), inFlight: make(semaphore, maxInFlight),
+		rate: rate.NewLimiter(rate.Limit(c.QPS), burst), turn: make(semaphore, 1),
+		inFlight: make(semaphore, maxInFlight), inFlightPatient: make(semaphore, maxInFlight),
 	}, nil
 }
 
 type request struct {
 	path, accept string
-	// needless, if given, is asked when the request's turn has come.
-	needless func() bool
+	// skip, if given, is asked when the request's turn has come. Its error ends the request.
+	skip func() error
+	// patience, if given, is how long the server may take to begin its answer. Past that, the error is errSlow.
+	patience time.Duration
+	// ended, if given, is told how each try went.
+	ended func(took time.Duration, err error)
 	// isPage lets the request keep to the rate without queueing. Many lookups wait for a list, whose pages come one by one.
 	isPage bool
 }
 
 var (
 	errNeedless = errors.New("the request is no longer needed")
+	errRefused  = errors.New("the same request was forbidden a moment ago")
 	errSilent   = errors.New("the API server went silent")
 )
 
@@ -98,11 +108,14 @@ func settled(err error) bool {
 	return answered && status.code != http.StatusTooManyRequests && status.code < http.StatusInternalServerError
 }
 
+// finalErrors are not worth a second try.
+var finalErrors = []error{errNeedless, errRefused, errSlow, errResting, errNoList, context.DeadlineExceeded}
+
 // get decodes a response. It tries a second time after a fault that may pass at once.
 func (c *client) get(ctx context.Context, r request, decode decoder) error {
 	err := c.try(ctx, r, decode)
 	status, _ := errors.AsType[statusError](err)
-	final := errors.Is(err, errNeedless) || errors.Is(err, errNoList) || errors.Is(err, context.DeadlineExceeded)
+	final := slices.ContainsFunc(finalErrors, func(final error) bool { return errors.Is(err, final) })
 	if err == nil || settled(err) || final || status.retryAfter > mostRetryWait {
 		return err
 	}
@@ -119,26 +132,41 @@ func (c *client) try(ctx context.Context, r request, decode decoder) error {
 		}
 		return c.read(ctx, r, decode)
 	}
+	slots := c.inFlight
+	if r.patience == 0 {
+		slots = c.inFlightPatient
+	}
 	c.queued.Add(1)
-	err := c.inFlight.acquire(ctx)
+	err := slots.acquire(ctx)
 	if err == nil {
-		defer c.inFlight.release()
+		defer slots.release()
 		err = c.awaitTurn(ctx, r)
 	}
 	if c.queued.Add(-1); err != nil {
 		return err
 	}
-	return c.read(ctx, r, decode)
+	began := time.Now()
+	err = c.read(ctx, r, decode)
+	if r.ended != nil {
+		r.ended(time.Since(began), err)
+	}
+	return err
 }
 
 func (c *client) read(ctx context.Context, r request, decode decoder) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	tooSlow := time.AfterFunc(cmp.Or(r.patience, math.MaxInt64), cancel)
 	body, err := c.openOrHangUp(ctx, r)
+	if err == nil {
+		defer body.Close()
+	}
+	if !tooSlow.Stop() {
+		return errSlow
+	}
 	if err != nil {
 		return err
 	}
-	defer body.Close()
 	return decode(io.LimitReader(body, maxResponseBytes))
 }
 
@@ -167,8 +195,10 @@ func (c *client) awaitTurn(ctx context.Context, r request) error {
 		return err
 	}
 	defer c.turn.release()
-	if r.needless != nil && r.needless() {
-		return errNeedless
+	if r.skip != nil {
+		if err := r.skip(); err != nil {
+			return err
+		}
 	}
 	return c.awaitRate(ctx)
 }

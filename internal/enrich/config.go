@@ -35,6 +35,9 @@ func (c *Config) SetDefaults() {
 	}
 }
 
+// LongestWait is how long one record waits for its lookups. It leaves time for both tries of a request.
+func (c *Config) LongestWait() time.Duration { return max(c.MaxDelay, 2*c.Timeout) }
+
 // Exports reports whether annotations with this key are exported.
 func (c *Config) Exports(key string) bool { return pattern.Any(c.Annotations, key) }
 

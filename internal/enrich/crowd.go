@@ -36,6 +36,8 @@ type waiter struct {
 	// sweep, if set, is the one to wait for. By its end it has set answer, if it has one.
 	sweep  *sweep
 	answer *entry
+	// adopted ends the wait for the lookup's own turn, once a sweep will answer it.
+	adopted func()
 }
 
 // A sweep lists a collection for those who waited before it began. What it lacks is therefore gone.
@@ -47,7 +49,8 @@ type sweep struct {
 	done    chan struct{}
 }
 
-func (cs *crowds) join(path string, ref *corev1.ObjectReference) *waiter {
+// join also reports whether the waiter is the one with which the crowd pays for a first page.
+func (cs *crowds) join(path string, ref *corev1.ObjectReference, adopted func()) (w *waiter, paysFirstPage bool) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	c := cs.byPath[path]
@@ -55,9 +58,32 @@ func (cs *crowds) join(path string, ref *corev1.ObjectReference) *waiter {
 		c = new(crowd)
 		cs.byPath[path] = c
 	}
-	w := &waiter{path: path, ref: *ref}
+	w = &waiter{path: path, ref: *ref, adopted: adopted}
 	c.waiting = append(c.waiting, w)
-	return w
+	return w, len(c.waiting) == pageWorth
+}
+
+// sweepEarly lets a waiter lead a sweep before its turn, if its crowd pays for a list of that many pages.
+func (cs *crowds) sweepEarly(w *waiter, pages int) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c := cs.byPath[w.path]; c != nil && w.sweep == nil && cs.sweeps[w.path] == nil {
+		cs.sweepIfPaid(c, w, pages)
+	}
+}
+
+func (cs *crowds) sweepIfPaid(c *crowd, leader *waiter, pages int) {
+	paid := min((len(c.waiting)+c.served)/pageWorth, mostPages)
+	if paid < pages {
+		return
+	}
+	started := &sweep{leader: leader, waiters: c.waiting, mayRead: paid, done: make(chan struct{})}
+	for _, w := range c.waiting {
+		w.sweep = started
+		w.adopted()
+	}
+	cs.sweeps[leader.path], c.waiting = started, nil
+	delete(cs.byPath, leader.path)
 }
 
 // leave takes a waiter out of its crowd, if it is still there, and reports whether it has a sweep
@@ -71,12 +97,8 @@ func (cs *crowds) leave(w *waiter, pages int) bool {
 	}
 	// One that came too late for a sweep stands back, or the pages would queue behind it.
 	w.sweep = cs.sweeps[w.path]
-	if paid := min((len(c.waiting)+c.served)/pageWorth, mostPages); w.sweep == nil && paid >= pages {
-		started := &sweep{leader: w, waiters: c.waiting, mayRead: paid, done: make(chan struct{})}
-		for _, each := range c.waiting {
-			each.sweep = started
-		}
-		cs.sweeps[w.path], c.waiting = started, nil
+	if w.sweep == nil {
+		cs.sweepIfPaid(c, w, pages)
 	}
 	if w.sweep == nil {
 		c.served++

@@ -1,7 +1,7 @@
 // Package enrich adds to a record what the cluster knows about its involved
 // object: labels, owners, workload, node and namespace.
 //
-// A lookup that fails marks the record and never loses it, order is kept, and no
+// A lookup that fails marks the record and never loses it, a feed keeps its order, and no
 // Secret is ever read. The price is that records wait for lookups, up to a
 // limit, and that what they carry may be as old as the cache allows.
 package enrich
@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 )
@@ -33,6 +34,8 @@ type Enricher struct {
 	client *client
 	cache  *cache
 	crowds *crowds
+	health kindHealth
+	budget budget
 	// namespaces is nil while no sync is running.
 	namespaces atomic.Pointer[namespaceSync]
 
@@ -49,18 +52,19 @@ func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*
 	if err != nil {
 		return nil, err
 	}
+	oncePerMinute := func() zerolog.Logger { return log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute}) }
 	return &Enricher{
 		config: c, scope: namespaces, client: client, cache: newCache(int(c.CacheBytes)),
-		crowds: newCrowds(),
-		log:    log, seldom: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute}),
+		crowds: newCrowds(), health: kindHealth{troubled: lru.New(maxTroubledKinds), log: oncePerMinute()},
+		log: log, seldom: oncePerMinute(),
 	}, nil
 }
 
 // Lookup returns a copy of r with its enrichment, in place of any that it had.
 // What cannot be found out before ctx ends is marked as failed.
 func (e *Enricher) Lookup(ctx context.Context, r *event.Record) *event.Record {
-	found, _ := e.find(ctx, r)
-	return enriched(r, found)
+	s := search{Enricher: e, ctx: ctx}
+	return enriched(r, s.find(r))
 }
 
 // ended is a context with which a lookup gets no further than the cache.
@@ -72,8 +76,9 @@ var ended = func() context.Context {
 
 // cached is Lookup, if that needs no request.
 func (e *Enricher) cached(r *event.Record) (*event.Record, bool) {
-	found, complete := e.find(ended, r)
-	if !complete {
+	s := search{Enricher: e, ctx: ended}
+	found := s.find(r)
+	if s.interrupted {
 		return nil, false
 	}
 	return enriched(r, found), true
@@ -83,22 +88,23 @@ func enriched(r *event.Record, found event.Enrichment) *event.Record {
 	return r.With(func(c *event.Record) { c.Enrichment = &found })
 }
 
-// find also reports whether it came to the end before ctx did.
-func (e *Enricher) find(ctx context.Context, r *event.Record) (found event.Enrichment, complete bool) {
-	s := search{Enricher: e, ctx: ctx}
+func (s *search) find(r *event.Record) (found event.Enrichment) {
 	namespace := s.namespace(r.Namespace)
 	found.NamespaceLabels, found.NamespaceAnnotations, found.NamespaceFailed = namespace.labels, namespace.annotations, namespace.failed()
+	found.NamespaceForbidden = namespace.outcome == forbidden
 
 	ref := r.InvolvedObject
 	ref.Namespace = cmp.Or(ref.Namespace, r.Namespace)
 	involved := s.object(&ref, r.Reason == "Scheduled")
 	found.Labels, found.Annotations, found.OwnerReferences = involved.labels, involved.annotations, involved.owners
-	found.Deleted, found.ObjectFailed = involved.outcome == gone, involved.failed()
+	found.Deleted = involved.outcome == gone
 	found.Node = cmp.Or(involved.node, namedNode(r))
+	failure := involved
 	if !involved.failed() {
-		found.Workload, found.ObjectFailed = s.workload(ref, involved)
+		found.Workload, failure = s.workload(ref, involved)
 	}
-	return found, !s.interrupted
+	found.ObjectFailed, found.ObjectForbidden = failure != nil, failure != nil && failure.outcome == forbidden
+	return found
 }
 
 // namedNode is the node that the Event itself tells of. Only a kubelet's host is sure to be one.
@@ -115,15 +121,18 @@ func namedNode(r *event.Record) string {
 // A search is the lookups for one record.
 type search struct {
 	*Enricher
-	ctx         context.Context
-	interrupted bool
+	ctx context.Context
+	// impatient says that later records wait behind this one, so a slow answer is not waited for.
+	impatient bool
+	// interrupted says that ctx ended before the search did, and slow that an answer was not waited for.
+	interrupted, slow bool
 }
 
 // workloadKinds are their own workload when nothing owns them.
 var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "ReplicationController"}
 
-// workload follows owners to the top. If a lookup fails, it gives the highest that it knows of.
-func (s *search) workload(ref corev1.ObjectReference, at *entry) (top event.Workload, failed bool) {
+// workload follows owners to the top. If a lookup fails, it gives the highest that it knows of, and the failure.
+func (s *search) workload(ref corev1.ObjectReference, at *entry) (top event.Workload, failure *entry) {
 	if at.seen && isCommon(ref.APIVersion, ref.Kind) && slices.Contains(workloadKinds, ref.Kind) {
 		top = event.Workload{Kind: ref.Kind, Name: ref.Name}
 	}
@@ -135,12 +144,16 @@ func (s *search) workload(ref corev1.ObjectReference, at *entry) (top event.Work
 		}
 		top = event.Workload{Kind: owner.Kind, Name: owner.Name}
 		ref.APIVersion, ref.Kind, ref.Name, ref.UID = owner.APIVersion, owner.Kind, owner.Name, owner.UID
-		if at = s.object(&ref, false); at.failed() {
-			// No role can foresee every operator's kind, so one that may not be read counts as the top.
-			return top, at.outcome != forbidden || isCommon(ref.APIVersion, ref.Kind)
+		at = s.object(&ref, false)
+		// No role can foresee every operator's kind, so one that may not be read counts as the top.
+		if at.outcome == forbidden && !isCommon(ref.APIVersion, ref.Kind) {
+			break
+		}
+		if at.failed() {
+			return top, at
 		}
 	}
-	return top, false
+	return top, nil
 }
 
 func mainOwner(owners []metav1.OwnerReference) *metav1.OwnerReference {

@@ -39,6 +39,7 @@ type namespaceSync struct {
 
 // Start syncs namespaces in the background until ctx ends. It may then be called again.
 func (e *Enricher) Start(ctx context.Context) {
+	e.health.troubled.Clear() // what ended the last term may have made every kind look slow
 	tried, endWait := context.WithTimeout(ctx, firstSyncWait)
 	n := &namespaceSync{Enricher: e, tried: tried}
 	e.namespaces.Store(n)
@@ -115,7 +116,7 @@ func (n *namespaceSync) list(ctx context.Context) (version string, err error) {
 		n.byName = byName
 	}()
 	for next := ""; ; {
-		page, err := n.readPage(ctx, "/api/v1/namespaces", next, acceptMetadataList)
+		page, err := n.readPage(ctx, request{path: "/api/v1/namespaces", accept: acceptMetadataList}, next)
 		if err != nil {
 			byName = nil
 			return "", err

@@ -22,6 +22,9 @@ const (
 // overdue is for how many more times its TTL an object is believed while lookups queue up.
 const overdue = 9
 
+// maxKeyBytes is more than any object's reference takes. A longer one would only empty the cache.
+const maxKeyBytes = 1024
+
 // A manifest is what is read of an object. The rest is not even decoded.
 type manifest struct {
 	Metadata struct {
@@ -69,13 +72,21 @@ func (s *search) object(ref *corev1.ObjectReference, scheduled bool) *entry {
 	outdated := func(old *entry) bool {
 		return scheduled && old.outcome == present && old.node == "" && !old.afterScheduling
 	}
-	return s.through(objectKey(ref), outdated, func(old entry) entry {
+	key := objectKey(ref)
+	if len(key) > maxKeyBytes {
+		return &nothingToFind
+	}
+	return s.through(key, outdated, func(old entry) entry {
+		recent := old.seen && time.Since(old.expires) < overdue*s.config.CacheTTL
 		// Thousands of pods that crash in a loop would use the whole rate to be told the same again.
-		if old.outcome == present && !outdated(&old) && s.client.busy() && time.Since(old.expires) < overdue*s.config.CacheTTL {
+		if old.outcome == present && !outdated(&old) && s.client.busy() && recent {
 			return old
 		}
 		found := s.fetch(ref)
 		switch {
+		case found.outcome == slow:
+			s.slow = s.slow || !recent
+			return old
 		case found.outcome == gone && old.seen:
 			// The last Events about an object come as it goes, and should be routed like the others.
 			old.outcome, old.expires = gone, found.expires
@@ -89,10 +100,10 @@ func (s *search) object(ref *corev1.ObjectReference, scheduled bool) *entry {
 	})
 }
 
-// through answers from the cache, or else from load. Once the search's context has
+// through answers from the cache, or else from fetch. Once the search's context has
 // ended, the answer is whatever was last known.
-func (s *search) through(key string, outdated func(*entry) bool, load func(old entry) entry) *entry {
-	found, current := s.cache.get(s.ctx, key, outdated, load)
+func (s *search) through(key string, outdated func(*entry) bool, fetch func(old entry) entry) *entry {
+	found, current := s.cache.get(s.ctx, load{key, s.impatient}, outdated, fetch)
 	if !current {
 		if s.interrupted = true; found == nil {
 			return &noAnswer
@@ -116,7 +127,12 @@ func (s *search) fetch(ref *corev1.ObjectReference) entry {
 	if r.namespaced {
 		refusal += "\n" + ref.Namespace
 	}
-	get := request{path: path, accept: acceptMetadata, needless: func() bool { return s.cache.has(refusal) }}
+	get := request{path: path, accept: acceptMetadata, skip: func() error {
+		if s.cache.has(refusal) {
+			return errRefused
+		}
+		return nil
+	}}
 	if r.isPod() {
 		get.accept = acceptJSON
 	}
@@ -128,7 +144,7 @@ func (s *search) fetch(ref *corev1.ObjectReference) entry {
 		found, err = s.read(ref, get)
 	}
 	switch {
-	case errors.Is(err, errNeedless):
+	case errors.Is(err, errRefused):
 		return lasting(forbidden, failedTTL)
 	case hasStatus(err, http.StatusForbidden):
 		s.cache.put(refusal, new(lasting(forbidden, forbiddenTTL)))
@@ -143,7 +159,7 @@ func (s *search) fetch(ref *corev1.ObjectReference) entry {
 // read asks for one object.
 func (s *search) read(ref *corev1.ObjectReference, r request) (entry, error) {
 	var m manifest
-	switch err := s.client.get(s.ctx, r, into(&m)); {
+	switch err := s.ask(ref.APIVersion, ref.Kind, r, into(&m)); {
 	case hasStatus(err, http.StatusNotFound):
 		return s.absent(ref), nil
 	case err != nil:
@@ -178,7 +194,10 @@ func (e *Enricher) warnForbidden(r *resource, ref *corev1.ObjectReference) {
 }
 
 func (e *Enricher) noteFailure(ctx context.Context, err error, kind string) entry {
-	if ctx.Err() == nil {
+	if errors.Is(err, errSlow) {
+		return entry{outcome: slow}
+	}
+	if ctx.Err() == nil && !errors.Is(err, errResting) {
 		e.seldom.Warn().Err(err).Str("kind", kind).Msg("a lookup failed; records that need it go on unenriched")
 	}
 	return lasting(unanswered, failedTTL)

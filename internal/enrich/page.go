@@ -30,9 +30,10 @@ func (p *listPage) pagesLeft() int {
 	return 1
 }
 
-func (e *Enricher) readPage(ctx context.Context, path, next, accept string) (page *listPage, err error) {
+func (e *Enricher) readPage(ctx context.Context, r request, next string) (page *listPage, err error) {
 	query := url.Values{"limit": {strconv.Itoa(pageObjects)}, "continue": {next}}
-	err = e.client.get(ctx, request{path: path + "?" + query.Encode(), accept: accept, isPage: true}, func(body io.Reader) error {
+	r.path, r.isPage = r.path+"?"+query.Encode(), true
+	err = e.client.get(ctx, r, func(body io.Reader) error {
 		page = new(listPage)
 		return page.decode(json.NewDecoder(body), &e.config)
 	})

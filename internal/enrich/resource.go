@@ -70,7 +70,7 @@ func (s *search) resource(apiVersion, kind string) *entry {
 func (s *search) discover(gv schema.GroupVersion, kind string) entry {
 	r := &resource{group: strings.Clone(gv.Group), version: strings.Clone(gv.Version)}
 	var served metav1.APIResourceList
-	if err := s.client.get(s.ctx, request{path: r.prefix(), accept: acceptJSON}, into(&served)); err != nil && !hasStatus(err, http.StatusNotFound) {
+	if err := s.ask(gv.String(), kind, request{path: r.prefix(), accept: acceptJSON}, into(&served)); err != nil && !hasStatus(err, http.StatusNotFound) {
 		return s.noteFailure(s.ctx, err, kind)
 	}
 	for _, each := range served.APIResources {

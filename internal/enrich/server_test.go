@@ -37,10 +37,12 @@ type server struct {
 	latency time.Duration
 	// listLatency is added for a page of a list.
 	listLatency time.Duration
-	paths       []string
-	times       []time.Time
-	watch       *io.PipeWriter
-	log         logBuffer
+	// hanging is a part of the paths that never answer.
+	hanging string
+	paths   []string
+	times   []time.Time
+	watch   *io.PipeWriter
+	log     logBuffer
 }
 
 func newServer() *server {
@@ -141,6 +143,9 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	latency := s.latency
 	if r.URL.Query().Has("limit") {
 		latency += s.listLatency
+	}
+	if s.hanging != "" && strings.Contains(r.URL.Path, s.hanging) {
+		latency = time.Hour
 	}
 	if err := backoff.Sleep(r.Context(), latency); err != nil {
 		return nil, err

@@ -4,9 +4,12 @@ package enrich
 // So lookups that wait for their turn form a crowd, and a large crowd is answered by one list.
 
 import (
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"event-exporter/internal/backoff"
 )
 
 const (
@@ -18,6 +21,10 @@ const (
 	unpayable = mostPages + 1
 	// priceTTL is how long a list's length, or its failure, is remembered.
 	priceTTL = time.Minute
+	// crowdTime lets a feed fill its window before a list is paid for.
+	crowdTime = 20 * time.Millisecond
+	// pagePatience is longer than a lookup's, since a page stands for many.
+	pagePatience = 5 * time.Second
 )
 
 // sweptKinds come in crowds. The chart grants list on them.
@@ -27,10 +34,24 @@ var sweptKinds = []string{"Pod", "ReplicaSet", "Job"}
 func (s *search) readInCrowd(r *resource, ref *corev1.ObjectReference, alone request) (entry, error) {
 	path := r.collection(ref.Namespace)
 	for {
-		w := s.crowds.join(path, ref)
+		turn, endWait := context.WithCancel(s.ctx)
+		w, paysFirstPage := s.crowds.join(path, ref, endWait)
+		// Its turn can be seconds away, behind other feeds' lookups.
+		if paysFirstPage && backoff.Sleep(turn, crowdTime) == nil {
+			s.crowds.sweepEarly(w, s.price(path))
+		}
 		together := alone
-		together.needless = func() bool { return alone.needless() || s.crowds.leave(w, s.price(path)) }
-		found, err := s.read(ref, together)
+		together.skip = func() error {
+			err := alone.skip()
+			if err == nil && s.crowds.leave(w, s.price(path)) {
+				return errNeedless
+			}
+			return err
+		}
+		inTurn := *s
+		inTurn.ctx = turn
+		found, err := inTurn.read(ref, together)
+		endWait()
 		if !s.crowds.leave(w, unpayable) {
 			return found, err
 		}
@@ -126,7 +147,7 @@ func (s *search) page(r *resource, path, next string) (*listPage, error) {
 	if r.isPod() {
 		accept = acceptJSON
 	}
-	page, err := s.readPage(s.ctx, path, next, accept)
+	page, err := s.readPage(s.ctx, request{path: path, accept: accept, patience: pagePatience}, next)
 	// Pages are read in turn, so each collection that found this out for itself would hold up all the others.
 	if err != nil && !settled(err) && s.ctx.Err() == nil {
 		s.crowds.rest(priceTTL)

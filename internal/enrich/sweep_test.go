@@ -236,7 +236,7 @@ func TestPagesDoNotQueueBehindAnotherFeedsLookups(t *testing.T) {
 // A search goes on to the next owner with the same reference, though a sweep may still hold its waiter.
 func TestAWaiterKeepsItsOwnReference(t *testing.T) {
 	ref := corev1.ObjectReference{Name: "rs"}
-	w := newCrowds().join(replicaSets, &ref)
+	w, _ := newCrowds().join(replicaSets, &ref, nil)
 	if ref.Name = "web"; w.ref.Name != "rs" {
 		t.Errorf("the waiter now asks for %q", w.ref.Name)
 	}

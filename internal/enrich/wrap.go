@@ -3,6 +3,7 @@ package enrich
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"event-exporter/dedupe"
@@ -10,18 +11,23 @@ import (
 	"event-exporter/internal/feed"
 )
 
-// How far a feed is read ahead of the entry that waits for its lookup.
-const (
-	maxAhead      = 512
-	maxAheadBytes = 2 << 20
-)
+// Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
+func (e *Enricher) Wrap(inner feed.Feed) feed.Feed { return e.wrap(inner, false) }
 
-// Wrap returns the feed with its records enriched, in the same order.
-func (e *Enricher) Wrap(inner feed.Feed) feed.Feed {
+// WrapForSinks is Wrap for the pipeline, in which one slow answer must not hold up the later records.
+// It passes such a record on as a [feed.Entry.SlowLookup], and says when a record is [feed.Entry.Waiting].
+func (e *Enricher) WrapForSinks(inner feed.Feed) feed.Feed { return e.wrap(inner, true) }
+
+func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {
 	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
 		ctx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
-		w := &window{Enricher: e, ctx: ctx, emit: emit, queue: make(chan *slot, maxAhead)}
+		w := &window{
+			Enricher: e, ctx: ctx, emit: emit, forSinks: forSinks, queue: make(chan *slot, maxAhead),
+			delay: min(from.LookupDelay, e.config.MaxDelay), idleSince: time.Now(),
+		}
+		e.budget.feeds.Add(1)
+		defer e.budget.feeds.Add(-1)
 		var emitErr error
 		w.running.Go(func() {
 			if emitErr = w.drain(); emitErr != nil {
@@ -31,6 +37,9 @@ func (e *Enricher) Wrap(inner feed.Feed) feed.Feed {
 		err := inner(ctx, from, w.add)
 		close(w.queue)
 		w.running.Wait()
+		for s := range w.queue {
+			e.budget.used.Add(-int64(s.bytes))
+		}
 		if emitErr != nil {
 			return emitErr
 		}
@@ -41,10 +50,13 @@ func (e *Enricher) Wrap(inner feed.Feed) feed.Feed {
 // A window is the entries that have been read and not yet emitted.
 type window struct {
 	*Enricher
-	ctx     context.Context
-	emit    func(*feed.Entry) error
-	queue   chan *slot
-	running sync.WaitGroup
+	ctx      context.Context
+	emit     func(*feed.Entry) error
+	forSinks bool
+	queue    chan *slot
+	running  sync.WaitGroup
+	// sharedDelay is a copy of delay, for the goroutine that emits.
+	sharedDelay atomic.Int64
 
 	// The rest belongs to the goroutine that reads the feed.
 
@@ -60,6 +72,7 @@ type window struct {
 type slot struct {
 	entry *feed.Entry
 	bytes int
+	due   time.Time
 	// found is closed when the lookup has ended, and cancel ends it. Both are nil if there is none.
 	found  chan struct{}
 	cancel context.CancelFunc
@@ -80,11 +93,12 @@ func (w *window) add(entry *feed.Entry) error {
 
 func (w *window) admit(entry *feed.Entry) error {
 	bytes := size(entry.Record)
-	for len(w.slots) > 0 && (closed(w.slots[0].emitted) || len(w.slots) == maxAhead || w.bytes+bytes > maxAheadBytes) {
+	for len(w.slots) > 0 && (closed(w.slots[0].emitted) || !w.budget.allows(w.bytes, bytes)) {
 		if err := w.retireOldest(); err != nil {
 			return err
 		}
 	}
+	w.sharedDelay.Store(int64(w.delay))
 	ready := entry.Record == nil || entry.Record.Enrichment != nil
 	if !ready {
 		var found *event.Record
@@ -93,16 +107,17 @@ func (w *window) admit(entry *feed.Entry) error {
 		}
 	}
 	if ready && len(w.slots) == 0 {
-		return w.emit(entry)
+		return w.emitWithDelay(entry)
 	}
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	s := &slot{entry: entry, bytes: bytes, emitted: make(chan struct{})}
+	s := &slot{entry: entry, bytes: bytes, due: entry.Due(time.Now()), emitted: make(chan struct{})}
 	if !ready {
 		w.startLookup(s)
 	}
 	w.slots, w.bytes = append(w.slots, s), w.bytes+bytes
+	w.budget.used.Add(int64(bytes))
 	w.queue <- s
 	return nil
 }
@@ -114,8 +129,10 @@ func (w *window) startLookup(s *slot) {
 		defer close(s.found)
 		defer cancel()
 		// The reader gives a lookup up only while the window is full, which the last of a burst never see.
-		defer time.AfterFunc(max(w.config.MaxDelay, 2*w.config.Timeout), func() { w.giveUp(s) }).Stop()
-		s.entry.Record = w.Lookup(ctx, s.entry.Record)
+		defer time.AfterFunc(w.config.LongestWait(), func() { w.giveUp(s) }).Stop()
+		lookup := search{Enricher: w.Enricher, ctx: ctx, impatient: w.forSinks && w.config.Timeout > patience}
+		s.entry.Record = enriched(s.entry.Record, lookup.find(s.entry.Record))
+		s.entry.SlowLookup = lookup.slow
 	})
 }
 
@@ -148,20 +165,36 @@ func (w *window) retireOldest() error {
 
 func (w *window) drain() error {
 	for s := range w.queue {
-		if s.found != nil {
-			<-s.found
-		}
-		// A lookup that the end of the feed cut short has not failed. Its record is read again later.
-		if err := w.ctx.Err(); err != nil {
-			return err
-		}
-		if err := w.emit(s.entry); err != nil {
+		err := w.emitWhenFound(s)
+		w.budget.used.Add(-int64(s.bytes))
+		if err != nil {
 			return err
 		}
 		s.entry = nil
 		close(s.emitted)
 	}
 	return nil
+}
+
+func (w *window) emitWhenFound(s *slot) error {
+	if s.found != nil {
+		if w.forSinks && !closed(s.found) {
+			if err := w.emit(&feed.Entry{Waiting: s.due}); err != nil {
+				return err
+			}
+		}
+		<-s.found
+	}
+	// A lookup that the end of the feed cut short has not failed. Its record is read again later.
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	return w.emitWithDelay(s.entry)
+}
+
+func (w *window) emitWithDelay(entry *feed.Entry) error {
+	entry.Position.LookupDelay = time.Duration(w.sharedDelay.Load()).Truncate(time.Second)
+	return w.emit(entry)
 }
 
 func closed(c <-chan struct{}) bool {
@@ -171,13 +204,4 @@ func closed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
-}
-
-// size estimates a record's memory without encoding it.
-func size(r *event.Record) int {
-	const fixed = 1024
-	if r == nil {
-		return 0
-	}
-	return fixed + r.Size()
 }

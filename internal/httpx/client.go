@@ -165,6 +165,15 @@ func (c *Client) HeaderKey(r *event.Record) (string, error) {
 	return url.Values(header).Encode(), nil
 }
 
+// Target is the [sinks.Targeter] target of a record that goes to place, which is empty unless a template chose it.
+func (c *Client) Target(place string, r *event.Record) string {
+	headers, _ := c.HeaderKey(r) // Send reports the error
+	if headers == "" {
+		return place
+	}
+	return place + "\n" + headers
+}
+
 func (c *Client) fillTemplates(header http.Header, r *event.Record) error {
 	for name, template := range c.templates {
 		value, err := template.Render(r, tmpl.Header)

@@ -41,20 +41,25 @@ type Response struct {
 // Accepted reports whether the status is an acknowledgement.
 func (r *Response) Accepted() bool { return r.Status/100 == 2 && r.Status != statusBlocked }
 
-// Err turns the status into an error that is marked for the pipeline: nil if accepted, TooLarge
-// for 413, Refuse for 400, 414, 422 and 431, which may be the config's fault, and a retry for all else.
+// Err turns the status into an error that is marked for the pipeline: nil if accepted, TooLarge for 413,
+// Refuse or Doubt for a status that may be the record's fault or the destination's, and a retry for all else.
 func (r *Response) Err() error {
 	if r.Accepted() {
 		return nil
 	}
-	switch err := r.Describe(); r.Status {
+	err, wait := r.Describe(), RetryAfter(r.Header)
+	switch r.Status {
 	case http.StatusRequestEntityTooLarge:
 		return sinks.TooLarge(err)
 	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestURITooLong, http.StatusRequestHeaderFieldsTooLarge:
 		return sinks.Refuse(err)
-	default:
-		return sinks.After(RetryAfter(r.Header), err)
+	case http.StatusForbidden, http.StatusNotFound, http.StatusGone, http.StatusInternalServerError:
+		// A server that names a time to come back has said that the trouble is its own.
+		if wait == 0 {
+			return sinks.Doubt(err)
+		}
 	}
+	return sinks.After(wait, err)
 }
 
 // Describe returns an unmarked error that says what the answer was.

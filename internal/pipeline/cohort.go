@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"event-exporter/dedupe"
+	"event-exporter/event"
 	"event-exporter/internal/feed"
 )
 
@@ -17,6 +18,7 @@ const (
 	patience = time.Second
 	// forgiveAfter is the time without a wait after which that patience is whole again.
 	forgiveAfter = 5 * time.Second
+	sameCoverage = 5 * time.Second
 )
 
 // A stream is one scope's cohorts.
@@ -60,8 +62,9 @@ func (s *stream) start(members []member) {
 		at := members[0].position()
 		var same, others []member
 		for _, m := range members {
-			if p := m.position(); p.Meets(&at) || reflect.DeepEqual(p, at) {
-				if same = append(same, m); p.CaughtUp.Before(at.CaughtUp) {
+			if p := m.position(); meets(&p, &at) || reflect.DeepEqual(p, at) {
+				same = append(same, m)
+				if p.CaughtUp.Before(at.CaughtUp) {
 					at.CaughtUp = p.CaughtUp // it may be owed a gap that the others have had
 				}
 			} else {
@@ -73,6 +76,12 @@ func (s *stream) start(members []member) {
 	}
 	// One that passes over what exists has nothing to count.
 	s.cohorts[max(slices.IndexFunc(s.cohorts, func(c *cohort) bool { return !c.at.SkipExisting }), 0)].live = true
+}
+
+// meets reports whether one feed serves both positions. If a watch covered
+// one for longer than the other, the next list may be a gap for only one.
+func meets(p, q *dedupe.Position) bool {
+	return p.Meets(q) && p.CoveredUntil().Sub(q.CoveredUntil()).Abs() < sameCoverage
 }
 
 // spawn needs the stream's lock.
@@ -102,6 +111,9 @@ func (c *cohort) deliver(ctx context.Context, e *feed.Entry) error {
 	}
 	if fresh {
 		s.pipeline.tally.count(e)
+	}
+	if !e.Waiting.IsZero() {
+		e.Position = c.at
 	}
 
 	var full []member
@@ -134,7 +146,7 @@ func (c *cohort) deliver(ctx context.Context, e *feed.Entry) error {
 
 // firstSight reports whether the metrics should count the entry. It needs the stream's lock.
 func (s *stream) firstSight(c *cohort, e *feed.Entry) bool {
-	if e.Gap != nil && e.Position.Version == "" {
+	if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
 		s.counted = ""
 	}
 	fresh := e.Record != nil && (c.live || !e.Listed) && dedupe.Compare(e.Record.ResourceVersion, s.counted) > 0
@@ -146,7 +158,7 @@ func (s *stream) firstSight(c *cohort, e *feed.Entry) bool {
 
 // absorb takes over another cohort that stands where c does. It needs the stream's lock.
 func (c *cohort) absorb(other *cohort) bool {
-	if other == c || other.busy || !c.at.Meets(&other.at) {
+	if other == c || other.busy || !meets(&c.at, &other.at) {
 		return false
 	}
 	members := slices.Concat(c.members, other.members)

@@ -1,12 +1,15 @@
 package pipeline_test
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
@@ -75,4 +78,43 @@ func TestAHoldThatOutlastsAnOutageIsOverOnceItsRecordIsDropped(t *testing.T) {
 		r.wantFailing(false)
 		s.want(t, "a")
 	})
+}
+
+func TestOnUnenrichedAutoHoldsOnlyWhatIsWorthWaitingFor(t *testing.T) {
+	const never = time.Duration(0)
+	for name, c := range map[string]struct {
+		kind    string
+		found   event.Enrichment
+		records int
+		sentBy  time.Duration
+	}{
+		"a kind that may not be read":     {"Goose", event.Enrichment{ObjectFailed: true, ObjectForbidden: true}, 1, time.Second},
+		"a kind that does not answer":     {"Goose", event.Enrichment{ObjectFailed: true}, 1, giveUpAfter + time.Second},
+		"the same, in a crowded queue":    {"Goose", event.Enrichment{ObjectFailed: true}, 500, time.Second},
+		"pods that do not answer":         {"Pod", event.Enrichment{ObjectFailed: true}, 500, giveUpAfter + time.Second},
+		"pods that may not be read":       {"Pod", event.Enrichment{ObjectFailed: true, ObjectForbidden: true}, 1, never},
+		"namespaces that may not be read": {"Goose", event.Enrichment{NamespaceFailed: true, NamespaceForbidden: true}, 1, never},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				s := r.addWithRule(batches)
+				r.setRules("drop: [{labels: {team: ops}}, {namespaceLabels: {team: ops}}]")
+				r.emit(numbers(0, c.records)...)
+				for _, record := range r.log {
+					record.InvolvedObject.Kind, record.Enrichment = c.kind, &c.found
+				}
+				r.start()
+				time.Sleep(max(cmp.Or(c.sentBy, time.Hour)-2*time.Second, 0))
+				if c.sentBy != time.Second {
+					s.want(t, "")
+				}
+				time.Sleep(2 * time.Second)
+				got, _ := s.got()
+				undecided := int(testutil.ToFloat64(r.options.Metrics.Sink("0").Undecided))
+				if (got != "") != (c.sentBy != never) || undecided != len(strings.Fields(got)) {
+					t.Errorf("the sink has %.50q, and %d count as undecided", got, undecided)
+				}
+			})
+		})
+	}
 }

@@ -2,124 +2,141 @@ package pipeline
 
 import (
 	"cmp"
-	"math"
+	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/internal/backoff"
 	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
-	"event-exporter/sinks"
 )
 
-// leastCount is how many records a queue takes whatever their size,
-// so that a few huge ones which the sink refuses cannot close it.
-const leastCount = 4
+const (
+	// leastCount is how many records a queue takes whatever their size,
+	// so that a few huge ones which the sink refuses cannot close it.
+	leastCount = 4
+	// landing is how long the requests in flight may take once no more are started.
+	landing   = 2 * time.Second
+	drainPoll = 5 * time.Millisecond
+)
 
 // A lane is everything between the cohorts and one sink.
 type lane struct {
-	name     string
-	sink     sinks.Sink
-	limits   sinks.Limits
-	capacity int
-	filter   *route.Filter
-	options  *Options
-	metrics  *telemetry.Sink
-	// ledgers has one entry for each scope.
-	ledgers []*checkpoint.Ledger
-	// holding is signalled when records begin to wait for a lookup.
-	holding chan struct{}
+	name        string
+	filter      *route.Filter
+	giveUpAfter time.Duration
+	options     *Options
+	metrics     *telemetry.Sink
+	// These are signalled when the inbox has a record, when a held record may have news, and when the lane is stuck.
+	arrived, holding, stuck chan struct{}
 
 	mu sync.Mutex
-	// work is signalled when a sender may have something to do, and alarm does that at a later time.
-	work     sync.Cond
-	alarm    *time.Timer
-	watchers []chan<- struct{}
-	queue    queue
-	policy   policy
-	report   report
-	inFlight int
-	// held counts the records that wait for a lookup, wherever they are.
-	held int
-	// gathering says that a burst is on, and the next batch may have a moment to fill.
-	gathering bool
-	closed    bool
+	// shares has one entry for each scope.
+	shares []*share
+	inbox  inbox
+	// deadLetter is nil if there is none.
+	sender, deadLetter *sender
+	report             report
+	watchers           []chan<- struct{}
+	// lookups counts those under way for held records, and lastLookup is when the latest began.
+	lookups    int
+	lastLookup time.Time
+	// heldSeen is how many held records the loop for them knows of.
+	heldSeen int
+	// probes holds, by id, the items that were taken out of turn and whose turn has yet to come.
+	probes map[string]*item
 }
 
 func newLane(s Sink, options *Options) *lane {
 	log := options.Log.With().Str("sink", s.Name).Logger()
-	limits := s.Sink.Limits()
-	limits.Records, limits.InFlight, limits.Bytes = max(limits.Records, 1), max(limits.InFlight, 1), cmp.Or(limits.Bytes, math.MaxInt)
+	m := options.Metrics.Sink(s.Name)
 	l := &lane{
-		name: s.Name, sink: s.Sink, limits: limits, capacity: s.QueueBytes, filter: route.New(s.Rules).LogTo(log),
-		options: options, metrics: options.Metrics.Sink(s.Name), holding: make(chan struct{}, 1),
-		queue: queue{newest: map[string]*item{}}, policy: newPolicy(limits),
+		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options, metrics: m,
+		arrived: make(chan struct{}, 1), holding: make(chan struct{}, 1), stuck: make(chan struct{}, 1),
+		probes: map[string]*item{}, report: newReport(log, m, s.Stored),
 	}
-	l.report = newReport(log, l.metrics, s.Stored)
-	l.work.L = &l.mu
+	l.sender = newSender(l, s.Sink, s.QueueBytes, newHealth("the sink", "", log, m.Errors, s.Stored.LastError), m.Delivered)
+	if s.DeadLetter != nil {
+		l.deadLetter = newSender(l, s.DeadLetter, s.QueueBytes, newHealth("the dead letter", "dead letter: ", log, m.Errors, nil), m.DeadLetters)
+	}
 	for _, p := range s.Stored.Positions {
-		l.ledgers = append(l.ledgers, checkpoint.NewLedger(p.Position))
+		l.shares = append(l.shares, &share{ledger: checkpoint.NewLedger(p.Position), offered: &p.Position})
 	}
 	return l
 }
 
-// offer takes an entry, unless the queue is full.
-func (l *lane) offer(ledger *checkpoint.Ledger, e *feed.Entry) bool {
+func (l *lane) senders() []*sender {
+	if l.deadLetter == nil {
+		return []*sender{l.sender}
+	}
+	return []*sender{l.sender, l.deadLetter}
+}
+
+// run sends until reading ends, and then drains.
+func (l *lane) run(reading, abort context.Context, grace time.Duration) {
+	l.metrics.Watch(l.gauges)
+	defer l.metrics.Watch(nil)
+	// A request that is cut off may have landed all the same, so none is until the very end.
+	sending, cutOff := context.WithCancel(context.WithoutCancel(abort))
+	defer cutOff()
+	judging, stopJudging := context.WithCancel(abort)
+	var running sync.WaitGroup
+	for _, s := range l.senders() {
+		for range s.pace.limits.InFlight {
+			running.Go(func() { s.run(sending) })
+		}
+	}
+	running.Go(func() { l.judgeInbox(judging) })
+	running.Go(func() { l.recheckHeld(judging, reading) })
+	running.Go(func() { l.probeWhenStuck(reading) })
+
+	<-reading.Done()
+	l.drain(abort, max(grace-landing, grace/2))
+	stopJudging()
+	l.eachSender((*sender).close)
+	defer time.AfterFunc(min(landing, grace/2), cutOff).Stop()
+	running.Wait()
+}
+
+func (l *lane) eachSender(do func(*sender)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e.Record == nil && e.Gap == nil {
-		ledger.Pass(&e.Position)
-		return true
+	for _, s := range l.senders() {
+		do(s)
 	}
-	if !l.hasRoom() {
-		return false
-	}
-	now := time.Now()
-	record, decision := e.Record, route.Send
-	if e.Gap != nil {
-		record = e.Gap.Record(l.options.ClusterName)
-		l.report.gap(*e.Gap)
-	} else if decision = l.filter.Decide(record, now); decision == route.Skip {
-		l.metrics.Filtered.Inc()
-		ledger.Pass(&e.Position)
-		return true
-	}
-	it := &item{record: record, held: decision == route.Hold}
-	ledger.Open(&it.ticket, &e.Position, waitingSince(record, &e.Position, now))
-	l.queue.add(it, l.limits.ByObject)
-	if it.held {
-		l.held++
-		signal(l.holding)
-	} else if l.mayStart() {
-		l.work.Signal()
-	}
-	return true
 }
 
-// waitingSince counts the time that a record spent in the API server, so that a restart does not hide a lag.
-func waitingSince(r *event.Record, p *dedupe.Position, now time.Time) time.Time {
-	since := r.Written
-	if p.CaughtUp.After(since) {
-		since = p.CaughtUp
+// drain waits for the queues to empty, but not for a sink that is failing or has gone quiet.
+func (l *lane) drain(abort context.Context, limit time.Duration) {
+	l.eachSender((*sender).hurry)
+	signal(l.holding)
+	began := time.Now()
+	for done := false; !done && time.Since(began) < limit && backoff.Sleep(abort, drainPoll) == nil; {
+		l.mu.Lock()
+		// What is still in the inbox is newer than all that was sent, so a restart repeats nothing for it.
+		done = !slices.ContainsFunc(l.sender.queue.held.items(), func(it *item) bool { return it.hold.slow })
+		for _, s := range l.senders() {
+			done = done && s.drained(began, limit/2)
+		}
+		l.mu.Unlock()
 	}
-	if since.After(now) || since.IsZero() {
-		return now
-	}
-	return since
 }
 
-func (l *lane) hasRoom() bool { return l.queue.weight < l.capacity || l.queue.count < leastCount }
+// load is what the lane holds in memory.
+func (l *lane) load() (weight, count int) {
+	weight, count = l.inbox.weight+l.sender.queue.weight, l.inbox.count+l.sender.queue.count
+	if l.deadLetter != nil {
+		weight, count = weight+l.deadLetter.queue.weight, count+l.deadLetter.queue.count
+	}
+	return weight, count
+}
 
-// mayStart reports whether a batch is worth sending. While one is in flight
-// the next forms by itself, and goes alongside only once it is full.
-func (l *lane) mayStart() bool {
-	ready := &l.queue.ready
-	return l.inFlight < l.policy.window && ready.len() > 0 &&
-		((l.inFlight == 0 && !l.gathering) || ready.len() >= l.limits.Records || ready.weight >= l.capacity/4)
+func (l *lane) hasRoom() bool {
+	weight, count := l.load()
+	return weight < l.sender.queue.capacity || count < leastCount
 }
 
 func (l *lane) mood(wake chan<- struct{}) mood {
@@ -132,12 +149,20 @@ func (l *lane) mood(wake chan<- struct{}) mood {
 }
 
 func (l *lane) currentMood() mood {
-	hungry := l.queue.ready.len() == 0
-	return mood{eager: l.queue.weight < l.capacity/2 || (hungry && l.hasRoom()), hungry: hungry, failing: l.policy.failing()}
+	s := l.sender
+	weight, _ := l.load()
+	hungry := s.queue.ready.len() == 0 && l.inbox.count == 0
+	return mood{eager: weight < s.queue.capacity/2 || (hungry && l.hasRoom()), hungry: hungry, failing: s.pace.failing()}
 }
 
-// changed tells the cohorts that wait on this lane to look again.
+// changed wakes whatever waits on the queues: the cohorts, and the loops for held records and for probes.
 func (l *lane) changed() {
+	if l.isStuck() {
+		signal(l.stuck)
+	}
+	if held := &l.sender.queue.held; held.len() > l.heldSeen {
+		signal(l.holding)
+	}
 	if len(l.watchers) == 0 {
 		return
 	}
@@ -165,19 +190,30 @@ func (l *lane) moved(left bool) {
 func (l *lane) progress() checkpoint.Sink {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stored := checkpoint.Sink{LastError: l.report.lastError, Gaps: l.report.gaps}
+	stored := checkpoint.Sink{LastError: l.sender.health.lastError, Gaps: l.report.gaps, Undecided: l.report.undecided}
+	if l.deadLetter != nil {
+		stored.LastError = morePressing(stored.LastError, l.deadLetter.health.lastError)
+	}
 	if waiting := l.waiting(); !waiting.IsZero() {
 		stored.Waiting = waiting.UTC().Truncate(time.Second)
 	}
-	for i, ledger := range l.ledgers {
-		stored.Positions = append(stored.Positions, dedupe.Scoped{Scope: l.options.Scopes[i], Position: ledger.Position()})
+	for i, share := range l.shares {
+		stored.Positions = append(stored.Positions, dedupe.Scoped{Scope: l.options.Scopes[i], Position: share.ledger.Position()})
 	}
 	return stored
 }
 
+// morePressing puts a dead letter's outage first, since it holds the position whatever the sink does.
+func morePressing(sink, deadLetter *checkpoint.Failure) *checkpoint.Failure {
+	if deadLetter != nil && (deadLetter.Ongoing || sink == nil || !sink.Ongoing && !sink.Time.After(deadLetter.Time)) {
+		return deadLetter
+	}
+	return sink
+}
+
 func (l *lane) waiting() (since time.Time) {
-	for _, ledger := range l.ledgers {
-		if t := ledger.Waiting(); !t.IsZero() && (since.IsZero() || t.Before(since)) {
+	for _, share := range l.shares {
+		if t := cmp.Or(share.ledger.Waiting(), share.waiting); !t.IsZero() && (since.IsZero() || t.Before(since)) {
 			since = t
 		}
 	}
@@ -190,5 +226,6 @@ func (l *lane) gauges() (lag time.Duration, queueBytes int) {
 	if since := l.waiting(); !since.IsZero() {
 		lag = time.Since(since)
 	}
-	return lag, l.queue.weight
+	queueBytes, _ = l.load()
+	return lag, queueBytes
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/internal/feed"
 )
@@ -28,17 +27,17 @@ type mood struct {
 func (m mood) keepsUp() bool { return m.eager && !m.failing }
 
 type laneMember struct {
-	lane   *lane
-	ledger *checkpoint.Ledger
+	lane  *lane
+	share *share
 }
 
 func (m laneMember) position() dedupe.Position {
 	m.lane.mu.Lock()
 	defer m.lane.mu.Unlock()
-	return m.ledger.Position()
+	return m.share.ledger.Position()
 }
 
-func (m laneMember) offer(e *feed.Entry) bool       { return m.lane.offer(m.ledger, e) }
+func (m laneMember) offer(e *feed.Entry) bool       { return m.lane.offer(m.share, e) }
 func (m laneMember) mood(wake chan<- struct{}) mood { return m.lane.mood(wake) }
 func (m laneMember) moved(left bool)                { m.lane.moved(left) }
 
@@ -48,10 +47,13 @@ type recorderMember struct {
 }
 
 func (m recorderMember) position() dedupe.Position { return m.recorder.Position(m.scope) }
-func (recorderMember) mood(chan<- struct{}) mood   { return mood{eager: true, hungry: true} }
 func (recorderMember) moved(bool)                  {}
 
 func (m recorderMember) offer(e *feed.Entry) bool {
-	m.recorder.Append(m.scope, e)
-	return true
+	return !e.Waiting.IsZero() || m.recorder.Append(m.scope, e)
+}
+
+func (m recorderMember) mood(wake chan<- struct{}) mood {
+	keepsUp := m.recorder.KeepsUp(wake)
+	return mood{eager: keepsUp, hungry: keepsUp}
 }

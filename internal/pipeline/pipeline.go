@@ -28,14 +28,21 @@ type Sink struct {
 	Sink       sinks.Sink
 	Rules      route.Rules
 	QueueBytes int
+	// GiveUpAfter is how long a record may keep failing while others are accepted. Zero means for ever.
+	GiveUpAfter time.Duration
+	// DeadLetter, which may be nil, gets the records that Sink gives up.
+	DeadLetter sinks.Sink
 	// Stored has a position for each of the pipeline's scopes, in their order.
 	Stored checkpoint.Sink
 }
 
-// A Recorder sees every entry, on the feed's goroutine, and is never full.
+// A Recorder takes every entry, on the feed's goroutine. It never blocks.
 type Recorder interface {
 	Position(dedupe.Scope) dedupe.Position
-	Append(dedupe.Scope, *feed.Entry)
+	// Append reports whether it had room for the entry.
+	Append(dedupe.Scope, *feed.Entry) bool
+	// KeepsUp reports whether it has plenty of room. If not, and wake is given, it signals wake once it has.
+	KeepsUp(wake chan<- struct{}) bool
 }
 
 // Options describe a pipeline. Recorder and the functions after it may be nil.
@@ -50,6 +57,8 @@ type Options struct {
 	Recorder Recorder
 	// Lookup enriches a held record again.
 	Lookup func(context.Context, *event.Record) *event.Record
+	// LookupWait is how long a record waits for a slow lookup that no rule needs.
+	LookupWait time.Duration
 	// MaySend is asked before every send. Once it says no, the pipeline is about to be aborted.
 	MaySend func() bool
 	// Stored returns once all progress so far is in the checkpoint.
@@ -68,6 +77,9 @@ type Pipeline struct {
 func New(options Options) *Pipeline {
 	p := &Pipeline{options: options, tally: newTally(options.Metrics)}
 	for _, sink := range options.Sinks {
+		for _, stored := range sink.Stored.Positions {
+			p.tally.resumed = p.tally.resumed || stored.Version != ""
+		}
 		p.lanes = append(p.lanes, newLane(sink, &p.options))
 	}
 	return p
@@ -94,7 +106,7 @@ func (p *Pipeline) Run(stop, abort context.Context, grace time.Duration) {
 func (p *Pipeline) members(scope int) []member {
 	var members []member
 	for _, l := range p.lanes {
-		members = append(members, laneMember{l, l.ledgers[scope]})
+		members = append(members, laneMember{l, l.shares[scope]})
 	}
 	if p.options.Recorder != nil {
 		members = append(members, recorderMember{p.options.Recorder, p.options.Scopes[scope]})

@@ -10,7 +10,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
@@ -323,5 +325,46 @@ func TestNothingIsSentWithoutTheLease(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.want(t, "")
 		r.wantPosition("")
+	})
+}
+
+// A stuckRecorder has a disk that hangs.
+type stuckRecorder struct{}
+
+func (stuckRecorder) Position(dedupe.Scope) dedupe.Position { return dedupe.Position{} }
+func (stuckRecorder) Append(dedupe.Scope, *feed.Entry) bool { return false }
+func (stuckRecorder) KeepsUp(chan<- struct{}) bool          { return false }
+
+func TestASpoolThatHangsIsLetGo(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.add(batches)
+		r.options.Recorder = stuckRecorder{}
+		r.start()
+		r.emit(numbers(0, 500)...)
+		time.Sleep(1500 * time.Millisecond)
+		s.want(t, strings.Join(numbers(0, 500), " "))
+		r.wantWatches(1)
+	})
+}
+
+func TestAWaitForALookupInTheFeedIsLag(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		r.add(batches)
+		due := time.Now()
+		r.options.Feed = func(dedupe.Scope) feed.Feed {
+			return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+				_ = emit(&feed.Entry{Waiting: due})
+				time.Sleep(time.Minute)
+				return r.feed(ctx, from, emit)
+			}
+		}
+		r.emit("a")
+		r.start()
+		for _, want := range []time.Time{due, {}} {
+			time.Sleep(40 * time.Second)
+			if got := r.pipeline.Progress()["0"].Waiting; !got.Equal(want) {
+				t.Errorf("waiting since %s; want %s", got, want)
+			}
+		}
 	})
 }

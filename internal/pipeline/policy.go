@@ -1,7 +1,8 @@
 package pipeline
 
-// The one retry policy. It never gives up on a record because of the sink's trouble,
-// and never lets one record's trouble stop the others.
+// The one rule for a record in trouble. A batch that fails is halved, and a record that fails alone is
+// set aside and tried again in rounds, while the rest go on. An outage never costs a record. An ambiguous
+// answer does so only on evidence: the record failed again after the sink had accepted another.
 
 import (
 	"cmp"
@@ -13,228 +14,219 @@ import (
 )
 
 const (
-	// maxRetryAfter bounds what a sink may ask for, since Events do not wait for ever.
-	maxRetryAfter = 5 * time.Minute
-	// freeRefusals is how many refusals in a row are not paced: enough to halve any batch down to one record.
-	freeRefusals = 16
-	// triesBeforeAside is how often a record fails before others get their turn.
-	triesBeforeAside = 4
+	// triesBeforeHalving is how often a batch is sent whole in an outage.
+	triesBeforeHalving = 3
+	// manyFailures is a run of failures that is no bad luck, even on a sink that fails every other request.
+	manyFailures = 20
 )
 
-// history is what has gone wrong for one item.
-type history struct {
+// A trouble is what has gone wrong for one record, or for one target.
+type trouble struct {
 	failures int
-	// failedAt is the number of the latest attempt that had begun when it last failed.
+	// The latest failure. failedAt is the number of the latest attempt that had begun by then.
+	verdict  sinks.Verdict
+	err      error
+	failed   time.Time
 	failedAt uint64
-	// refused says that its last failure was a bare refusal.
-	refused bool
-	// wasAside says that it has been set aside, and stubborn that it has failed while others passed.
-	wasAside, stubborn bool
-	// batchLimit, if not zero, bounds the batches that it joins.
-	batchLimit int
-	// pardoned says that such a bound has been lifted.
-	pardoned bool
+	// suspect says that it failed alone, with an ambiguous answer.
+	suspect bool
+	// outlived says that the sink accepted another record between the last two failures.
+	outlived bool
+	// evidence says that the latest failure was not the whole sink's. since is when that was first so.
+	evidence bool
+	since    time.Time
 }
 
-// An outcome sums an attempt up.
-type outcome struct {
-	attempt
-	accepted bool
-	// err is a failure that leaves a record unsettled, and wait the longest delay that the sink asked for.
-	err  error
-	wait time.Duration
-	// outage says that the sink itself seems to be at fault, and refusal that it gave a bare refusal.
-	outage, refusal bool
-}
+func ambiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks.Doubtful }
 
 type policy struct {
-	limits sinks.Limits
-	// window is how many attempts may be in flight. It grows with each that works.
-	window int
+	*pace
+	queue       *queue
+	targets     targets
+	giveUpAfter time.Duration
 
-	// attempts counts those begun. accepted is the number of the latest that the sink took a record from.
-	attempts, accepted uint64
-	// outageAt is what attempts was at the last failure, so that those in flight with it count as one.
-	outageAt uint64
-	outages  backoff.Backoff
-	refusals int
-	// pause is the policy's own delay, and promised the one that the sink asked for.
-	pause, promised time.Time
-	// turn is when the next send would come if none had come early.
-	turn    time.Time
-	hurried bool
-	// active is when an attempt last worked.
-	active time.Time
-
-	// Suspects wait for the sink to accept another record, and the stubborn
-	// wait for their time. Both are tried, a batch at a time, at retryAt.
-	suspects, stubborn []*item
-	retries            backoff.Backoff
-	retryAt            time.Time
+	rounds  backoff.Backoff
+	roundAt time.Time
+	// flakyAt is when the sink last accepted a record that had kept failing.
+	flakyAt time.Time
 }
 
-func newPolicy(limits sinks.Limits) policy {
-	pace := backoff.Backoff{First: 250 * time.Millisecond, Max: 15 * time.Second}
-	return policy{limits: limits, window: 1, outages: pace, retries: pace}
+func (p *policy) note(t *trouble, o *outcome, verdict sinks.Verdict, err error) {
+	t.outlived = t.failures > 0 && o.lastAccepted > t.failedAt
+	// Evidence stands while no other record fails, so that it outlasts a quiet time but not an outage.
+	suspect := o.failed == 1 && ambiguous(verdict)
+	t.evidence = suspect && t.suspect && (t.outlived || t.evidence && p.misses == 0)
+	t.suspect = suspect
+	t.failures, t.verdict, t.err, t.failed, t.failedAt = t.failures+1, verdict, err, time.Now(), p.attempts
+	if t.evidence && t.since.IsZero() {
+		t.since = t.failed
+	}
 }
 
-func (p *policy) failing() bool { return p.outages.Failures() > 0 || p.refusals > freeRefusals }
+// troubleOf returns the trouble that speaks for an item: its target's, if that keeps failing.
+func (p *policy) troubleOf(it *item) *trouble {
+	if target := p.targets.failing(it); target != nil {
+		return target
+	}
+	return &it.trouble
+}
 
-func (p *policy) setAside() int { return len(p.suspects) + len(p.stubborn) }
-
-// wait reports whether an attempt may start now, and how long it is until that is worth asking again.
-func (p *policy) wait(q *queue, inFlight int) (wait time.Duration, due bool) {
-	if q.count == 0 {
-		return 0, false
+// failed takes an item that the sink neither accepted nor rejected, and reports whether to give it up.
+func (p *policy) failed(it *item, o *outcome, verdict sinks.Verdict, err error) (giveUp bool) {
+	alone := o.failed == 1 || (o.perRecord && verdict == sinks.Retry)
+	p.note(&it.trouble, o, verdict, err)
+	if alone {
+		p.note(p.targets.blame(it), o, verdict, err)
 	}
-	now := time.Now()
-	wait = max(p.pause.Sub(now), p.promised.Sub(now))
-	if p.limits.Interval > 0 && !p.hurried {
-		wait = max(wait, p.turn.Add(-time.Duration(p.limits.Burst)*p.limits.Interval).Sub(now))
-	}
-	if wait > 0 {
-		return wait, false
-	}
-	// A new record goes before a suspect, since only its fate can tell who is at fault.
-	idle := inFlight == 0 && q.ready.len() == 0
-	if len(p.stubborn) == 0 && (len(p.suspects) == 0 || !idle) {
-		return 0, true
-	}
-	if !now.Before(p.retryAt) {
-		list := &p.stubborn
-		// The two lists take turns, by which has waited longer.
-		if len(p.suspects) > 0 && idle && (len(p.stubborn) == 0 || p.suspects[0].failedAt <= p.stubborn[0].failedAt) {
-			list = &p.suspects
+	t := p.troubleOf(it)
+	o.outage = o.outage || verdict == sinks.Retry
+	o.miss = o.miss || o.outage || !t.evidence
+	switch {
+	case !alone:
+		if verdict != sinks.Retry || it.failures >= triesBeforeHalving {
+			it.batchLimit = (o.failed + 1) / 2
 		}
-		*list = q.release(*list, cmp.Or((*list)[0].batchLimit, p.limits.Records))
-		p.retryAt = now.Add(p.retries.Next())
-	}
-	return p.retryAt.Sub(now), true
-}
-
-// begin numbers a new attempt.
-func (p *policy) begin() uint64 {
-	if p.limits.Interval > 0 {
-		if now := time.Now(); now.After(p.turn) {
-			p.turn = now
+		p.queue.ready.push(it)
+	case verdict == sinks.Refused && (it.evidence || t.evidence):
+		return true
+	default:
+		if o.failed == 1 {
+			it.batchLimit = 1
 		}
-		p.turn = p.turn.Add(p.limits.Interval)
+		p.setAside(it)
+		p.queue.aside.push(it)
 	}
-	p.attempts++
-	return p.attempts
+	return false
 }
 
-// outlived reports whether the sink has accepted a record that was sent after the item last failed.
-// One that was in flight at the time proves nothing: it may have slipped in just before an outage.
-func (p *policy) outlived(it *item) bool { return it.failures > 0 && p.accepted > it.failedAt }
-
-// convicts reports whether a bare refusal of the item alone is the item's fault.
-func (p *policy) convicts(it *item) bool { return it.refused && p.outlived(it) }
-
-// taint lets the evidence against a rejected item stand against a mere recurrence of it, and in a crowded queue against
-// any next version. Were each to wait for another record to be accepted, a refused Event that recurs quickly would fill the queue.
-func (*policy) taint(it *item, crowded bool) {
-	next := it.next
-	if next != nil && it.refused && next.record.UID == it.record.UID && (crowded || next.record.Message == it.record.Message) {
-		next.refused, next.failures, next.failedAt, next.batchLimit = true, it.failures, it.failedAt, 1
+func (p *policy) setAside(it *item) {
+	if p.queue.setAside == 0 {
+		p.restartRounds()
+	}
+	if !it.aside {
+		it.aside = true
+		p.queue.setAside++
 	}
 }
 
-// passed notes that an item is settled. If it was set aside, the others there may pass too.
-func (p *policy) passed(it *item) {
-	if it.wasAside {
-		p.retries.Reset()
-		p.retryAt = time.Time{}
-	}
+func (p *policy) restartRounds() {
+	p.rounds.Reset()
+	p.roundAt = time.Now().Add(p.rounds.Next())
 }
 
-// acquit notes that an item was accepted. If it had been refused alone, the sink was at fault, and batches were halved for nothing.
-func (p *policy) acquit(q *queue, it *item) {
-	if it.refused && it.wasAside && it.batchLimit == 1 {
-		for _, other := range slices.Concat(q.ready.items(), p.suspects) {
-			// Only once, or one that is at fault would spoil every batch again and never be tried alone.
-			if other.batchLimit > 0 && !other.pardoned {
-				other.batchLimit, other.pardoned = 0, true
+// backsOff sets an item aside untried if its target keeps failing, unless a refusal would settle the item at once.
+func (p *policy) backsOff(it *item) bool {
+	target := p.targets.failing(it)
+	if target == nil || (target.evidence && target.verdict == sinks.Refused) {
+		return false
+	}
+	p.setAside(it)
+	p.queue.aside.push(it)
+	return true
+}
+
+// acceptedItem notes that the sink took an item. If the item had kept failing, the sink is flaky.
+func (p *policy) acceptedItem(it *item) {
+	if it.aside {
+		if t := p.troubleOf(it); t.failures > 1 && ambiguous(t.verdict) {
+			p.flakyAt = time.Now()
+		}
+		p.restartRounds()
+	}
+	p.targets.accepted(it)
+}
+
+// rejoin puts the set-aside items without evidence back into whole batches, once one like them has been accepted.
+func (p *policy) rejoin() {
+	q := p.queue
+	for _, l := range []*line{&q.aside, &q.retries} {
+		for _, it := range l.takeAll() {
+			if p.troubleOf(it).evidence {
+				l.push(it)
+			} else {
+				q.ready.push(it)
 			}
 		}
 	}
-}
-
-// failed decides where an unsettled item waits.
-func (p *policy) failed(q *queue, it *item, verdict sinks.Verdict, o *outcome) {
-	it.stubborn = verdict == sinks.Retry && (it.stubborn || o.accepted || (it.wasAside && p.outlived(it)))
-	it.failures++
-	it.failedAt, it.refused = p.attempts, verdict == sinks.Refused
-	o.refusal = o.refusal || verdict != sinks.Retry
-	o.outage = o.outage || (verdict == sinks.Retry && !it.stubborn)
-
-	// An ordered sink keeps its order through an outage, and one with nothing else to send loses nothing by it.
-	blocksOthers := it.failures >= triesBeforeAside && o.crowded && !p.limits.Ordered
-	switch {
-	case verdict != sinks.Retry && len(o.items) > 1:
-		it.batchLimit = (len(o.items) + 1) / 2
-		q.put(it)
-	case it.stubborn:
-		p.putAside(&p.stubborn, it)
-	case verdict == sinks.Refused:
-		it.batchLimit = 1
-		p.putAside(&p.suspects, it)
-	case blocksOthers:
-		p.putAside(&p.suspects, it)
-	default:
-		q.put(it)
+	for _, it := range q.ready.items() {
+		it.batchLimit = 0
 	}
 }
 
-func (p *policy) putAside(list *[]*item, it *item) {
-	it.wasAside, *list = true, append(*list, it)
-	if now := time.Now(); p.retryAt.Before(now) {
-		p.retryAt = now.Add(p.retries.Next())
+// review returns the set-aside items that are to be given up, and lines up the others whose turn has come.
+func (p *policy) review() (givenUp []*item) {
+	q, now := p.queue, time.Now()
+	excess := q.excess()
+	mayGoEarly := p.giveUpAfter != never && now.Sub(p.flakyAt) >= p.giveUpAfter && p.misses == 0
+	round := !now.Before(p.roundAt) && q.retries.len() == 0
+	if round {
+		p.roundAt = now.Add(p.rounds.Next())
 	}
-}
-
-// conclude sets the pace after an attempt.
-func (p *policy) conclude(q *queue, o *outcome) {
-	now := time.Now()
-	if o.wait > 0 {
-		p.promised = now.Add(min(o.wait, maxRetryAfter))
-	}
-	switch {
-	case o.accepted:
-		p.accepted, p.active = max(p.accepted, o.number), now
-		if o.number > p.outageAt {
-			p.outages.Reset()
-			p.refusals, p.window = 0, min(p.window+1, p.limits.InFlight)
+	var due []*item
+	for _, it := range q.aside.takeAll() {
+		t := p.troubleOf(it)
+		early := mayGoEarly && excess >= 0
+		switch {
+		case t.evidence && (p.overdue(it, t) || early && t.failures >= manyFailures):
+			it.trouble, excess = *t, excess-it.weight
+			givenUp = append(givenUp, it)
+			continue
+		case round, p.accepted > t.failedAt && !t.outlived:
+			due = append(due, it)
+		default:
+			q.aside.push(it)
 		}
-		outlived := 0
-		for outlived < len(p.suspects) && p.outlived(p.suspects[outlived]) {
-			outlived++
-		}
-		p.suspects = q.release(p.suspects, outlived)
-	case o.outage && o.number > p.outageAt:
-		p.outageAt, p.window, p.pause = p.attempts, 1, now.Add(p.outages.Next())
-	case o.refusal:
-		p.outageAt, p.window = p.attempts, 1
-		if p.refusals++; p.refusals > freeRefusals {
-			p.pause = now.Add(time.Second)
+		if t.evidence && early && p.roundAt.Sub(now) > firstRetry {
+			p.roundAt = now.Add(firstRetry) // the queue cannot wait long for manyFailures
 		}
 	}
+	p.retry(due)
+	return givenUp
 }
 
-// hurry drops the delays that a shutdown has no time for.
-func (p *policy) hurry(q *queue) {
-	p.hurried, p.pause = true, time.Time{}
-	p.stubborn = q.release(p.stubborn, len(p.stubborn))
-	p.suspects = q.release(p.suspects, 1)
+// overdue reports whether an item has failed for giveUpAfter. On a sink that was flaky at the time, that can be bad luck.
+func (p *policy) overdue(it *item, t *trouble) bool {
+	flaky := t.since.Sub(p.flakyAt) < p.giveUpAfter
+	return t.failed.Sub(latest(t.since, it.queued)) >= p.giveUpAfter && (!flaky || t.failures >= manyFailures)
 }
 
-// hopeless reports whether a drain that began then is not worth more waiting.
-func (p *policy) hopeless(began time.Time, quiet time.Duration) bool {
-	if p.active.After(began) {
-		began = p.active
+// retry lines up one item for each failing target, and only one batch while the sink accepts nothing.
+func (p *policy) retry(due []*item) {
+	slices.SortFunc(due, func(a, b *item) int {
+		return cmp.Or(cmp.Compare(p.troubleOf(a).failedAt, p.troubleOf(b).failedAt), cmp.Compare(a.failedAt, b.failedAt), cmp.Compare(b.order, a.order))
+	})
+	q, tried := p.queue, map[*trouble]bool{}
+	for _, it := range due {
+		t := p.troubleOf(it)
+		if t != &it.trouble {
+			it.batchLimit = 1
+		}
+		if tried[t] || (p.misses > 0 && q.retries.len() >= cmp.Or(it.batchLimit, p.limits.Records)) {
+			q.aside.push(it)
+		} else {
+			q.retries.push(it)
+			tried[t] = true
+		}
 	}
-	if p.failing() {
-		quiet = min(quiet, time.Second)
+}
+
+// passOn lets the evidence against an item that is given up stand against a mere recurrence, and in a crowded
+// queue against any next version. Were each version to need its own, an Event that recurs quickly would fill the queue.
+func (p *policy) passOn(it *item) {
+	next := it.next
+	if next == nil || next.sending || next.record.UID != it.record.UID || !it.evidence {
+		return
 	}
-	return time.Since(began) > quiet
+	next.since = it.since
+	if next.record.Message == it.record.Message || p.queue.weight >= p.queue.capacity/2 {
+		next.trouble, next.batchLimit = it.trouble, 1
+		p.setAside(next)
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

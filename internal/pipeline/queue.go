@@ -1,8 +1,7 @@
 package pipeline
 
 import (
-	"cmp"
-	"slices"
+	"time"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
@@ -15,46 +14,76 @@ const recordOverhead = 1500
 // An item is a record that a sink is owed.
 type item struct {
 	record *event.Record
+	// uncut is the record as it was before its message was cut to fit, if it was.
+	uncut  *event.Record
 	ticket checkpoint.Ticket
-	order  uint64
+	// opened says that the ticket is in a ledger, which a probe's is not at first.
+	opened, settled bool
+	queued          time.Time
+	order           uint64
 	// chain names the items that must arrive in order: an Event's versions, or an object's Events.
 	chain string
-	// bytes is the length of the record's JSON.
-	bytes int
+	// bytes is the length of the record's JSON, and weight the memory that the item takes.
+	bytes, weight int
 
-	// next is the chain's next item, which is blocked until this one is settled.
+	// next is the chain's next item, which is blocked until this one has left the queue.
 	next    *item
 	blocked bool
 	// sending says that the item is in an attempt.
 	sending bool
-	// held says that its rules wait for a lookup.
-	held bool
+	// hold is set while the item waits for a lookup.
+	hold *hold
 
-	history
+	// aside says that the item has been set aside. It stays set while the item is tried again.
+	aside bool
+	// batchLimit, if not zero, bounds the batches that it joins.
+	batchLimit int
+	// target is a hash of the place that a template chose, once it has been asked for.
+	target uint64
+	trouble
 }
 
-func (it *item) weight() int { return 2*it.bytes + recordOverhead }
+// settle lets the position pass the item.
+func (it *item) settle() {
+	it.settled = true
+	if it.opened {
+		it.ticket.Close()
+	}
+}
 
-// A queue holds every unsettled item of a lane, and hands them out
+func weigh(bytes int) int { return 2*bytes + recordOverhead }
+
+// A queue holds every item that is owed to one sink, and hands them out
 // oldest first, but never ahead of an earlier version of their Event.
 type queue struct {
-	// weight and count cover every unsettled item, wherever it waits.
-	weight, count int
-	ready         line
-	held          []*item
-	newest        map[string]*item
-	added         uint64
+	capacity int
+	byObject bool
+	// weight and count cover every item, wherever it waits. setAside and holds count those with aside or hold set.
+	weight, count, setAside, holds int
+	// The first item of each chain is in an attempt, or in one of these. Retries are the set-aside items whose turn has come.
+	ready, retries, aside, held line
+
+	newest map[string]*item
+	added  uint64
 }
 
-func (q *queue) add(it *item, byObject bool) {
-	it.chain = string(it.record.UID)
-	if o := &it.record.InvolvedObject; byObject && o.Name != "" {
-		it.chain = o.Namespace + "/" + o.Kind + "/" + o.Name
+func (q *queue) chainOf(r *event.Record) string {
+	if o := &r.InvolvedObject; q.byObject && o.Name != "" {
+		return o.Namespace + "/" + o.Kind + "/" + o.Name
 	}
+	return string(r.UID)
+}
+
+func (q *queue) add(it *item) {
+	it.chain = q.chainOf(it.record)
 	q.added++
 	it.order, it.bytes = q.added, len(it.record.JSON())
-	q.weight += it.weight()
+	it.weight = weigh(it.bytes)
+	q.weight += it.weight
 	q.count++
+	if it.hold != nil {
+		q.holds++
+	}
 	if earlier := q.newest[it.chain]; earlier != nil {
 		earlier.next, it.blocked = it, true
 	} else {
@@ -65,25 +94,31 @@ func (q *queue) add(it *item, byObject bool) {
 
 // put makes an unblocked item available.
 func (q *queue) put(it *item) {
-	if it.held {
-		q.held = append(q.held, it)
-	} else {
+	switch {
+	case it.hold != nil:
+		q.held.push(it)
+	case it.aside:
+		q.retries.push(it)
+	default:
 		q.ready.push(it)
 	}
 }
 
-// replace gives another record to an item that is out of the line.
+// replace gives another record to an item that is in no line.
 func (q *queue) replace(it *item, r *event.Record) {
-	q.weight -= it.weight()
+	q.weight -= it.weight
 	it.record, it.bytes = r, len(r.JSON())
-	q.weight += it.weight()
+	it.weight = max(it.weight, weigh(it.bytes)) // it may keep the uncut record too
+	q.weight += it.weight
 }
 
-// settle removes an item for good, and lets the position pass it.
-func (q *queue) settle(it *item) {
-	it.ticket.Close()
-	q.weight -= it.weight()
+// remove takes an item that is in no line out of the queue. Its ticket stays open.
+func (q *queue) remove(it *item) {
+	q.weight -= it.weight
 	q.count--
+	if it.aside {
+		q.setAside--
+	}
 	if it.next == nil {
 		delete(q.newest, it.chain)
 		return
@@ -93,13 +128,26 @@ func (q *queue) settle(it *item) {
 	}
 }
 
-// take removes the next batch.
-func (q *queue) take(limits sinks.Limits) []*item {
-	batch := make([]*item, 0, min(limits.Records, q.ready.len()))
+// excess is by how much the set-aside and held items, and those behind them, pass half the capacity.
+func (q *queue) excess() int {
+	weight := 0
+	for _, l := range []*line{&q.aside, &q.retries, &q.held} {
+		for _, it := range l.items() {
+			for ; it != nil; it = it.next {
+				weight += it.weight
+			}
+		}
+	}
+	return weight - q.capacity/2
+}
+
+// take removes the next batch from a line. It leaves out, and to setAside, the items that setAside takes.
+func take(heads *line, limits sinks.Limits, setAside func(*item) bool) []*item {
+	batch := make([]*item, 0, min(limits.Records, heads.len()))
 	// followers are the next versions of the batch's Events, which an ordered sink may take along.
 	var followers line
 	for bytes := 0; ; {
-		from := &q.ready
+		from := heads
 		if followers.len() > 0 && (from.len() == 0 || followers.first().order < from.first().order) {
 			from = &followers
 		}
@@ -107,6 +155,10 @@ func (q *queue) take(limits sinks.Limits) []*item {
 			return batch
 		}
 		it := from.first()
+		if from == heads && setAside(it) {
+			from.dropFirst()
+			continue
+		}
 		if it.batchLimit > 0 {
 			limits.Records = min(limits.Records, it.batchLimit)
 		}
@@ -115,54 +167,8 @@ func (q *queue) take(limits sinks.Limits) []*item {
 		}
 		from.dropFirst()
 		it.sending, batch = true, append(batch, it)
-		if limits.Ordered && it.next != nil && !it.next.held {
+		if limits.Ordered && it.next != nil && it.next.hold == nil {
 			followers.push(it.next)
 		}
 	}
-}
-
-// release makes the first n items of a list available again, and returns the rest.
-func (q *queue) release(list []*item, n int) []*item {
-	n = min(n, len(list))
-	for _, it := range list[:n] {
-		q.put(it)
-	}
-	return slices.Delete(list, 0, n)
-}
-
-// A line keeps items in their order, oldest first. New ones join at its end, and
-// those that return mostly near its front, so a sorted slice beats a heap.
-type line struct {
-	// room[start:] are the items.
-	room          []*item
-	start, weight int
-}
-
-func (l *line) items() []*item { return l.room[l.start:] }
-func (l *line) len() int       { return len(l.room) - l.start }
-func (l *line) first() *item   { return l.room[l.start] }
-
-func (l *line) push(it *item) {
-	l.weight += it.weight()
-	items := l.items()
-	at := len(items)
-	if at > 0 && it.order < items[at-1].order {
-		at, _ = slices.BinarySearchFunc(items, it.order, func(other *item, order uint64) int { return cmp.Compare(other.order, order) })
-	}
-	if l.start > 0 && at < len(items)/2 {
-		l.start--
-		copy(l.items(), items[:at])
-		l.items()[at] = it
-		return
-	}
-	if l.start > len(items) {
-		l.room, l.start = slices.Delete(l.room, 0, l.start), 0
-	}
-	l.room = slices.Insert(l.room, l.start+at, it)
-}
-
-func (l *line) dropFirst() {
-	l.weight -= l.first().weight()
-	l.room[l.start] = nil
-	l.start++
 }

@@ -35,6 +35,18 @@ type fakeSink struct {
 
 func (s *fakeSink) Limits() sinks.Limits { return s.limits }
 
+func (s *fakeSink) Render(*event.Record) (sinks.Payload, error) {
+	return sinks.Payload{Target: "the fake"}, nil
+}
+
+// Target is what a message has before a slash.
+func (s *fakeSink) Target(r *event.Record) string {
+	if target, _, found := strings.Cut(r.Message, "/"); found {
+		return target
+	}
+	return ""
+}
+
 func (s *fakeSink) Send(ctx context.Context, batch []*event.Record) (err error) {
 	s.rig.mu.Lock()
 	s.calls = append(s.calls, time.Now())
@@ -142,7 +154,7 @@ func (r *rig) start() {
 	}
 }
 
-// emit adds records. Messages with the same first letter are versions of one Event.
+// emit adds records. Messages with the same first letter are versions of one Event, unless they are numbers or have a target.
 func (r *rig) emit(messages ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -150,6 +162,8 @@ func (r *rig) emit(messages ...string) {
 		n := int(message[0])
 		if serial, err := strconv.Atoi(message); err == nil {
 			n = 1000 + serial
+		} else if strings.Contains(message, "/") {
+			n = 1_000_000 + len(r.log)
 		}
 		record := sinktest.Record(n, message)
 		record.ResourceVersion = strconv.Itoa(len(r.log) + 1)

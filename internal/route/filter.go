@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -27,10 +28,10 @@ func (d Decision) String() string { return [...]string{"send", "skip", "hold"}[d
 
 // A Filter applies one sink's rules. It is safe for concurrent use.
 type Filter struct {
-	match, drop [][]test
-	when        Condition
-	maxAge      time.Duration
-	unenriched  Decision
+	match, drop  [][]test
+	when         Condition
+	maxAge       time.Duration
+	onUnenriched string
 	// throttle is nil if all repeats are sent.
 	throttle *throttle
 	// passAll says that there is no rule of any kind.
@@ -40,17 +41,12 @@ type Filter struct {
 
 // New makes a filter that has seen no Event yet.
 func New(rules Rules) *Filter {
-	f := &Filter{when: rules.When, maxAge: rules.MaxAge, unenriched: Hold, throttle: newThrottle(rules.Repeats), log: zerolog.Nop()}
+	f := &Filter{when: rules.When, maxAge: rules.MaxAge, onUnenriched: cmp.Or(rules.OnUnenriched, auto), throttle: newThrottle(rules.Repeats), log: zerolog.Nop()}
 	for _, rule := range rules.Match {
 		f.match = append(f.match, rule.tests())
 	}
 	for _, rule := range rules.Drop {
 		f.drop = append(f.drop, rule.tests())
-	}
-	for _, d := range []Decision{Send, Skip} {
-		if rules.OnUnenriched == d.String() {
-			f.unenriched = d
-		}
 	}
 	f.passAll = f.match == nil && f.drop == nil && f.when.program == nil && f.maxAge == 0 && f.throttle == nil
 	return f
@@ -66,11 +62,22 @@ func (f *Filter) LogTo(log zerolog.Logger) *Filter {
 // Decide says what to do with r. A version that was once to be sent is not
 // taken for a repeat of itself, so a record may be asked about again.
 func (f *Filter) Decide(r *event.Record, now time.Time) Decision {
-	if f.passAll {
-		return Send
-	}
-	return f.decide(r, now).decision
+	decision, _ := f.Judge(r, now, MayWait)
+	return decision
 }
+
+// Judge is [Filter.Decide] for a record that has been waiting for a lookup. It also
+// reports whether the record was sent or skipped without a lookup that a rule needed.
+func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Decision, undecided bool) {
+	if f.passAll && wait != LookupUnderWay {
+		return Send, false
+	}
+	v := f.decide(r, now, wait)
+	return v.decision, v.undecided != byRules && v.decision != Hold && v.cause != byRepeats
+}
+
+// HasCondition reports whether the rules include a CEL condition, which can take long to evaluate.
+func (f *Filter) HasCondition() bool { return f.when.program != nil }
 
 // A cause is the key that settled a decision.
 type cause int
@@ -91,28 +98,22 @@ type verdict struct {
 	match, drop int
 	// undecided is the first key whose answer a failed lookup left open.
 	undecided cause
-	broken    error
+	// asUnlabelled says that onUnenriched: auto settled that answer.
+	asUnlabelled bool
+	broken       error
 }
 
-func (f *Filter) decide(r *event.Record, now time.Time) (v verdict) {
+func (f *Filter) decide(r *event.Record, now time.Time, wait Wait) verdict {
 	if f.maxAge > 0 && now.Sub(r.Time()) > f.maxAge {
 		return verdict{decision: Skip, cause: byMaxAge}
 	}
-	answer := yes
-	if f.match != nil {
-		answer, v.match = judgeAny(f.match, r)
-	}
-	if v.settles(byMatch, answer) {
-		return v
-	}
-	if answer, v.drop = judgeAny(f.drop, r); v.settles(byDrop, answer.not()) {
-		return v
-	}
-	if answer, v.broken = f.when.judge(r); v.settles(byWhen, answer) {
-		return v
-	}
-	if v.undecided != byRules {
-		v.decision = f.unenriched
+	v := f.applyRules(r)
+	switch {
+	case v.decision == Skip:
+	case wait == LookupUnderWay:
+		v.decision = Hold
+	case v.undecided != byRules:
+		v = f.withoutLookup(r, v, wait)
 	}
 	// A repeat is skipped whatever a lookup would say, so it is never held.
 	if f.throttle != nil && v.decision != Skip && f.throttle.isRepeat(r, now, v.decision == Send) {
@@ -124,10 +125,27 @@ func (f *Filter) decide(r *event.Record, now time.Time) (v verdict) {
 	return v
 }
 
+// applyRules gives Skip or Send. With Send, the verdict may be undecided.
+func (f *Filter) applyRules(r *event.Record) (v verdict) {
+	answer := yes
+	if f.match != nil {
+		answer, v.match = judgeAny(f.match, r)
+	}
+	if v.settles(byMatch, answer) {
+		return v
+	}
+	if answer, v.drop = judgeAny(f.drop, r); v.settles(byDrop, answer.not()) {
+		return v
+	}
+	answer, v.broken = f.when.judge(r)
+	v.settles(byWhen, answer)
+	return v
+}
+
 // settles takes one key's answer to "may it be sent?", and reports whether that ends the matter.
 func (v *verdict) settles(key cause, answer truth) bool {
 	if answer == no {
-		v.decision, v.cause = Skip, key
+		v.decision, v.cause, v.undecided = Skip, key, byRules
 	} else if answer == open && v.undecided == byRules {
 		v.undecided = key
 	}
@@ -136,7 +154,10 @@ func (v *verdict) settles(key cause, answer truth) bool {
 
 // Explain is [Filter.Decide], with the reason in words for an operator.
 func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
-	v := f.decide(r, now)
+	v := f.decide(r, now, MayWait)
+	if v.asUnlabelled {
+		return v.decision, "the involved object may not be read, so the rules judge it as one without labels"
+	}
 	switch v.cause {
 	case byMaxAge:
 		return v.decision, fmt.Sprintf("it occurred %s ago, and maxAge is %s", now.Sub(r.Time()).Round(time.Second), f.maxAge)
@@ -151,7 +172,7 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 	}
 	if v.undecided != byRules {
 		key := map[cause]string{byMatch: fmt.Sprintf("match[%d]", v.match), byDrop: fmt.Sprintf("drop[%d]", v.drop), byWhen: "when"}[v.undecided]
-		return v.decision, fmt.Sprintf("%s needs a lookup that failed (%s), and onUnenriched is %s", key, failedLookups(r), f.unenriched)
+		return v.decision, fmt.Sprintf("%s needs a lookup that failed (%s), and onUnenriched is %s", key, failedLookups(r), f.onUnenriched)
 	}
 	return v.decision, f.grounds(v)
 }

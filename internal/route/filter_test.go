@@ -244,7 +244,7 @@ func TestMistakesFailAtLoad(t *testing.T) {
 		`match: {reason: [a, !b ]}`:           "reason[1]: YAML takes a leading !",
 		`match: {labels: {app: }}`:            "match[0].labels.app: has no pattern",
 		`repeats: 5`:                          "want all, first, or a duration",
-		`onUnenriched: drop`:                  "want one of hold, send, skip",
+		`onUnenriched: drop`:                  "want one of auto, hold, send, skip",
 		`when: event.cuont > 1`:               "did you mean event.count",
 		`when: event.namespace == "a"`:        "event.metadata.namespace",
 		`when: reason == "a"`:                 "did you mean event.reason?",
@@ -271,7 +271,7 @@ func TestExplainSaysWhy(t *testing.T) {
 		`when: event.count > 5`:                                       "when is false: event.count > 5",
 		`maxAge: 1m`:                                                  "it occurred 10m0s ago, and maxAge is 1m0s",
 		`repeats: first`:                                              "this Event was already sent, and repeats is first",
-		`drop: {namespaceLabels: {a: b}}`:                             "drop[0] needs a lookup that failed (the namespace), and onUnenriched is hold",
+		`drop: {namespaceLabels: {a: b}}`:                             "drop[0] needs a lookup that failed (the namespace), and onUnenriched is auto",
 	} {
 		f := New(mustParse(t, source))
 		f.Decide(version(99), noon)

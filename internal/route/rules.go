@@ -2,8 +2,8 @@
 //
 // A record is skipped only for a reason that is known: where the answer depends
 // on a lookup that failed, onUnenriched decides, and a condition that breaks
-// sends the record. The price is that holding, the default, stops the sink until
-// the lookup works, and that a restart forgets which Events are being throttled.
+// sends the record. The price is that a held record holds its sink's position,
+// and that a restart forgets which Events are being throttled.
 package route
 
 import (
@@ -29,7 +29,7 @@ type Rules struct {
 	When         Condition     `yaml:"when" doc:"A CEL condition on event that must hold as well, such as event.count >= 3."`
 	Repeats      Repeats       `yaml:"repeats" doc:"Which records of a recurring Event to send: all, first, or one per this duration."`
 	MaxAge       time.Duration `yaml:"maxAge" doc:"Skip records of Events that last occurred longer ago. Off unless set."`
-	OnUnenriched string        `yaml:"onUnenriched" enum:"hold,send,skip" doc:"What to do when a rule needs a lookup that failed. The default is hold."`
+	OnUnenriched string        `yaml:"onUnenriched" enum:"auto,hold,send,skip" doc:"What to do when a rule needs a lookup that failed. The default, auto, waits up to giveUpAfter and then judges the object as one without labels."`
 }
 
 // ApplyDefaults fills in what the config left open for a sink of type t.
@@ -44,7 +44,7 @@ func (r *Rules) ApplyDefaults(t sinks.Type) {
 		r.Repeats = Repeats{set: true, every: t.Repeats}
 	}
 	if r.OnUnenriched == "" {
-		r.OnUnenriched = Hold.String()
+		r.OnUnenriched = auto
 	}
 }
 

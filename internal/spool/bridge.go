@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,17 +22,17 @@ type Lister func(ctx context.Context, scope dedupe.Scope, each func(*event.Recor
 // Where the spool has a hole, it yields the Events from that time which list still finds.
 func (s *Spool) Bridge(scope dedupe.Scope, list Lister) feed.Feed {
 	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
-		c := crossing{options: s.options, scope: scope, list: list, damaged: s.warnOfDamage, out: emit, at: from}
+		c := crossing{options: s.options, scope: scope, list: list, disk: &s.disk, damaged: s.warnOfDamage, out: emit, at: from.Storable()}
 		since := from.CaughtUp
 		if from.Version == "" && len(from.Inherited) == 0 {
-			if from.SkipExisting || time.Since(since) < s.options.EventTTL/4 {
+			if from.SkipExisting || !feed.Uncovered(&from, time.Now()) {
 				return nil // a list will do
 			}
 			// A new sink is owed what existed when it was added, and no more.
 			since = since.Add(-s.options.EventTTL)
 			c.notBefore = since
 		}
-		segments := slices.DeleteFunc(s.flush(), func(seg segment) bool { return seg.modified.Add(skew).Before(since) })
+		segments := slices.DeleteFunc(s.flush(scope), func(seg segment) bool { return seg.modified.Add(skew).Before(since) })
 		c.findHistory(segments)
 		err := c.read(segments, func(f *frame) error {
 			if ctx.Err() != nil {
@@ -57,6 +58,7 @@ type crossing struct {
 	options Options
 	scope   dedupe.Scope
 	list    Lister
+	disk    *disk
 	damaged func(segment, error)
 	out     func(*feed.Entry) error
 
@@ -70,7 +72,7 @@ type crossing struct {
 // read passes over damage, since the next segment's start shows what is missing.
 func (c *crossing) read(segments []segment, each func(*frame) error) error {
 	for _, seg := range segments {
-		err := readSegment(seg.path, seg.size, each)
+		err := c.disk.readSegment(seg, each)
 		if errors.Is(err, errDamaged) || errors.Is(err, errNewer) {
 			c.damaged(seg, err)
 		} else if err != nil && !errors.Is(err, errTorn) {
@@ -87,7 +89,7 @@ func (c *crossing) replacesHistory(f *frame) bool {
 func (c *crossing) findHistory(segments []segment) {
 	for _, seg := range segments {
 		// Damage is reported by the reading that follows.
-		_ = readSegment(seg.path, seg.size, func(f *frame) error {
+		_ = c.disk.readSegment(seg, func(f *frame) error {
 			if c.replacesHistory(f) && !f.Gap.To.After(c.at.CaughtUp) {
 				c.passOver++
 			}
@@ -118,22 +120,39 @@ func (c *crossing) follow(ctx context.Context, f *frame) error {
 		return c.reach(ctx, f.Position)
 	case c.replacesHistory(f):
 		return c.emitGap(*f.Gap, f.Position)
-	case f.Gap != nil && f.Gap.To.Sub(c.at.CaughtUp) > c.options.EventTTL:
-		return c.emitGap(*f.Gap, c.at)
+	case !f.Snapshot.IsZero():
+		return c.enterSnapshot(f)
+	case f.Gap != nil && f.Gap.Cause == event.Expired && f.Gap.To.Sub(c.at.CaughtUp) > c.options.EventTTL:
+		return c.emitGap(*f.Gap, c.at) // in a spool whose lists have no Snapshot
 	}
-	if !leadsOn(c.at, f.Position) {
+	// A list's record whose key cannot be stored is not covered by its own frame's position.
+	if !leadsOn(c.at, f.Position) && (len(f.Position.Ranges) == 0 || dedupe.Compare(c.at.Version, f.Position.Highest()) >= 0) {
 		return nil
 	}
 	r, err := c.owed(f)
-	if err != nil {
+	if err != nil || (r == nil && !leadsOn(c.at, f.Position)) {
 		return err
 	}
 	return c.emit(&feed.Entry{Record: r, Position: c.at.Join(f.Position)})
 }
 
+// enterSnapshot treats a list in the spool as the reader's own, whose gap depends on where the reader stands.
+func (c *crossing) enterSnapshot(f *frame) error {
+	// The watches before the list count for the reader too. A spool that starts from nothing has had none.
+	if f.Position.Version != "" && leadsOn(c.at, f.Position) {
+		if err := c.emit(&feed.Entry{Position: c.at.Join(f.Position)}); err != nil {
+			return err
+		}
+	}
+	if gap, found := feed.GapBefore(f.Snapshot, &c.at, c.scope, c.options.EventTTL); found {
+		return c.emit(feed.GapEntry(gap, c.at))
+	}
+	return nil
+}
+
 // leadsOn reports whether next says anything that at does not.
 func leadsOn(at, next dedupe.Position) bool {
-	return !at.Includes(next) || next.CaughtUp.After(at.CaughtUp)
+	return !at.Includes(next) || next.CaughtUp.After(at.CaughtUp) || next.Watched.After(at.CoveredUntil())
 }
 
 // owed returns the frame's record, unless the reader has had it or does not want it.
@@ -163,6 +182,8 @@ func (c *crossing) followEarlierScope(f *frame) error {
 	switch {
 	case f.Start && (skipsTime || !earlier.Includes(f.Position)), f.Gap != nil && f.Gap.To.After(earlier.CaughtUp):
 		return errAstray
+	case f.Position.Version == "" && feed.Uncovered(&earlier, f.Snapshot):
+		return errAstray
 	case f.Start, !leadsOn(earlier, f.Position):
 		return nil
 	}
@@ -171,6 +192,8 @@ func (c *crossing) followEarlierScope(f *frame) error {
 	next.Inherited[i].Position = earlier.Join(f.Position)
 	if next.Version == "" {
 		next.CaughtUp = slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CaughtUp.Compare(b.CaughtUp) }).CaughtUp
+		least := slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CoveredUntil().Compare(b.CoveredUntil()) })
+		next.Watched = least.CoveredUntil()
 	}
 	r, err := c.owed(f)
 	if err != nil {
@@ -193,17 +216,26 @@ func (c *crossing) reach(ctx context.Context, start dedupe.Position) error {
 		}
 	}
 	// A spool that starts from nothing starts with a list, which lacks what had expired by then.
-	hole, seen := !c.at.Includes(start), time.Now()
+	hole, seen := !c.at.Includes(start), time.Now().UTC()
 	if !hole {
 		if start.Version != "" || len(start.Ranges)+len(start.Inherited) > 0 {
 			return nil
 		}
 		seen = start.CaughtUp
 	}
-	if seen.Sub(c.at.CaughtUp) > c.options.EventTTL && start.CaughtUp.After(c.at.CaughtUp) {
-		c.options.Log.Warn().Time("from", c.at.CaughtUp).Time("to", start.CaughtUp).Msg("the spool lacks this time: it was full, damaged or missing")
-		gap := event.Gap{To: start.CaughtUp, Cause: event.Expired, Namespace: c.scope.Namespace}
-		if err := c.emitGap(gap, c.at); err != nil {
+	gap, found := feed.GapBefore(seen, &c.at, c.scope, c.options.EventTTL)
+	switch {
+	case gap.Cause == event.Expired && start.CaughtUp.After(cmp.Or(c.notBefore, c.at.CaughtUp)):
+		gap.To = slices.MaxFunc([]time.Time{gap.From, start.CaughtUp}, time.Time.Compare)
+	case len(start.Ranges) > 0:
+		gap.Cause = event.Compacted // the hole ends inside a list, whose time is lost with it
+	default:
+		gap.Cause, gap.To = event.Compacted, start.CoveredUntil()
+		found = found && hole && gap.To.After(c.at.CoveredUntil())
+	}
+	if found {
+		c.options.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
+		if err := c.emit(feed.GapEntry(gap, c.at)); err != nil {
 			return err
 		}
 	}
@@ -236,9 +268,8 @@ func (c *crossing) fill(ctx context.Context, start dedupe.Position) error {
 
 // emitGap reports a gap from the reader's own position, which is not the spool's.
 func (c *crossing) emitGap(gap event.Gap, next dedupe.Position) error {
-	if gap.Cause == event.Expired || c.at.CaughtUp.Before(gap.From) {
+	if gap.Cause != event.HistoryReplaced || c.at.CaughtUp.Before(gap.From) {
 		gap.From = c.at.CaughtUp
 	}
-	next.CaughtUp = gap.To
-	return c.emit(&feed.Entry{Gap: &gap, Position: next})
+	return c.emit(feed.GapEntry(gap, next))
 }

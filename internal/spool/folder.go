@@ -19,7 +19,6 @@ type segment struct {
 	number   int
 	size     int64
 	modified time.Time
-	damaged  bool
 }
 
 // listSegments returns the folder's segments, oldest first. Other files are left alone.
@@ -47,8 +46,11 @@ func nextSegment(dir string, segments []segment) segment {
 	return segment{path: filepath.Join(dir, fmt.Sprintf("%012d.spool", number)), number: number}
 }
 
-// lock keeps a second writer out of the folder. The kernel lets go of it when the process dies.
-func lock(dir string) (unlock func(), err error) {
+// lock makes the folder, and keeps a second writer out until the result is closed or the process dies.
+func lock(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, fmt.Errorf("make spool.dir (is a writable volume mounted there?): %w", err)
+	}
 	folder, err := os.Open(dir) //nolint:gosec // the operator names it
 	if err != nil {
 		return nil, fmt.Errorf("open spool.dir: %w", err)
@@ -57,7 +59,7 @@ func lock(dir string) (unlock func(), err error) {
 	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) { //nolint:gosec // a descriptor fits
 		return nil, errors.Join(fmt.Errorf("another exporter is writing to %s; give each its own spool.dir", dir), folder.Close())
 	}
-	return func() { _ = folder.Close() }, nil
+	return folder, nil
 }
 
 func diskFull(dir string, needed uint64) bool {

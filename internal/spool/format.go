@@ -43,11 +43,15 @@ type frame struct {
 	Scope    dedupe.Scope    `json:"scope"`
 	Position dedupe.Position `json:"position"`
 	Gap      *event.Gap      `json:"gap,omitempty"`
+	// Snapshot is when a list was made, whose records follow.
+	Snapshot time.Time `json:"snapshot,omitzero"`
 	// Written is the record's, which its JSON does not hold.
 	Written time.Time `json:"written,omitzero"`
 
 	recordJSON []byte
 }
+
+func (f *frame) weight() int { return frameBytes + len(f.recordJSON) }
 
 func (f *frame) encode() ([]byte, error) {
 	line, err := json.Marshal(f)
@@ -74,15 +78,17 @@ func (f *frame) record() (*event.Record, error) {
 	return r, nil
 }
 
-// readSegment calls each for the frames in a file's first size bytes, up to any damage.
-func readSegment(path string, size int64, each func(*frame) error) error {
-	file, err := os.Open(path) //nolint:gosec // in the operator's spool.dir
+// readSegment calls each for the frames in a segment, up to any damage.
+func (d *disk) readSegment(seg segment, each func(*frame) error) error {
+	file, err := within(d, func() (*os.File, error) { return os.Open(seg.path) })
 	if err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	defer file.Close()
-	in := bufio.NewReaderSize(io.LimitReader(file, size), 64<<10)
+	defer func() { go file.Close() }() // on a disk that hangs, so would this
+	in := bufio.NewReaderSize(diskReader{d, io.LimitReader(file, seg.size)}, 64<<10)
 	switch line, err := in.ReadSlice('\n'); {
+	case errors.Is(err, errHung):
+		return fmt.Errorf("%w: %w", errDamaged, err)
 	case errors.Is(err, io.EOF) && bytes.HasPrefix([]byte(header), line):
 		return errTorn
 	case err != nil || !bytes.HasPrefix(line, []byte(headerPrefix)):

@@ -12,7 +12,7 @@ func Records(dir string, each func(*event.Record) error) error {
 	segments, err := listSegments(dir)
 	var damage []error
 	for _, seg := range segments {
-		err := readSegment(seg.path, seg.size, func(f *frame) error {
+		err := new(disk).readSegment(seg, func(f *frame) error {
 			r, err := f.record()
 			if r == nil {
 				return err

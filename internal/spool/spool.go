@@ -1,14 +1,14 @@
 // Package spool keeps a copy of the feeds on disk, for outages that outlast the cluster's Events.
 //
-// It is a cache, not the truth. No sink's position depends on it, no record waits
-// for a sync or a failed write, and what it lacks is asked of the API server or reported as a gap.
+// It is a cache, not the truth. No sink's position depends on it, no sink waits for
+// its disk, and what it lacks is asked of the API server or reported as a gap.
 // It is a ring: when it is full, its oldest segment gives way.
 package spool
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -21,11 +21,10 @@ import (
 )
 
 const (
-	syncInterval = time.Second
-	// retryInterval is how long writing rests after a failure.
-	retryInterval   = 5 * time.Second
-	maxSegmentBytes = 16 << 20
-	leastSegments   = 8
+	// maxPendingBytes bounds the frames that wait for the disk. The writer is woken for wakeBytes, or else once a second.
+	maxPendingBytes, wakeBytes = 4 << 20, 256 << 10
+	// frameBytes is the memory that a frame takes besides its record.
+	frameBytes = 512
 )
 
 // Options are a spool's settings.
@@ -36,61 +35,77 @@ type Options struct {
 	Scopes   []dedupe.Scope
 	// Now is when a scope that is new to the spool starts.
 	Now time.Time
-	Log zerolog.Logger
+	// Needed holds, for some scopes, the position before which no sink is owed anything. An empty spool starts there.
+	Needed []dedupe.Scoped
+	Log    zerolog.Logger
 }
 
 // A Spool is open for writing, by one process.
 type Spool struct {
 	options Options
-	unlock  func()
-	done    chan struct{}
-	syncer  sync.WaitGroup
+	disk    disk
+	// wake starts the writer's next round, and closing its last. It then closes closed.
+	wake, closing, closed chan struct{}
 
 	mu        sync.Mutex
 	positions map[dedupe.Scope]dedupe.Position
-	segments  []segment
-	// file is the last segment, or nil if the next entry starts a new one.
-	file     *os.File
-	buffer   *bufio.Writer
-	dirty    bool
-	failedAt time.Time
+	// pending waits for the writer. pendingBytes also counts what the writer has taken and not yet written.
+	pending      []*frame
+	pendingBytes int
+	// idle holds each scope's last frame if that moved only Watched. These come every second, so few are written.
+	idle map[dedupe.Scope]*frame
+	// waiters are signalled when the writer's next round ends.
+	waiters []chan<- struct{}
+	// segments is what has been written, and damaged holds the numbers of those that the log has named.
+	segments []segment
+	damaged  map[int]bool
 }
 
 // Open takes over a folder, and resumes from what it holds.
 func Open(options Options) (*Spool, error) {
-	if err := os.MkdirAll(options.Dir, 0o750); err != nil {
-		return nil, fmt.Errorf("make spool.dir (is a writable volume mounted there?): %w", err)
+	s := &Spool{
+		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{}, damaged: map[int]bool{},
 	}
-	unlock, err := lock(options.Dir)
+	folder, err := within(&s.disk, func() (*os.File, error) { return lock(options.Dir) })
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{options: options, unlock: unlock, done: make(chan struct{}), positions: map[dedupe.Scope]dedupe.Position{}}
 	stored, err := s.recover()
 	if err != nil {
-		unlock()
-		return nil, err
+		return nil, errors.Join(err, folder.Close())
+	}
+	if len(stored) == 0 {
+		stored = options.Needed
 	}
 	for _, scope := range options.Scopes {
 		s.positions[scope] = dedupe.Resume(stored, scope, false, options.Now)
 	}
-	s.syncer.Go(s.syncRegularly)
+	w := &writer{options: options, segments: slices.Clone(s.segments), positions: maps.Clone(s.positions)}
+	go func() {
+		defer close(s.closed)
+		defer folder.Close()
+		s.write(w)
+	}()
 	return s, nil
 }
 
 // recover finds the last positions that can be read. Writing goes on in a new segment, so nothing is ever repaired.
 func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
-	if s.segments, err = listSegments(s.options.Dir); err != nil {
+	if s.segments, err = within(&s.disk, func() ([]segment, error) { return listSegments(s.options.Dir) }); err != nil {
 		return nil, err
 	}
 	for _, seg := range slices.Backward(s.segments) {
-		err := readSegment(seg.path, seg.size, func(f *frame) error {
+		err := s.disk.readSegment(seg, func(f *frame) error {
 			stored = slices.DeleteFunc(stored, func(p dedupe.Scoped) bool { return p.Scope == f.Scope })
 			stored = append(stored, dedupe.Scoped{Scope: f.Scope, Position: f.Position})
 			return nil
 		})
 		if errors.Is(err, errNewer) {
 			return nil, fmt.Errorf("%s is left as it is, because %w; run that release, or empty spool.dir", seg.path, err)
+		}
+		if errors.Is(err, errHung) {
+			return nil, fmt.Errorf("read %s: %w", seg.path, errHung)
 		}
 		if errors.Is(err, errDamaged) {
 			s.warnOfDamage(seg, err)
@@ -99,7 +114,7 @@ func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
 			return stored, nil
 		}
 	}
-	s.options.Log.Info().Str("dir", s.options.Dir).Msg("the spool is empty, so it covers only what exists from now on")
+	s.options.Log.Info().Str("dir", s.options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
 	return nil, nil
 }
 
@@ -107,8 +122,8 @@ func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
 func (s *Spool) warnOfDamage(seg segment, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.segments, func(other segment) bool { return other.number == seg.number }); i >= 0 && !s.segments[i].damaged {
-		s.segments[i].damaged = true
+	if !s.damaged[seg.number] {
+		s.damaged[seg.number] = true
 		s.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
 	}
 }
@@ -120,157 +135,119 @@ func (s *Spool) Position(scope dedupe.Scope) dedupe.Position {
 	return s.positions[scope]
 }
 
-// Append copies an entry. If it cannot, the next segment's start shows the hole.
-func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) {
-	f := frame{Scope: scope, Position: e.Position.Settle(), Gap: e.Gap}
+// Append hands an entry to the writer, and reports whether there was room for it.
+// If the writer then fails to write it, the next segment's start shows the hole.
+func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
+	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot}
 	if e.Record != nil {
 		f.Written, f.recordJSON = e.Record.Written.UTC(), e.Record.JSON()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failedAt.IsZero() || time.Since(s.failedAt) >= retryInterval {
-		s.check(s.write(&f))
+	switch {
+	case e.Idle:
+		s.idle[scope] = f
+	case s.pendingBytes >= maxPendingBytes:
+		return false
+	default:
+		delete(s.idle, scope)
+		s.enqueue(f)
 	}
 	s.positions[scope] = f.Position
+	return true
 }
 
-func (s *Spool) write(f *frame) error {
-	data, err := f.encode()
-	if err != nil {
-		return err
-	}
-	limit := min(s.options.MaxBytes/leastSegments, maxSegmentBytes)
-	if s.file == nil || s.segments[len(s.segments)-1].size+int64(len(data)) > limit {
-		if err := s.rotate(max(limit, int64(len(data)))); err != nil {
-			return err
-		}
-	}
-	return s.put(data)
-}
-
-func (s *Spool) put(data []byte) error {
-	last := &s.segments[len(s.segments)-1]
-	last.size, last.modified, s.dirty = last.size+int64(len(data)), time.Now(), true
-	_, err := s.buffer.Write(data)
-	return err
-}
-
-// rotate starts a segment, once there is room for it to grow to size.
-func (s *Spool) rotate(size int64) (err error) {
-	if err := s.closeSegment(); err != nil {
-		return err
-	}
-	next := nextSegment(s.options.Dir, s.segments)
-	for _, seg := range s.segments {
-		size += seg.size
-	}
-	// A disk that is full before the spool is gets room the same way.
-	for full := !s.failedAt.IsZero() && diskFull(s.options.Dir, maxSegmentBytes); len(s.segments) > 0 && (size > s.options.MaxBytes || full); full = false {
-		if err := os.Remove(s.segments[0].path); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-		size, s.segments = size-s.segments[0].size, s.segments[1:]
-	}
-	if err := os.MkdirAll(s.options.Dir, 0o750); err != nil {
-		return err
-	}
-	if s.file, err = os.OpenFile(next.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-		return err
-	}
-	s.segments, s.buffer = append(s.segments, next), bufio.NewWriterSize(s.file, 64<<10)
-	data := []byte(header)
-	for _, scope := range s.options.Scopes {
-		start, err := (&frame{Start: true, Scope: scope, Position: s.positions[scope]}).encode()
-		if err != nil {
-			return err
-		}
-		data = append(data, start...)
-	}
-	return s.put(data)
-}
-
-func (s *Spool) closeSegment() error {
-	if s.file == nil {
-		return nil
-	}
-	err := errors.Join(s.buffer.Flush(), s.file.Close())
-	s.file = nil
-	return err
-}
-
-// check notes how a write went, and logs a change.
-func (s *Spool) check(err error) {
-	switch log := s.options.Log; {
-	case err != nil:
-		if s.failedAt.IsZero() {
-			log.Error().Err(err).Msg("cannot write the spool; until it works again, only the API server holds new Events")
-		}
-		_ = s.closeSegment() // it has failed already
-		s.failedAt = time.Now()
-	case !s.failedAt.IsZero():
-		log.Info().Msg("the spool is written again")
-		s.failedAt = time.Time{}
+// enqueue needs the lock.
+func (s *Spool) enqueue(f *frame) {
+	s.pending = append(s.pending, f)
+	s.pendingBytes += f.weight()
+	if s.pendingBytes >= wakeBytes {
+		signal(s.wake)
 	}
 }
 
-// flush lets readers see all that was appended, and returns the segments.
-func (s *Spool) flush() []segment {
+// KeepsUp reports whether the disk takes frames as fast as they come. If not, it signals wake when that may have changed.
+func (s *Spool) KeepsUp(wake chan<- struct{}) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.file != nil {
-		s.check(s.buffer.Flush())
+	keepsUp := s.pendingBytes < maxPendingBytes/2
+	if !keepsUp && wake != nil && !slices.Contains(s.waiters, wake) {
+		s.waiters = append(s.waiters, wake)
 	}
+	return keepsUp
+}
+
+// flush lets readers see all that was appended for a scope, unless the disk hangs. It returns the segments.
+func (s *Spool) flush(scope dedupe.Scope) []segment {
+	_, _ = within(&s.disk, func() (struct{}, error) { // what is on the disk will have to do
+		written := make(chan struct{}, 1)
+		s.mu.Lock()
+		if f := s.idle[scope]; f != nil {
+			delete(s.idle, scope)
+			s.enqueue(f)
+		}
+		s.waiters = append(s.waiters, written)
+		s.mu.Unlock()
+		signal(s.wake)
+		select {
+		case <-written:
+		case <-s.closed:
+		}
+		return struct{}{}, nil
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return slices.Clone(s.segments)
 }
 
-// syncRegularly bounds what a crash takes from the spool, which is then read from the API server again.
-func (s *Spool) syncRegularly() {
+// write runs the writer in rounds until the spool is closed.
+func (s *Spool) write(w *writer) {
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
-	for unsynced := ""; ; {
+	for last := false; !last; {
+		durable := false
 		select {
-		case <-s.done:
-			return
+		case <-s.wake:
 		case <-ticker.C:
+			durable = true
+		case <-s.closing:
+			last = true
 		}
 		s.mu.Lock()
-		dirty := s.dirty
-		s.dirty = false
+		frames, bytes, waiters := s.pending, s.pendingBytes, s.waiters
+		s.pending, s.waiters = nil, nil
 		s.mu.Unlock()
-		if !dirty {
-			continue
+
+		w.round(frames, durable, last)
+
+		s.mu.Lock()
+		s.pendingBytes -= bytes
+		s.segments = slices.Clone(w.segments)
+		maps.DeleteFunc(s.damaged, func(number int, _ bool) bool { return len(s.segments) > 0 && number < s.segments[0].number })
+		if len(s.waiters) > 0 {
+			signal(s.wake)
 		}
-		// By path, and outside the lock: a slow disk must not hold Append up.
-		for _, seg := range s.flush() {
-			if seg.path >= unsynced {
-				unsynced = seg.path
-				s.sync(seg.path)
-			}
+		s.mu.Unlock()
+		for _, waiter := range waiters {
+			signal(waiter)
 		}
 	}
 }
 
-func (s *Spool) sync(path string) {
-	file, err := os.Open(path) //nolint:gosec // in the operator's spool.dir
-	if err == nil {
-		err = errors.Join(file.Sync(), file.Close())
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// An older segment may be gone because the ring has turned.
-	if err != nil && s.file != nil && s.file.Name() == path {
-		s.check(err)
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
-// Close writes out what is buffered, and gives up the folder.
+// Close writes out what is pending, and gives up the folder. It does not wait for a disk that hangs.
 func (s *Spool) Close() {
-	close(s.done)
-	s.syncer.Wait()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.closeSegment(); err != nil {
-		s.check(err)
+	for _, f := range s.idle {
+		s.enqueue(f)
 	}
-	s.unlock()
+	s.mu.Unlock()
+	close(s.closing)
+	_, _ = within(&s.disk, func() (struct{}, error) { return <-s.closed, nil }) // the writer has logged a hang
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -161,4 +162,61 @@ func TestAFolderInUseOrFromANewerReleaseIsLeftAlone(t *testing.T) {
 	if _, err := spool.Open(options(dir, 1<<20)); err == nil || !strings.Contains(err.Error(), "a newer release") {
 		t.Errorf("a newer format: %v", err)
 	}
+}
+
+// The release that wrote this one could not read past its second record.
+func TestFormatVersion1WithATimeInTheYear10000OpensWhole(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "spool")
+	if err := os.CopyFS(dir, os.DirFS("testdata/version-1-year-10000")); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, dir, 1<<20)
+	defer s.Close()
+	if got, gaps := cross(t, s, 1); !slices.Equal(got, upTo(2, 4)) || len(gaps) > 0 {
+		t.Errorf("got %v and the gaps %v", got, gaps)
+	}
+}
+
+func TestAListInTheSpoolIsAGapOnlyForAReaderThatNoWatchCovered(t *testing.T) {
+	for watchedFor, want := range map[time.Duration]int{0: 1, 50 * time.Second: 0} {
+		s := open(t, t.TempDir(), 1<<20)
+		fill(s, 1, 2)
+		before := entry(2).Position
+		before.Watched = before.CaughtUp.Add(watchedFor)
+		s.Append(dedupe.Scope{}, &feed.Entry{Position: before, Snapshot: before.CaughtUp.Add(time.Minute)})
+		fill(s, 70, 71)
+		got, gaps := cross(t, s, 1)
+		if !slices.Equal(got, []int{2, 70, 71}) || len(gaps) != want || (want > 0 && gaps[0].Cause != event.Compacted) {
+			t.Errorf("watched for %s of a minute: got %v and the gaps %v", watchedFor, got, gaps)
+		}
+		s.Close()
+	}
+}
+
+func TestADiskThatHangsBlocksNobodyAndCostsNoRecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(start.AddDate(0, 0, 1)))
+		back := make(chan struct{})
+		spool.BeforeCreate(t, func() { <-back })
+		s, next := open(t, t.TempDir(), 1<<30), 1
+		for ; s.Append(dedupe.Scope{}, entry(next)); next++ {
+			if next > 100_000 {
+				t.Fatal("the spool takes any number of records for a disk that hangs")
+			}
+		}
+		began, wake := time.Now(), make(chan struct{}, 1)
+		err := s.Bridge(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(*feed.Entry) error { return errors.New("a record from nowhere") })
+		if s.KeepsUp(wake) || err != nil || time.Since(began) > 5*time.Second {
+			t.Errorf("a reader waited %s, and got %v", time.Since(began), err)
+		}
+
+		close(back)
+		<-wake
+		synctest.Wait()
+		fill(s, next, next)
+		if got, gaps := cross(t, s, 1); !slices.Equal(got, upTo(2, next)) || len(gaps) > 0 {
+			t.Errorf("got %d of %d records, and the gaps %v", len(got), next-1, gaps)
+		}
+		s.Close()
+	})
 }

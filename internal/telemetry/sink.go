@@ -9,7 +9,7 @@ import (
 
 // Sink holds the metrics of one sink.
 type Sink struct {
-	Delivered, Filtered, Errors prometheus.Counter
+	Delivered, Filtered, Errors, DeadLetters, Undecided prometheus.Counter
 	// Rejected and Gaps take the label "reason".
 	Rejected, Gaps *prometheus.CounterVec
 	// SendDuration takes seconds.
@@ -30,13 +30,15 @@ func (m *Metrics) Sink(name string) *Sink {
 
 func newSink(f factory) *Sink {
 	s := &Sink{
-		Delivered: f.counter("sink_delivered_total", "Records that the sink accepted."),
-		Filtered:  f.counter("sink_filtered_total", "Records that the sink's rules left out."),
-		Errors:    f.counter("sink_errors_total", "Failed attempts to send, or to look up what a rule needs."),
-		Rejected: f.byReason("sink_rejected_total", "Records dropped because the sink can never take them.",
+		Delivered:   f.counter("sink_delivered_total", "Records that the sink accepted."),
+		Filtered:    f.counter("sink_filtered_total", "Records that the sink's rules left out."),
+		Errors:      f.counter("sink_errors_total", "Failed attempts to send, or to look up what a rule needs."),
+		DeadLetters: f.counter("sink_dead_letters_total", "Records that the sink gave up and its dead letter accepted."),
+		Undecided:   f.counter("sink_undecided_total", "Records judged without a lookup that a rule needed."),
+		Rejected: f.byReason("sink_rejected_total", "Records that the sink gave up and no dead letter accepted.",
 			"refused", "too_large", "invalid"),
 		Gaps: f.byReason("gaps_total", "Periods whose Events may never reach the sink.",
-			"expired", "history_replaced"),
+			"expired", "history_replaced", "compacted"),
 		SendDuration: f.NewHistogram(prometheus.HistogramOpts{
 			Name:    "sink_send_duration_seconds",
 			Help:    "How long one attempt to send took.",

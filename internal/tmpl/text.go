@@ -83,6 +83,15 @@ func (t Text) IsZero() bool { return t == Text{} }
 // Static returns the text, if it is the same for every record.
 func (t Text) Static() (string, bool) { return t.static, t.program == nil }
 
+// Chosen returns what the template gives for r, or nothing if the text is static or cannot be rendered.
+func (t Text) Chosen(r *event.Record, escape Escaper) string {
+	if t.program == nil {
+		return ""
+	}
+	text, _ := t.Render(r, escape) // whoever sends r reports the error
+	return text
+}
+
 // Outline returns the literal text of all branches together, and an x in front if there are
 // actions. What no escaper will see must be checked at load, and this is all of it.
 func (t Text) Outline() string {

@@ -105,6 +105,8 @@ func (s *sink) prepare(r *event.Record) (headers string, a alert, err error) {
 	return headers, a, err
 }
 
+func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
+
 // everywhere calls every replica at once, and returns their results.
 func (s *sink) everywhere(call func(url string) error) []error {
 	results := make([]error, len(s.replicas))
@@ -124,9 +126,11 @@ func (s *sink) verdict(results []error) error {
 		return nil
 	}
 	// A refusal may be one replica's own trouble, so it stands only if all refuse.
-	for _, err := range results {
-		if verdict, _ := sinks.Classify(err); verdict == sinks.Retry {
-			return err
+	for _, mildest := range []sinks.Verdict{sinks.Retry, sinks.Doubtful} {
+		for _, err := range results {
+			if verdict, _ := sinks.Classify(err); verdict == mildest {
+				return err
+			}
 		}
 	}
 	return results[0]

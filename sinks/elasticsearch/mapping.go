@@ -82,6 +82,8 @@ func (p product) recordMapping() field {
 		"workload": {Properties: fields{"kind": name, "name": name}}, "node": name,
 		"namespaceLabels": labels, "namespaceAnnotations": annotations,
 		"truncated": flag, "unenriched": flag,
+		"gap":      {Properties: fields{"reason": name, "from": date, "to": date, "namespace": name}},
+		"rejected": {Properties: fields{"sink": name, "reason": name, "error": {Type: "text"}}},
 	}}
 }
 

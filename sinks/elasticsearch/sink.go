@@ -11,6 +11,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/batch"
 	"event-exporter/internal/httpx"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 )
 
@@ -57,6 +58,10 @@ func (s *sink) bulk(ctx context.Context, items []item) error {
 		return err
 	}
 	return results(response, items)
+}
+
+func (s *sink) Target(r *event.Record) string {
+	return s.client.http.Target(s.config.Index.text.Chosen(r, tmpl.Index), r)
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/apiversions"
 
 	"event-exporter/event"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 )
 
@@ -88,12 +89,18 @@ func (s *sink) results(messages []message) error {
 	results := make(sinks.PerRecord, len(messages))
 	for i := range messages {
 		results[i] = messages[i].result
+		// A topic that the config names is worth waiting for. One that an Event chose may never come.
+		if _, static := s.encoder.Topic.Static(); !static && errors.Is(results[i], errNoTopic) {
+			results[i] = sinks.Doubt(results[i])
+		}
 		if verdict, _ := sinks.Classify(results[i]); verdict == sinks.Retry {
 			s.cluster.forget(messages[i].topic)
 		}
 	}
 	return results.Err()
 }
+
+func (s *sink) Target(r *event.Record) string { return s.encoder.Topic.Chosen(r, tmpl.Topic) }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	m, err := s.encoder.encode(r)

@@ -12,6 +12,7 @@ import (
 	"event-exporter/internal/batch"
 	"event-exporter/internal/endpoint"
 	"event-exporter/internal/httpx"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 )
 
@@ -67,6 +68,10 @@ func (s *sink) prepare(r *event.Record) (to destination, e entry, err error) {
 	}
 	e, err = s.config.entry(r, time.Now())
 	return to, e, err
+}
+
+func (s *sink) Target(r *event.Record) string {
+	return s.client.Target(s.config.Tenant.Chosen(r, tmpl.Topic), r)
 }
 
 func (s *sink) push(ctx context.Context, tenant string, entries []entry) (*httpx.Response, error) {

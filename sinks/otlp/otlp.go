@@ -76,6 +76,8 @@ func (s *sink) prepare(r *event.Record) (headers string, log resourceLogs, err e
 	return headers, log, err
 }
 
+func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
+
 func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 	response, err := s.post(ctx, logs)
 	if err != nil {

@@ -127,6 +127,11 @@ func keepsSecret(t *testing.T, err error) {
 	}
 }
 
+// blamesRecord reports whether a verdict can cost a record without the wait for giveUpAfter.
+func blamesRecord(v sinks.Verdict) bool {
+	return v == sinks.Invalid || v == sinks.Oversized || v == sinks.Refused
+}
+
 // deliver retries as the pipeline would, and fails on any verdict but a retry.
 func deliver(t *testing.T, d Destination, batch ...*event.Record) {
 	t.Helper()
@@ -135,7 +140,7 @@ func deliver(t *testing.T, d Destination, batch ...*event.Record) {
 		if err == nil {
 			return
 		}
-		if slices.Max(verdicts) > sinks.Retry || time.Since(start) > patience {
+		if slices.ContainsFunc(verdicts, blamesRecord) || time.Since(start) > patience {
 			t.Fatalf("a healthy destination did not get its records: %v", err)
 		}
 	}
@@ -187,7 +192,7 @@ func recovers(fault Fault) func(*testing.T, Destination) {
 	return func(t *testing.T, d Destination) {
 		r := Record(1, "through a fault")
 		d.Set(fault)
-		if verdicts, err := send(t.Context(), t, d, r); verdicts[0] != sinks.Retry {
+		if verdicts, err := send(t.Context(), t, d, r); verdicts[0] != sinks.Retry && (fault == Hang || verdicts[0] != sinks.Doubtful) {
 			t.Errorf("Send during the fault = %v; want an error to retry", err)
 		}
 		keepsSecret(t, d.Sink.Check(t.Context()))
@@ -220,7 +225,7 @@ func refuses(t *testing.T, d Destination) {
 		}
 	}
 	verdicts, err := send(t.Context(), t, d, Record(2, Poison))
-	if _, partial := errors.AsType[sinks.PartialError](err); !partial && verdicts[0] != sinks.Invalid && verdicts[0] != sinks.Refused {
+	if _, partial := errors.AsType[sinks.PartialError](err); !partial && verdicts[0] != sinks.Invalid && verdicts[0] != sinks.Refused && verdicts[0] != sinks.Doubtful {
 		t.Errorf("Send of the refused record = %v; want it marked", err)
 	}
 	deliver(t, d, Record(3, "after"))

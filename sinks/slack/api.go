@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"event-exporter/event"
@@ -23,6 +24,9 @@ const (
 
 // errChannel is wrapped by each error that another channel would not have.
 var errChannel = errors.New("check that the channel exists, and invite the bot to it")
+
+// outageCodes are the errors that no message can be at fault for.
+var outageCodes = []string{"ratelimited", "rate_limited", "message_limit_exceeded", "service_unavailable", "request_timeout"}
 
 // An api is an incoming webhook or the Web API, which refuse with the same codes.
 type api struct {
@@ -86,8 +90,13 @@ func (a api) call(ctx context.Context, request httpx.Request) error {
 	case "invalid_auth", "not_authed", "invalid_token", "token_revoked", "token_expired", "account_inactive", "missing_scope", "no_service":
 		return fmt.Errorf("%w (check the credentials)", err)
 	}
-	if response.Status/100 != 2 {
+	wait := httpx.RetryAfter(response.Header)
+	switch {
+	case response.Status/100 != 2:
 		return response.Err()
+	case answer.OK == nil, wait > 0, slices.Contains(outageCodes, answer.Error):
+		return sinks.After(wait, response.Describe())
+	default:
+		return sinks.Doubt(response.Describe())
 	}
-	return sinks.After(httpx.RetryAfter(response.Header), response.Describe())
 }

@@ -96,6 +96,8 @@ func (s *sink) channel(r *event.Record) (string, error) {
 	return channel, nil
 }
 
+func (s *sink) Target(r *event.Record) string { return s.config.Channel.Chosen(r, channelName) }
+
 // channelName keeps what a channel's name may hold, and so no @.
 func channelName(s string) string {
 	return event.Cut(strings.Map(func(c rune) rune {
@@ -125,7 +127,7 @@ func (t turn) post(ctx context.Context, channel string, places []int) error {
 	if errors.Is(err, errChannel) && channel != "" {
 		return fmt.Errorf("channel %s: %w", channel, err)
 	}
-	if verdict, _ := sinks.Classify(err); verdict > sinks.Retry && len(group) > 1 {
+	if verdict, _ := sinks.Classify(err); (verdict == sinks.Invalid || verdict == sinks.Oversized) && len(group) > 1 {
 		// A digest does not say which record is at fault.
 		return sinks.Refuse(err)
 	}

@@ -145,7 +145,7 @@ func TestAnEventsTextNeverBecomesAMentionOrALink(t *testing.T) {
 
 func TestOKFalseIsAFailure(t *testing.T) {
 	for code, want := range map[string]sinks.Verdict{
-		"invalid_auth": sinks.Retry, "ratelimited": sinks.Retry, "something_new": sinks.Retry, "not_in_channel": sinks.Retry,
+		"invalid_auth": sinks.Retry, "ratelimited": sinks.Retry, "something_new": sinks.Doubtful, "not_in_channel": sinks.Retry,
 		"msg_too_long": sinks.Oversized, "invalid_blocks": sinks.Refused,
 	} {
 		sink, _ := open(t, fmt.Sprintf("token: xoxb-1, channel: '!%s'", code))

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"regexp"
 
 	"event-exporter/event"
 	"event-exporter/internal/chat"
@@ -27,6 +28,7 @@ const maxBody = 28_000
 var (
 	// connectorError is how the webhook of a connector fails, with status 200.
 	connectorError = []byte("Microsoft Teams endpoint returned HTTP error")
+	connectorBusy  = regexp.MustCompile(`HTTP error (401|408|429|50[2-4])`)
 	// workflowOff comes with status 400. Taken for a refusal, it would split a digest into lone messages.
 	workflowOff = []byte("WorkflowTriggerIsNotEnabled")
 )
@@ -72,7 +74,10 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 		return err
 	}
 	if response.Status/100 == 2 && bytes.Contains(response.Body, connectorError) {
-		return response.Describe()
+		if connectorBusy.Match(response.Body) {
+			return response.Describe()
+		}
+		return sinks.Doubt(response.Describe())
 	}
 	if bytes.Contains(response.Body, workflowOff) {
 		return fmt.Errorf("the workflow is off, suspended or deleted; turn it on, or make a new one: %w", response.Describe())

@@ -72,6 +72,8 @@ func (s *sink) prepare(r *event.Record) (to destination, out rendered, err error
 	return to, out, err
 }
 
+func (s *sink) Target(r *event.Record) string { return s.client.Target(s.url.Chosen(r, tmpl.URL), r) }
+
 var newline, comma, opening, closing = []byte("\n"), []byte(","), []byte("["), []byte("]")
 
 func (s *sink) body(group []rendered) [][]byte {

@@ -12,7 +12,6 @@ import (
 
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
-	"event-exporter/internal/route"
 )
 
 type permission = authorizationv1.ResourceAttributes
@@ -68,7 +67,7 @@ func (c *cluster) toKeep(group, resource, name string) []permission {
 
 func (c *cluster) toEnrich(namespace string) need {
 	n := need{part: "enrichment", namespace: namespace, lack: Warn, then: ", or some records go unenriched", listsOnlyHelp: true}
-	if i := slices.IndexFunc(c.config.EnabledSinks(), holds); i >= 0 {
+	if i := slices.IndexFunc(c.config.EnabledSinks(), func(s *config.Sink) bool { return s.Rules.MayHold() }); i >= 0 {
 		n.lack, n.then = Fail, fmt.Sprintf(", or sink %s waits for lookups (see onUnenriched)", c.config.EnabledSinks()[i].Name)
 	}
 	for _, lookup := range enrich.Needs(c.config.Enrich) {
@@ -85,11 +84,6 @@ func (c *cluster) toEnrich(namespace string) need {
 		n.permissions = append(n.permissions, p)
 	}
 	return n
-}
-
-func holds(s *config.Sink) bool {
-	_, needs := s.Rules.NeedsEnrichment()
-	return needs && s.Rules.OnUnenriched == route.Hold.String()
 }
 
 func (c *cluster) checkNeed(ctx context.Context, n need) Result {

@@ -73,7 +73,7 @@ func Run(ctx context.Context, o Options) Report {
 	if !o.ClusterOnly {
 		probes = append(probes, func(context.Context) []Result { return checkSpool(o.Config.Spool.Dir) })
 		for _, s := range o.Config.EnabledSinks() {
-			probes = append(probes, func(ctx context.Context) []Result { return []Result{checkSink(ctx, s, o.Env)} })
+			probes = append(probes, func(ctx context.Context) []Result { return checkSink(ctx, s, o.Env) })
 		}
 	}
 	report := Report{Checks: runAll(ctx, probes)}
@@ -96,9 +96,17 @@ func runAll(ctx context.Context, probes []probe) []Result {
 	return slices.Concat(results...)
 }
 
-func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) Result {
-	name, key := "sink "+s.Name, "sinks."+s.Name+"."+s.Type.Key
-	sink, err := s.Open(env)
+func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) []Result {
+	results := []Result{checkDestination(ctx, "sink "+s.Name, "sinks."+s.Name, s.Type, s.Open, env)}
+	if s.DeadLetter != nil {
+		results = append(results, checkDestination(ctx, "dead letter of "+s.Name, "sinks."+s.Name+".deadLetter", s.DeadLetter.Type, s.OpenDeadLetter, env))
+	}
+	return results
+}
+
+func checkDestination(ctx context.Context, name, parent string, kind sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) Result {
+	key := parent + "." + kind.Key
+	sink, err := open(env)
 	if err != nil {
 		return Result{name, Fail, err.Error(), "correct " + key}
 	}
@@ -108,7 +116,7 @@ func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) Result {
 	if err := sink.Check(ctx); err != nil {
 		return Result{name, Fail, err.Error(), "correct " + key + ", or make the destination reachable from here"}
 	}
-	return Result{Check: name, Status: OK, Detail: s.Type.Key + " is reachable"}
+	return Result{Check: name, Status: OK, Detail: kind.Key + " is reachable"}
 }
 
 // checkSpool asks about the folder or, since the exporter would create it, the nearest one above that exists.

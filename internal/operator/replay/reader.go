@@ -16,7 +16,7 @@ import (
 // maxLists ends a list that always breaks, on a cluster that always has something new.
 const maxLists = 100
 
-// A reader is a feed that ends: the spool, oldest first, and then what the cluster still has.
+// A reader is a feed that ends: a file, or else the spool, oldest first, and then what the cluster still has.
 type reader struct {
 	options *Options
 	list    spool.Lister
@@ -39,6 +39,9 @@ func (r *reader) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.En
 		return emit(&feed.Entry{Record: record, Listed: true})
 	}
 
+	if o.File != "" {
+		r.err = readFile(o.File, offer)
+	}
 	if o.Spool {
 		r.err = spool.Records(o.Config.Spool.Dir, func(record *event.Record) error {
 			if !pick.InScope(scopes, record) {

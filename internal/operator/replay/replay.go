@@ -48,8 +48,9 @@ type Options struct {
 
 	// Since and Until bound the times of the records, unless they are zero. Until is not included.
 	Since, Until time.Time
-	// Spool and Cluster say where to read.
+	// Spool, Cluster and File say where to read. File has a record on each line, as a dead letter's has.
 	Spool, Cluster bool
+	File           string
 	DryRun         bool
 	// GiveUpAfter is how long records may wait without any being settled.
 	GiveUpAfter time.Duration
@@ -107,12 +108,14 @@ func (r *replay) run(ctx context.Context) error {
 	if !r.Since.IsZero() {
 		rules.MaxAge = 0 // the operator has said how far back to go
 	}
+	// One record is given up well before the whole replay is. It goes to no dead letter, which may be the file that is read.
+	giveUpAfter := min(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter/2)
 	r.reader.options, r.reader.list = &r.Options, feeds.Source.List
 	p := pipeline.New(pipeline.Options{
-		ClusterName: r.Config.ClusterName, Log: r.Log, Metrics: r.metrics, Lookup: feeds.Prepare,
-		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return feeds.Wrap(r.reader.feed) },
+		ClusterName: r.Config.ClusterName, Log: r.Log, Metrics: r.metrics, Lookup: feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(),
+		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return feeds.WrapForSinks(r.reader.feed) },
 		Sinks: []pipeline.Sink{{
-			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes),
+			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},
 		}},
 	})
@@ -130,7 +133,7 @@ func (r *replay) run(ctx context.Context) error {
 	return r.reader.err
 }
 
-// await returns when the last record is settled. The pipeline would retry for ever, so giving up is done here.
+// await returns when the last record is settled. The pipeline would wait out any outage, so giving up on the sink is done here.
 func (r *replay) await(ctx context.Context, p *pipeline.Pipeline, pace time.Duration) error {
 	meter := screen.NewMeter(r.Progress)
 	defer meter.Clear()

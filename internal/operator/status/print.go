@@ -21,7 +21,11 @@ func (r Report) Print(out *screen.Screen) {
 	for _, s := range r.Sinks {
 		rows = append(rows, r.row(s))
 		for _, gap := range s.Gaps {
-			notes = append(notes, fmt.Sprintf("%s: %s.", s.Name, gap))
+			notes = append(notes, fmt.Sprintf("%s: %s (%s).", s.Name, gap, gap.Cause))
+		}
+		if u := s.Undecided; u != nil {
+			notes = append(notes, fmt.Sprintf("%s: %s undecided, which means judged without a lookup that a rule needed. The last, %s, was about a %q.",
+				s.Name, screen.Count(int(u.Records), "record"), r.ago(u.Time), u.Kind))
 		}
 		if s.Reset != nil {
 			kind := map[bool]string{false: "reset", true: "skip"}[s.Reset.SkipExisting]

@@ -81,6 +81,8 @@ type Sink struct {
 	CaughtUp   time.Time           `json:"caughtUp,omitzero"`
 	LastError  *checkpoint.Failure `json:"lastError,omitempty"`
 	Gaps       []event.Gap         `json:"gaps"`
+	// Undecided counts the records that were judged without a lookup that a rule needed.
+	Undecided *checkpoint.Undecided `json:"undecided,omitempty"`
 	// Reset is a request that the leader has yet to apply.
 	Reset *checkpoint.Reset `json:"pendingReset,omitempty"`
 }
@@ -138,7 +140,8 @@ func leaderOf(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
 }
 
 func sinkOf(name string, stored checkpoint.Sink, running bool, quiet time.Duration, now time.Time) Sink {
-	s := Sink{Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError, Gaps: append([]event.Gap{}, stored.Gaps...), Reset: stored.Reset}
+	s := Sink{Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError, Gaps: append([]event.Gap{}, stored.Gaps...)}
+	s.Undecided, s.Reset = stored.Undecided, stored.Reset
 	var lag time.Duration
 	if !stored.Waiting.IsZero() {
 		lag = now.Sub(stored.Waiting)

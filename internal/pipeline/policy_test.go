@@ -1,0 +1,188 @@
+package pipeline_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"event-exporter/event"
+	"event-exporter/sinks"
+)
+
+const giveUpAfter = 5 * time.Minute
+
+var errDoubt = sinks.Doubt(errSink)
+
+// addWithRule adds a sink that gives up after the default time.
+func (r *rig) addWithRule(limits sinks.Limits) *fakeSink {
+	s := r.add(limits)
+	r.options.Sinks[0].GiveUpAfter = giveUpAfter
+	return s
+}
+
+func forTarget(target string, n int) (messages []string) {
+	for i := range n {
+		messages = append(messages, fmt.Sprint(target, "/", i))
+	}
+	return messages
+}
+
+// wantAll is want in any order.
+func (s *fakeSink) wantAll(t *testing.T, want []string) {
+	t.Helper()
+	if got, _ := s.got(); !slices.Equal(slices.Sorted(strings.FieldsSeq(got)), slices.Sorted(slices.Values(want))) {
+		t.Errorf("the sink has %d records: %.200q; want %d", len(strings.Fields(got)), got, len(want))
+	}
+}
+
+func (r *rig) wantRejected(want int) {
+	r.t.Helper()
+	if got := r.rejected("refused"); got != want {
+		r.t.Errorf("%d records were given up; want %d", got, want)
+	}
+}
+
+func TestARecordWithEvidenceIsGivenUpAfterItsTimeAndNoSooner(t *testing.T) {
+	for _, limits := range []sinks.Limits{single, batches} {
+		scenario(t, func(t *testing.T, r *rig) {
+			s := r.addWithRule(limits)
+			s.set(always("poison", errDoubt))
+			r.emit("poison")
+			r.emit(numbers(0, 30)...)
+			r.start()
+			time.Sleep(time.Second)
+			s.wantAll(t, numbers(0, 30))
+			time.Sleep(giveUpAfter - time.Second)
+			r.wantPosition("")
+			time.Sleep(20 * time.Second)
+			r.wantPosition("31")
+			r.wantRejected(1)
+			r.wantFailing(false)
+		})
+	}
+}
+
+func TestARecordThatOnlyMeetsOutagesIsSetAsideAndNeverGivenUp(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addWithRule(batches)
+		s.set(always("poison", errSink))
+		r.emit("poison")
+		r.start()
+		for _, message := range numbers(0, 100) {
+			r.emit(message)
+			time.Sleep(time.Minute)
+		}
+		s.wantAll(t, numbers(0, 100))
+		r.wantRejected(0)
+		r.wantPosition("")
+	})
+}
+
+func TestNothingIsGivenUpWhileTheSinkAcceptsNothing(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addWithRule(single)
+		s.set(always("unlucky", errDoubt))
+		r.start()
+		r.emit("unlucky", "a")
+		time.Sleep(time.Minute) // it has evidence by now
+		s.set(always("", errDoubt))
+		r.emit(numbers(0, 100)...)
+		time.Sleep(time.Hour)
+		s.set(nil)
+		time.Sleep(time.Minute)
+		s.wantAll(t, append(numbers(0, 100), "unlucky", "a"))
+	})
+}
+
+func TestADeadTargetIsBackedOffAndCannotFillTheQueue(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits sinks.Limits
+		err    error
+	}{"single": {single, errDoubt}, "batches": {batches, errDoubt}, "400": {single, sinks.Refuse(errSink)}} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				s := r.addWithRule(c.limits)
+				s.set(always("dead/", c.err))
+				r.emit(forTarget("dead", 2000)...)
+				r.emit(forTarget("alive", 40)...)
+				r.start()
+				time.Sleep(15 * time.Second)
+				s.wantAll(t, forTarget("alive", 40))
+				if _, calls := s.got(); len(calls) > 150 && name != "400" {
+					t.Errorf("%d calls", len(calls))
+				}
+				r.wantWatches(1)
+
+				// What has not been given up arrives once the target is back.
+				s.set(nil)
+				time.Sleep(time.Minute)
+				r.wantPosition("2040")
+				if got, _ := s.got(); len(strings.Fields(got))+r.rejected("refused") != 2040 {
+					t.Errorf("%d accepted and %d given up", len(strings.Fields(got)), r.rejected("refused"))
+				}
+			})
+		})
+	}
+}
+
+func TestWithNeverADeadTargetLosesNothing(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.add(single)
+		s.set(always("dead/", errDoubt))
+		all := slices.Concat(forTarget("dead", 100), forTarget("alive", 10))
+		r.emit(all...)
+		r.start()
+		time.Sleep(time.Hour)
+		s.set(nil)
+		time.Sleep(time.Minute)
+		s.wantAll(t, all)
+	})
+}
+
+func TestAFlakySinkLosesNothingThoughItsQueueIsCrowded(t *testing.T) {
+	for seed := range uint64(20) {
+		scenario(t, func(t *testing.T, r *rig) {
+			s, random := r.add(sinks.Limits{}), rand.New(rand.NewPCG(seed, 0))
+			r.options.Sinks[0].GiveUpAfter, r.options.Sinks[0].QueueBytes = 10*time.Second, 20_000
+			s.set(func(context.Context, []*event.Record) error {
+				if random.IntN(2) == 0 {
+					return errDoubt
+				}
+				return nil
+			})
+			r.emit(numbers(0, 300)...)
+			r.start()
+			time.Sleep(10 * time.Minute)
+			s.wantAll(t, numbers(0, 300))
+		})
+	}
+}
+
+func TestADeadLetterGetsTheWholeRecordAndItsRefusalIsALoss(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s, letters := r.addWithRule(single), &fakeSink{rig: r}
+		r.options.Sinks[0].DeadLetter = letters
+		s.set(func(ctx context.Context, batch []*event.Record) error {
+			return errors.Join(always("x", sinks.TooLarge(errSink))(ctx, batch), always("bad", sinks.Reject(errSink))(ctx, batch))
+		})
+		letters.set(always("", errSink))
+		long := strings.Repeat("x", 1000)
+		r.emit(long, "bad", "a")
+		r.start()
+		r.wantFailing(true)
+		r.wantPosition("")
+
+		letters.set(always("bad", sinks.Reject(errSink)))
+		r.wantFailing(false)
+		r.wantPosition("3")
+		letters.want(t, long)
+		if why := letters.accepted[0].Rejected; *why != (event.Rejection{Sink: "0", Reason: "too_large", Error: "no"}) || r.rejected("invalid") != 1 || r.rejected("too_large") != 0 {
+			t.Errorf("the dead letter says %+v, and %d count as invalid", why, r.rejected("invalid"))
+		}
+	})
+}

@@ -1,0 +1,59 @@
+package spool
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// diskTimeout is how long a sink, a start or a shutdown waits for the disk.
+const diskTimeout = 5 * time.Second
+
+var errHung = errors.New("the disk of spool.dir does not answer")
+
+// A disk puts a deadline on calls to the file system, which cannot be interrupted, only left behind.
+type disk struct {
+	// hung counts the calls that were left behind and have yet to return. While there is one, no other is made.
+	hung atomic.Int32
+}
+
+func within[T any](d *disk, call func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var none T
+	if d.hung.Load() > 0 {
+		return none, errHung
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-time.After(diskTimeout):
+		d.hung.Add(1)
+		go func() {
+			defer d.hung.Add(-1)
+			if file, ok := any((<-done).value).(*os.File); ok {
+				_ = file.Close() // nobody else will
+			}
+		}()
+		return none, errHung
+	}
+}
+
+// A diskReader reads a file under the disk's deadline. After errHung, the buffer that it was given must not be used.
+type diskReader struct {
+	disk *disk
+	file io.Reader
+}
+
+func (r diskReader) Read(p []byte) (int, error) {
+	return within(r.disk, func() (int, error) { return r.file.Read(p) })
+}
