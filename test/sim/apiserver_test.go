@@ -77,6 +77,10 @@ func (w *world) serveAPI(p *process, r *http.Request) (*http.Response, error) {
 	_, rest, _ := strings.Cut(r.URL.Path, "/namespaces/")
 	namespace, _, _ := strings.Cut(rest, "/")
 	switch query := r.URL.Query(); {
+	case len(r.URL.RawQuery) > maxURLBytes:
+		return answer(http.StatusRequestHeaderFieldsTooLarge, nil), nil
+	case strings.HasPrefix(r.Header.Get("Accept"), "application/json") && r.Method == http.MethodGet && !strings.Contains(r.URL.Path, "/monitoring/") && w.tenants.enriches():
+		return w.serveLookup(r)
 	case query.Get("watch") == "true":
 		return w.watch(r.Context(), p, namespace, query), nil
 	case strings.HasSuffix(r.URL.Path, "/events"):
@@ -132,7 +136,8 @@ func (w *world) list(namespace string, query url.Values) *http.Response {
 			continue
 		}
 		if len(page.Items) == limit {
-			page.Continue = fmt.Sprint(revision, " ", after)
+			// The server puts the key into JSON, which replaces what is not UTF-8.
+			page.Continue = fmt.Sprint(revision, " ", strings.ToValidUTF8(after, "\uFFFD"))
 			break
 		}
 		page.Items, after = append(page.Items, *v.event), v.key()

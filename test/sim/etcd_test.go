@@ -20,6 +20,8 @@ type version struct {
 	revision int
 	written  time.Time
 	poison   bool
+	// postdated says that its managedFields claim a later time, so a sink that starts from now takes it for new.
+	postdated bool
 	// replacedAt is the revision that updated or deleted it, and expired says that its time did.
 	replacedAt int
 	expired    bool
@@ -31,7 +33,7 @@ type version struct {
 func (v *version) key() string { return v.event.Namespace + "/" + v.event.Name }
 
 func (v *version) String() string {
-	return fmt.Sprintf("#%d %s at revision %d, written %s", v.serial, v.key(), v.revision, clock(v.written))
+	return fmt.Sprintf("#%d %.30q at revision %d, written %s", v.serial, v.key(), v.revision, clock(v.written))
 }
 
 type change struct {
@@ -49,6 +51,8 @@ type etcd struct {
 	current             map[string]*version
 	all                 []*version
 	history             int
+	// alter, if set, changes each version before it is stored.
+	alter func(*version)
 	// changed is closed, and made anew, whenever a watch may have more to say.
 	changed chan struct{}
 }
@@ -84,13 +88,17 @@ func (e *etcd) put(namespace, name string, poison bool) {
 	} else {
 		kind = watch.Added
 		v.event = &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint("uid-", v.serial)), CreationTimestamp: now},
-			Type:       []string{"Normal", "Warning"}[v.serial%2],
+			ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint("uid-", v.serial)), CreationTimestamp: now},
+			Type:           []string{"Normal", "Warning"}[v.serial%2],
+			InvolvedObject: involvedObject(namespace, name),
 		}
 	}
 	v.event.Count++
 	v.event.ResourceVersion, v.event.Message, v.event.LastTimestamp = strconv.Itoa(e.revision), strconv.Itoa(v.serial), now
 	v.event.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubelet", Time: &now}}
+	if e.alter != nil {
+		e.alter(v)
+	}
 	e.all = append(e.all, v)
 	e.commit(kind, v)
 }

@@ -4,9 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"event-exporter/checkpoint"
 )
@@ -34,6 +33,7 @@ func (w *world) stamped() bool {
 
 // noteList excuses the sinks whose stored position could not have served a watch.
 func (w *world) noteList(namespace string, revision int) {
+	w.snapshots = append(w.snapshots, snapshot{revision, time.Now()})
 	state := w.storedState()
 	for _, r := range w.receivers {
 		for _, p := range state.Sinks[r.name].Positions {
@@ -48,7 +48,7 @@ func (w *world) noteList(namespace string, revision int) {
 func (w *world) allTroubles() []*period {
 	all := slices.Clone(w.troubles)
 	for _, r := range w.receivers {
-		all = append(all, r.troubles...)
+		all = slices.Concat(all, r.troubles, r.partTroubles)
 	}
 	return all
 }
@@ -67,13 +67,17 @@ func troubledSince(t time.Time, periods []*period) time.Time {
 // allowRepeats marks what a stop at t may repeat: nothing, unless it is a crash or something was amiss.
 func (w *world) allowRepeats(t time.Time, crash bool) {
 	for _, r := range w.receivers {
-		since := troubledSince(t, slices.Concat(w.troubles, r.troubles))
-		if !crash && since.Equal(t) {
-			continue
-		}
-		for _, d := range r.deliveries {
-			d.mayRepeat = d.mayRepeat || since.Sub(d.time) < checkpointInterval+time.Second
-		}
+		r.allowRepeats(t, crash, slices.Concat(w.troubles, r.troubles, r.partTroubles))
+	}
+}
+
+func (r *receiver) allowRepeats(t time.Time, crash bool, troubles []*period) {
+	since := troubledSince(t, troubles)
+	if !crash && since.Equal(t) {
+		return
+	}
+	for _, d := range r.deliveries {
+		d.mayRepeat = d.mayRepeat || since.Sub(d.time) < checkpointInterval+time.Second
 	}
 }
 
@@ -82,16 +86,6 @@ func (w *world) judgeLive() {
 	for _, r := range w.receivers {
 		if sink := w.storedState().Sinks[r.name]; !sink.Waiting.IsZero() {
 			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s", r.host, clock(sink.Waiting))
-		}
-		rejected := 0.0
-		for _, p := range w.processes {
-			for name := r.host; len(name) <= len(r.name); name += "x" {
-				rejected += testutil.ToFloat64(p.daemon.Metrics().Sink(name).Rejected.WithLabelValues("refused"))
-			}
-		}
-		owed := slices.ContainsFunc(w.etcd.all, func(v *version) bool { return v.poison && w.owed(r, v) && v.replacedAt == 0 })
-		if (owed && rejected == 0) || (w.poisons == 0 && rejected > 0) {
-			w.t.Errorf("honesty: %s counts %v records as rejected, of %d poisoned", r.host, rejected, w.poisons)
 		}
 	}
 	if perSecond := float64(w.requests) / time.Since(epoch).Seconds(); perSecond > 10 {
@@ -118,7 +112,7 @@ func (w *world) owed(r *receiver, v *version) bool {
 	// A sink exists from the first checkpoint that names it, which an outage or a crash can put off.
 	began := w.began(r, v)
 	for _, p := range slices.Concat(w.troubles, w.downtimes) {
-		if p != w.poisoned && troubledSince(p.from, slices.Concat(w.troubles, w.downtimes)).Sub(began) < 20*time.Second && p.to.After(began) {
+		if p != w.lasting && troubledSince(p.from, slices.Concat(w.troubles, w.downtimes)).Sub(began) < 20*time.Second && p.to.After(began) {
 			if r.fromNow || v.replacedAt != 0 {
 				began = p.to.Add(recovery)
 			}
@@ -131,22 +125,47 @@ func (w *world) owed(r *receiver, v *version) bool {
 }
 
 func (w *world) judge() {
-	for i, r := range w.receivers {
-		first := w.judgeDeliveries(r)
+	for _, r := range w.receivers {
+		first, givenUp, gaps := w.judgeDeliveries(r), w.judgeGivenUp(r), w.gapsOf(r)
 		for _, v := range w.etcd.all {
-			d := first[v]
-			if !w.owed(r, v) || v.poison {
-				continue
-			}
-			if d == nil {
-				w.judgeMissing(r, v)
-			} else if late := d.time.Sub(v.written); i == 0 && w.plan.calm() && !r.faulted && w.poisons == 0 && v.written.After(r.added) && late > 5*time.Second {
-				w.t.Errorf("isolation: %s, which is healthy, waited %s for %s", r.host, late, v)
+			switch d := first[v]; {
+			case !w.owed(r, v) || givenUp[v]:
+			case d == nil:
+				w.judgeMissing(r, v, gaps)
+			default:
+				w.judgeDelay(r, d)
 			}
 		}
-		w.judgeGaps(r)
+		w.judgeGaps(r, gaps)
 		w.judgePace(r)
 	}
+}
+
+// judgeDelay holds a healthy record for a healthy sink to a few seconds, whatever other sinks and other records suffer.
+func (w *world) judgeDelay(r *receiver, d *delivery) {
+	v, limit := d.version, 5*time.Second
+	if r != w.receivers[0] || !w.plan.calm() || r.faulted || !v.written.After(r.added) {
+		return
+	}
+	if w.lasting != nil || len(r.partTroubles) > 0 {
+		inTrouble := w.followsPoison(v) || w.cannotBeLookedUp(v) || (len(r.targetDeaths) > 0 && v.event.Namespace == deadNamespace)
+		// A queue of a few records can fill with those in trouble, and each halving takes a paced sink a turn.
+		if inTrouble || r.queueBytes < 1<<20 || r.paced {
+			return
+		}
+		limit = 15 * time.Second
+	}
+	if late := d.time.Sub(v.written); late > limit {
+		w.t.Errorf("isolation: %s, which is healthy, waited %s for %s", r.host, late, v)
+	}
+}
+
+// nearOddKey reports whether a stop in a list may repeat the version, because a key that shares its start cannot be stored.
+func (w *world) nearOddKey(v *version) bool {
+	return !w.plan.calm() && slices.ContainsFunc(w.etcd.all, func(odd *version) bool {
+		stem := strings.TrimRight(strings.ToValidUTF8(odd.key(), ""), "x")
+		return stem != odd.key() && strings.HasPrefix(v.key(), stem)
+	})
 }
 
 // judgeDeliveries checks repeats and order, and returns each version's first delivery.
@@ -156,13 +175,13 @@ func (w *world) judgeDeliveries(r *receiver) map[*version]*delivery {
 	for _, d := range r.deliveries {
 		v, uid := d.version, string(d.version.event.UID)
 		afterReplacement := !w.replaced.IsZero() && d.time.After(w.replaced) && d.time.Sub(w.replaced) < recovery
-		if before := last[v]; before != nil && !before.mayRepeat && !afterReplacement {
+		if before := last[v]; before != nil && !before.mayRepeat && !afterReplacement && !w.nearOddKey(v) {
 			w.t.Errorf("repeat: %s got %s at %s and again at %s", r.host, v, clock(before.time), clock(d.time))
 		}
 		if ahead := newest[uid]; ahead != nil && ahead.version.serial > v.serial && !ahead.mayRepeat && !afterReplacement {
 			w.t.Errorf("order: %s got %s after %s", r.host, v, ahead.version)
 		}
-		if !w.wanted(r, v) || (r.fromNow && v.written.Before(r.added) && w.replaced.IsZero()) {
+		if !w.wanted(r, v) || (r.fromNow && v.written.Before(r.added) && w.replaced.IsZero() && !v.postdated) {
 			w.t.Errorf("%s got %s, which it does not want", r.host, v)
 		}
 		if last[v], newest[uid] = d, d; first[v] == nil {
@@ -170,45 +189,4 @@ func (w *world) judgeDeliveries(r *receiver) map[*version]*delivery {
 		}
 	}
 	return first
-}
-
-func (w *world) judgeMissing(r *receiver, v *version) {
-	excused := v.replacedAt != 0 && slices.ContainsFunc(r.excuses, func(e excuse) bool {
-		return (e.namespace == "" || e.namespace == v.event.Namespace) && e.from < v.revision && v.replacedAt <= e.listed
-	})
-	// Until a new history is noticed, its revisions are passed over.
-	unnoticed := v.history > 0 && v.replacedAt != 0 && v.written.Sub(w.replaced) < 2*watchTimeout
-	reported := slices.ContainsFunc(r.gaps, func(g gap) bool { return !v.written.Before(g.from) && v.written.Before(g.to.Add(time.Second)) })
-	switch {
-	case unnoticed:
-	case !excused:
-		w.t.Errorf("loss: %s never got %s", r.host, v)
-	case v.expired && !reported:
-		w.t.Errorf("honesty: %s never got %s, which expired, and no gap says so: %v", r.host, v, r.gaps)
-	case w.plan.spool && w.plan.calm() && !w.plan.spoolFaults && v.written.Sub(r.added) > time.Second && !w.replacedAtOnce(v):
-		w.t.Errorf("loss: %s never got %s, which the spool should have kept", r.host, v)
-	}
-}
-
-// replacedAtOnce reports whether a version could slip between a quiet watch's 410 and its list.
-func (w *world) replacedAtOnce(v *version) bool {
-	return w.etcd.changes[w.etcd.after(v.replacedAt-1)].time.Sub(v.written) < 2*time.Second
-}
-
-func (w *world) judgeGaps(r *receiver) {
-	if !w.replaced.IsZero() {
-		if len(r.gaps) == 0 {
-			w.t.Errorf("honesty: %s was not told that the history was replaced", r.host)
-		}
-		return
-	}
-	periods := slices.Concat(w.troubles, w.downtimes, r.troubles)
-	if w.plan.spool && w.plan.calm() && !w.plan.spoolFaults {
-		periods = nil
-	}
-	for _, g := range r.gaps {
-		if g.told.Sub(troubledSince(g.told, periods)) < eventTTL-2*watchTimeout {
-			w.t.Errorf("honesty: %s was told of a gap from %s, without an outage that long", r.host, g)
-		}
-	}
 }

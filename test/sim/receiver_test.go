@@ -3,8 +3,11 @@ package sim
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -21,16 +24,24 @@ type receiver struct {
 	warningsOnly, fromNow   bool
 	paced                   bool
 	added                   time.Time
+	// templated puts the namespace into its URL, and byLabel gives it a rule on labels.
+	templated, byLabel, hasDeadLetter bool
+	poisonStatus                      int
 
 	fault string
 	// faulted says that it has had a fault, and troubles when.
 	faulted  bool
 	troubles []*period
 	flaps    int
+	// partTroubles are the times in which its target deadNamespace, or its dead letter, failed.
+	partTroubles               []*period
+	targetDead, deadLetterDown bool
+	targetDeaths               []time.Time
+	refusedAtTarget            map[*version]bool
 
-	requests   []time.Time
-	deliveries []*delivery
-	gaps       []gap
+	requests                []time.Time
+	deliveries, deadLetters []*delivery
+	gaps                    []gap
 	// excuses are the lists that were served while its stored position was out of etcd's history.
 	excuses []excuse
 }
@@ -42,14 +53,23 @@ type delivery struct {
 	mayRepeat bool
 }
 
-type gap struct{ from, to, told time.Time }
+type gap struct {
+	from, to, told time.Time
+	cause          event.GapCause
+}
 
 func (g gap) String() string { return clock(g.from) + " to " + clock(g.to) }
 
 type line struct {
-	Reason, Message               string
-	FirstTimestamp, LastTimestamp time.Time
+	Message  string
+	Gap      *event.Gap
+	Rejected *event.Rejection
+	// The times are read to see that they are RFC 3339.
+	Timestamp     time.Time `json:"@timestamp"`
+	LastTimestamp time.Time
 }
+
+const deadLetterPath = "/dead/letters"
 
 func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 	var lines []line
@@ -69,7 +89,17 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 	if p.dead {
 		return nil, errRefused
 	}
+	if r.URL.Path == deadLetterPath {
+		return w.serveDeadLetter(to, lines[0]), nil
+	}
 	w.fired["sink "+fault]++
+	if os.Getenv("SIM_REQUESTS") != "" {
+		var serials []string
+		for _, l := range lines {
+			serials = append(serials, event.Cut(l.Message, 7))
+		}
+		w.tell("    %s%s %q gets %s", to.host, r.URL.Path, fault, serials)
+	}
 	w.fired["paced"] += count(to.paced)
 	to.requests = append(to.requests, time.Now())
 	wait := func(d time.Duration) (err error) {
@@ -83,8 +113,19 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 		return nil, wait(time.Hour)
 	case fault == "503", fault == "flap" && to.flaps%3 != 0:
 		return answer(http.StatusServiceUnavailable, nil), nil
-	case fault == "400":
-		return answer(http.StatusBadRequest, nil), nil
+	case fault == "400", fault == "403", fault == "404", fault == "500":
+		code, _ := strconv.Atoi(fault)
+		return answer(code, nil), nil
+	case fault == "random 500" && rand.NewPCG(uint64(to.flaps), uint64(len(w.etcd.all))).Uint64()%2 == 0:
+		return answer(http.StatusInternalServerError, nil), nil
+	case to.targetDead && r.URL.Path == "/"+deadNamespace:
+		w.fired["dead target"]++
+		for _, l := range lines {
+			if l.Gap == nil {
+				to.refusedAtTarget[w.versionOf(l)] = true
+			}
+		}
+		return answer(http.StatusNotFound, nil), nil
 	case fault == "429":
 		response := answer(http.StatusTooManyRequests, nil)
 		response.Header.Set("Retry-After", "3")
@@ -95,14 +136,14 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 	if err := wait(latency); err != nil || p.dead {
 		return nil, errRefused
 	}
-	if slices.ContainsFunc(lines, func(l line) bool { return l.Reason == "" && w.versionOf(l).poison }) {
-		w.fired["poison"]++
-		return answer(http.StatusBadRequest, nil), nil
+	if slices.ContainsFunc(lines, func(l line) bool { return l.Gap == nil && w.versionOf(l).poison }) {
+		w.fired[fmt.Sprint("poison ", to.poisonStatus)]++
+		return answer(to.poisonStatus, nil), nil
 	}
 	lost := fault == "lose answers"
 	for _, l := range lines {
-		if l.Reason == event.GapReason {
-			to.gaps = append(to.gaps, gap{l.FirstTimestamp, l.LastTimestamp, time.Now()})
+		if l.Gap != nil {
+			to.gaps = append(to.gaps, gap{l.Gap.From, l.Gap.To, time.Now(), l.Gap.Cause})
 		} else {
 			to.deliveries = append(to.deliveries, &delivery{version: w.versionOf(l), time: time.Now(), mayRepeat: lost})
 		}
@@ -111,6 +152,21 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	return answer(http.StatusOK, nil), nil
+}
+
+func (w *world) serveDeadLetter(to *receiver, l line) *http.Response {
+	if to.deadLetterDown {
+		w.fired["dead letter down"]++
+		return answer(http.StatusServiceUnavailable, nil)
+	}
+	if l.Rejected == nil || l.Rejected.Reason != "refused" {
+		w.t.Errorf("%s got the dead letter %+v", to.host, l)
+	}
+	if l.Gap == nil {
+		w.fired["dead letter"]++
+		to.deadLetters = append(to.deadLetters, &delivery{version: w.versionOf(l), time: time.Now()})
+	}
+	return answer(http.StatusOK, nil)
 }
 
 func (w *world) versionOf(l line) *version {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,6 +73,7 @@ func (w *world) draw() {
 		// A queue of four records would fall behind for good at that pace.
 		last.paced, last.queueBytes = true, max(last.queueBytes, 400_000)
 	}
+	w.withTenantRand(w.drawTenants)
 }
 
 func (w *world) addReceiver() {
@@ -79,6 +81,7 @@ func (w *world) addReceiver() {
 	w.receivers = append(w.receivers, &receiver{
 		host: name, name: name, added: time.Now(), format: pick(w, "single", "ndjson"), concurrency: pick(w, 1, 4),
 		queueBytes: pick(w, 10_000, 40_000, 4<<20), warningsOnly: w.chance(20), fromNow: w.chance(20),
+		poisonStatus: http.StatusBadRequest, refusedAtTarget: map[*version]bool{},
 	})
 }
 
@@ -100,9 +103,10 @@ func (w *world) play() {
 			w.replaceHistory()
 		}
 		w.step()
+		w.withTenantRand(w.tenantStep)
 		w.pass(w.upTo(pick(w, 20*time.Millisecond, time.Second, 15*time.Second)))
 	}
-	for slices.ContainsFunc(w.allTroubles(), func(p *period) bool { return p.to.IsZero() && p != w.poisoned }) {
+	for slices.ContainsFunc(w.allTroubles(), func(p *period) bool { return p.to.IsZero() && p != w.lasting }) {
 		w.pass(10 * time.Second)
 	}
 	w.sleep(recovery)
@@ -110,6 +114,12 @@ func (w *world) play() {
 	for range w.poisons + 1 {
 		w.writeEverywhere()
 		w.sleep(20 * time.Second * time.Duration(min(w.poisons, 1)))
+	}
+	if w.lasting != nil && w.tenantRand != nil {
+		for range 2 { // a flaky time can put giving up off by as much again
+			w.sleep(w.tenants.giveUpAfter + 30*time.Second)
+			w.writeEverywhere()
+		}
 	}
 	w.sleep(recovery / 2)
 	w.judgeLive()
@@ -165,7 +175,7 @@ func (w *world) step() {
 	w.sleep(w.upTo(pick(w, 3*time.Millisecond, 300*time.Millisecond)))
 	switch p := w.plan; w.rand.IntN(20) {
 	case 0, 1, 2:
-		when(p.sinkFaults, w.breakSink)
+		when(p.sinkFaults, func() { w.breakSink("503", "400", "429", "hang", "flap", "slow", "lose answers") })
 	case 3:
 		when(p.poison && w.poisons < 3, w.writePoison)
 	case 4, 5:
@@ -191,14 +201,14 @@ func (w *world) duration() time.Duration {
 	return w.upTo(pick(w, 3*time.Second, 40*time.Second, longestFault))
 }
 
-func (w *world) breakSink() {
+func (w *world) breakSink(faults ...string) {
 	// The first sink of several stays healthy, to show that the others do not delay it.
 	r := pick(w, w.receivers[min(1, len(w.receivers)-1):]...)
 	// Two bare-400 outages close together look like a record's own fault, as the docs say.
 	if r.fault != "" || len(r.troubles) > 0 && time.Since(r.troubles[len(r.troubles)-1].to) < 20*time.Second {
 		return
 	}
-	r.fault, r.faulted = pick(w, "503", "400", "429", "hang", "flap", "slow", "lose answers"), true
+	r.fault, r.faulted = pick(w, faults...), true
 	end, d := trouble(&r.troubles), w.duration()
 	w.tell("%s: %s for %s", r.host, r.fault, d)
 	w.later(d, func() {
@@ -207,11 +217,16 @@ func (w *world) breakSink() {
 	})
 }
 
-func (w *world) writePoison() {
-	if w.poisons++; w.poisoned == nil {
+func (w *world) lastingTrouble() {
+	if w.lasting == nil {
 		trouble(&w.troubles)
-		w.poisoned = w.troubles[len(w.troubles)-1]
+		w.lasting = w.troubles[len(w.troubles)-1]
 	}
+}
+
+func (w *world) writePoison() {
+	w.poisons++
+	w.lastingTrouble()
 	w.etcd.put("shop", fmt.Sprint("e", w.rand.IntN(300)), true)
 	w.tell("poison: %s", w.etcd.all[len(w.etcd.all)-1])
 }
@@ -222,12 +237,16 @@ func (w *world) breakAPI() {
 	}
 	fault := pick(w, "refuse", "hang", "500", "429", "cut", "silence", "stuck", "compact", "tokens", "partition", "delete checkpoint")
 	w.tell("API server: %s", fault)
+	if slices.Contains([]string{"refuse", "hang", "500", "429", "silence", "partition"}, fault) {
+		w.unstored = append(w.unstored, time.Now())
+	}
 	end, d, heal := trouble(&w.troubles), time.Duration(0), func() {}
 	switch fault {
 	case "cut":
 		w.cuts++
 	case "silence":
 		w.silences++
+		w.silent = append(w.silent, &period{time.Now().Add(-2 * watchTimeout), time.Now()})
 	case "stuck":
 		w.cuts++
 		w.write(3)
@@ -270,16 +289,28 @@ func (w *world) deleteCheckpoint() {
 	}
 }
 
-// allowRepeatsOnFailover covers a leader that loses its Lease to a standby before it can write.
+// allowRepeatsOnFailover covers a leader that loses its Lease to a standby before it can write,
+// and one whose term ends while a record is set aside.
 func (w *world) allowRepeatsOnFailover(d time.Duration) {
+	for _, r := range w.receivers {
+		if w.plan.elect {
+			w.later(d, func() {
+				troubles := slices.Concat(r.troubles, r.partTroubles)
+				if w.lasting != nil {
+					troubles = append(troubles, w.lasting)
+				}
+				r.allowRepeats(time.Now().Add(-d), false, troubles)
+			})
+		}
+	}
 	if w.plan.standby {
 		w.later(d, func() { w.allowRepeats(time.Now(), true) })
 	}
 }
 
 func (w *world) restart(stop func(*process), meanwhile func()) {
-	stop(pick(w, w.alive()...))
 	end := trouble(&w.downtimes)
+	stop(pick(w, w.alive()...))
 	for range w.rand.IntN(3) {
 		w.write(w.rand.IntN(10))
 		w.pass(w.duration() / 2)

@@ -19,12 +19,18 @@ import (
 const defaultSeeds = 400
 
 // finders are seeds past the default ones that have each found a bug. They always run.
-var finders = []int{565, 1150, 2952, 3509, 6350, 9555}
+var (
+	findersWithoutTenants = []int{565, 1150, 2952, 3509, 6350, 9555}
+	finders               = slices.Concat(findersWithoutTenants, []int{})
+)
 
 // faults is what a run of many seeds must have met, or the simulation has gone blind.
 var faults = []string{
-	"410", "500", "429", "refuse", "hang", "cut", "silence", "stuck", "token expiry", "replaced history", "delete checkpoint", "poison",
-	"sink 503", "sink 400", "sink 429", "sink hang", "sink flap", "sink slow", "sink lose answers", "spool damage", "gap", "paced",
+	"410", "500", "429", "refuse", "hang", "cut", "silence", "stuck", "token expiry", "replaced history", "delete checkpoint",
+	"sink 503", "sink 400", "sink 429", "sink hang", "sink flap", "sink slow", "sink lose answers", "spool damage", "paced",
+	"poison 400", "poison 403", "poison 500", "sink 403", "sink 404", "sink 500", "sink random 500", "dead target", "given up",
+	"dead letter", "dead letter down", "forbidden lookup", "hanging lookup", "undecided", "odd Event", "namespace deleted",
+	"gap expired", "gap compacted",
 }
 
 func TestThePromiseHoldsForEverySeed(t *testing.T) {
@@ -73,11 +79,11 @@ func simulate(t *testing.T, seed int, story io.Writer) map[string]int {
 	})
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), story: story, etcd: newEtcd(), fired: fired, pacesLast: seed%10 == 0}
+		if seed%3 != 0 && !slices.Contains(findersWithoutTenants, seed) {
+			w.tenantRand = rand.New(rand.NewPCG(uint64(seed), 1))
+		}
 		w.play()
 		w.judge()
-		for _, r := range w.receivers {
-			fired["gap"] += len(r.gaps)
-		}
 	})
 	return fired
 }

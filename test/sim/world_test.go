@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -39,6 +40,9 @@ type world struct {
 	plan  plan
 	// pacesLast makes the last of the first sinks a paced one. It is not drawn, so that the finders still find.
 	pacesLast bool
+	// tenantRand is nil for a seed without tenants.
+	tenantRand *rand.Rand
+	tenants    tenantPlan
 
 	mu               sync.Mutex
 	etcd             *etcd
@@ -60,10 +64,15 @@ type world struct {
 	cuts, silences, stuckBelow int
 	tokensToExpire             int
 	troubles, downtimes        []*period
-	// poisoned is the trouble that begins with the first of the poisons, and never ends.
-	poisoned *period
-	poisons  int
-	replaced time.Time
+	// lasting is the trouble that begins with the first poison or with hanging lookups, and never ends.
+	lasting   *period
+	poisons   int
+	replaced  time.Time
+	snapshots []snapshot
+	// silent holds the watches that went silent. The exporter cannot tell when, so it trusts none of their time.
+	silent []*period
+	// unstored holds the times at which a leader lost its watch, and could not store that.
+	unstored []time.Time
 	// stopping is when the last SIGTERM came.
 	stopping time.Time
 	// fired counts the faults that an exporter really met.
@@ -78,51 +87,66 @@ type process struct {
 	daemon *daemon.Daemon
 	stop   context.CancelFunc
 	done   chan struct{}
+	log    *processLog
 	// A process that is cut off reaches no API server. A dead one reaches nothing.
 	cutOff, dead bool
 }
 
 func (w *world) tell(format string, args ...any) {
-	_, _ = fmt.Fprintf(w.story, "%9s  %s\n", clock(time.Now()), fmt.Sprintf(format, args...))
+	if w.story != io.Discard {
+		_, _ = fmt.Fprintf(w.story, "%9s  %.600s\n", clock(time.Now()), fmt.Sprintf(format, args...))
+	}
 }
 
 func (w *world) config() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, `
 server: {address: ""}
-enrich: {enabled: false}
+enrich: {enabled: %t}
 source: {namespaces: [%s], fieldSelector: %q, eventTTL: %s, watchTimeout: %s, timeout: 10s, pageSize: %d}
 checkpoint: {interval: %s}
 leaderElection: {enabled: %t}
 spool: {dir: %q, maxBytes: %d}
 sinks:
-`, strings.Join(w.watched, ","), w.selector, eventTTL, watchTimeout, w.plan.pageSize, checkpointInterval, w.plan.elect, w.spoolDir, w.plan.spoolBytes)
+`, w.tenants.enriches(), strings.Join(w.watched, ","), w.selector, eventTTL, watchTimeout, w.plan.pageSize, checkpointInterval, w.plan.elect, w.spoolDir, w.plan.spoolBytes)
 	for _, r := range w.receivers {
-		sink := fmt.Sprintf("webhook: {url: 'http://%s', format: %s, concurrency: %d, batch: {records: 8}}", r.host, r.format, r.concurrency)
+		url, rule := "http://"+r.host, []string{}
+		if r.templated {
+			url += "/{{ .Namespace }}"
+		}
+		sink := fmt.Sprintf("webhook: {url: '%s', format: %s, concurrency: %d, batch: {records: 8}}", url, r.format, r.concurrency)
 		if r.paced {
 			sink = fmt.Sprintf("paced: {url: 'http://%s'}", r.host)
 		}
-		fmt.Fprintf(&text, "  %s: {renamedFrom: %q, queueBytes: %d, startFrom: %s, match: [%s], %s}\n",
+		if r.hasDeadLetter {
+			sink += fmt.Sprintf(", deadLetter: {webhook: {url: 'http://%s%s'}}", r.host, deadLetterPath)
+		}
+		if r.warningsOnly {
+			rule = append(rule, "type: Warning")
+		}
+		if r.byLabel {
+			rule = append(rule, "labels: {team: pay}")
+		}
+		fmt.Fprintf(&text, "  %s: {renamedFrom: %q, queueBytes: %d, startFrom: %s, giveUpAfter: %s, match: [{%s}], %s}\n",
 			r.name, r.renamedFrom, r.queueBytes, map[bool]string{true: "now", false: "beginning"}[r.fromNow],
-			map[bool]string{true: "{type: Warning}"}[r.warningsOnly], sink)
+			cmp.Or(w.tenants.giveUpAfter, 5*time.Minute), strings.Join(rule, ", "), sink)
 	}
 	return text.String()
 }
 
 // start needs the world's lock, as do the methods after it.
 func (w *world) start() {
+	if w.tenants.emptyDir {
+		w.spoolDir = filepath.Join(w.t.TempDir(), "spool")
+	}
 	c, err := config.Parse("sim", []byte(w.config()), config.Options{Types: []sinks.Type{webhook.Type, pacedType}})
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	p := &process{done: make(chan struct{})}
-	log := zerolog.Nop()
-	if w.story != io.Discard {
-		log = zerolog.New(logTo{w, len(w.processes)})
-	}
+	p := &process{done: make(chan struct{}), log: &processLog{world: w, number: len(w.processes)}}
 	api := &rest.Config{Host: "http://api", Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return w.serveAPI(p, r) })}
 	p.daemon, err = daemon.New(daemon.Options{
-		Config: c, Cluster: kube.Cluster{Config: api, Namespace: "monitoring"}, Log: log,
+		Config: c, Cluster: kube.Cluster{Config: api, Namespace: "monitoring"}, Log: zerolog.New(p.log),
 		SinkTransport: roundTripper(func(r *http.Request) (*http.Response, error) { return w.serveSink(p, r) }),
 	})
 	if err != nil {
@@ -137,16 +161,6 @@ func (w *world) start() {
 			w.t.Errorf("the exporter failed: %v", err)
 		}
 	})
-}
-
-type logTo struct {
-	world   *world
-	process int
-}
-
-func (l logTo) Write(p []byte) (int, error) {
-	l.world.tell("  [%d] %s", l.process, strings.TrimSpace(string(p)))
-	return len(p), nil
 }
 
 func (w *world) alive() (alive []*process) {
@@ -174,6 +188,8 @@ func (w *world) terminate(p *process) {
 // kill cuts a process off from everything at once, and lets it wind down unseen.
 func (w *world) kill(p *process) {
 	w.tell("kill -9")
+	w.unstored = append(w.unstored, time.Now())
+	p.log.end()
 	p.dead, p.cutOff = true, true
 	w.etcd.notify()
 	w.allowRepeats(time.Now(), true)

@@ -1,0 +1,192 @@
+package sim
+
+// The model of losses: every version is delivered, filtered, given up and counted,
+// or inside a reported gap or its grace. An outage or a flaky sink costs none.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"event-exporter/event"
+	"event-exporter/internal/telemetry"
+)
+
+const (
+	// grace is the time without a watch that docs/guarantees.md lets pass without a gap.
+	grace = 30 * time.Second
+	// afterCrash is how much longer that can be when the last leader could not store where it stopped.
+	afterCrash = 52 * time.Second
+)
+
+// A snapshot is a list that the server served.
+type snapshot struct {
+	revision int
+	time     time.Time
+}
+
+// total sums a counter over every process, and every name that a receiver has had.
+func (w *world) total(r *receiver, counter func(*telemetry.Sink) prometheus.Counter) (sum int) {
+	for _, p := range w.processes {
+		for name := r.host; len(name) <= len(r.name); name += "x" {
+			sum += int(testutil.ToFloat64(counter(p.daemon.Metrics().Sink(name))))
+		}
+	}
+	return sum
+}
+
+// judgeGivenUp checks that only records at fault were given up, each in the open, and returns them.
+func (w *world) judgeGivenUp(r *receiver) map[*version]bool {
+	byID := map[string]*version{}
+	for _, v := range w.etcd.all {
+		byID[string(v.event.UID)+":"+v.event.ResourceVersion] = v
+	}
+	givenUp := slices.Clone(r.deadLetters)
+	rejections := w.logged(r, logLine.rejected)
+	for _, l := range rejections {
+		if v := byID[l.ID]; v != nil { // else it is a gap's record
+			givenUp = append(givenUp, &delivery{version: v, time: l.time})
+		}
+		if r.hasDeadLetter || l.Object == "" || l.Target != "http://"+r.host {
+			w.t.Errorf("honesty: %s, which has a dead letter: %t, logged %+v", r.host, r.hasDeadLetter, l)
+		}
+	}
+	counted := w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.Rejected.WithLabelValues("refused") })
+	if counted < len(rejections) || (counted > len(rejections) && !w.plan.kills) {
+		w.t.Errorf("honesty: %s counts %d records as rejected, and the log names %d", r.host, counted, len(rejections))
+	}
+	counted = w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.DeadLetters })
+	if counted < len(r.deadLetters) && !w.plan.kills {
+		w.t.Errorf("honesty: %s counts %d dead letters of %d", r.host, counted, len(r.deadLetters))
+	}
+
+	found := map[*version]bool{}
+	for _, d := range givenUp {
+		found[d.version] = true
+		w.fired["given up"]++
+		if !d.version.poison && !r.targetWasDead(d) && !w.tookPoisonsEvidence(r, d.version) {
+			w.t.Errorf("loss: %s gave up %s at %s, which was not at fault", r.host, d.version, clock(d.time))
+		}
+	}
+	return found
+}
+
+// tookPoisonsEvidence is the limit in docs/guarantees.md: in a crowded queue,
+// the evidence against one version stands against the next, which an outage can then cost.
+func (w *world) tookPoisonsEvidence(r *receiver, v *version) bool {
+	return r.faulted && r.queueBytes < 1<<20 && w.followsPoison(v)
+}
+
+func (w *world) followsPoison(v *version) bool {
+	return slices.ContainsFunc(w.etcd.all[:v.serial], func(earlier *version) bool { return earlier.poison && earlier.event.UID == v.event.UID })
+}
+
+// lookupsFailedTooLong reports whether the API server was out of reach while the version may have waited:
+// for about giveUpAfter, or at all if it is about no pod and a few records crowd the queue.
+func (w *world) lookupsFailedTooLong(r *receiver, v *version) bool {
+	mayGoEarly := v.event.InvolvedObject.Kind != "Pod" && r.queueBytes < 1<<20
+	return slices.ContainsFunc(w.troubles, func(p *period) bool {
+		return p.to.Add(recovery).After(v.written) && p.to.After(p.from) && (mayGoEarly || p.to.Sub(p.from) > w.tenants.giveUpAfter/2)
+	})
+}
+
+// targetWasDead reports whether the record's target had died, and had accepted nothing since.
+func (r *receiver) targetWasDead(givenUp *delivery) bool {
+	return givenUp.version.event.Namespace == deadNamespace && slices.ContainsFunc(r.targetDeaths, func(death time.Time) bool {
+		// A dead letter can arrive long after its record was given up.
+		until := givenUp.time
+		if r.hasDeadLetter {
+			until = givenUp.version.written
+		}
+		return death.Before(givenUp.time) && (r.refusedAtTarget[givenUp.version] ||
+			!slices.ContainsFunc(r.deliveries, func(d *delivery) bool {
+				return d.version.event.Namespace == deadNamespace && d.time.Sub(death) > time.Second && d.time.Before(until)
+			}))
+	})
+}
+
+// gapsOf returns the gaps that a receiver got. One whose rules or target can drop a gap's record has the log.
+func (w *world) gapsOf(r *receiver) []gap {
+	gaps := slices.Clone(r.gaps)
+	for _, l := range w.logged(r, logLine.isGap) {
+		if r.templated || (l.Reason == string(event.Compacted) && (r.warningsOnly || r.byLabel)) {
+			gaps = append(gaps, gap{l.From, l.To, l.time, event.GapCause(l.Reason)})
+		}
+	}
+	return gaps
+}
+
+func (w *world) judgeMissing(r *receiver, v *version, gaps []gap) {
+	excused := v.replacedAt != 0 && slices.ContainsFunc(r.excuses, func(e excuse) bool {
+		return (e.namespace == "" || e.namespace == v.event.Namespace) && e.from < v.revision && v.replacedAt <= e.listed
+	})
+	// Until a new history is noticed, its revisions are passed over.
+	unnoticed := v.history > 0 && v.replacedAt != 0 && v.written.Sub(w.replaced) < 2*watchTimeout
+	reported := slices.ContainsFunc(gaps, func(g gap) bool { return !v.written.Before(g.from) && v.written.Before(g.to.Add(time.Second)) })
+	undecided := w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.Undecided })
+	switch {
+	case unnoticed:
+	case r.byLabel && undecided > 0 && (w.cannotBeLookedUp(v) || w.lookupsFailedTooLong(r, v)):
+		w.fired["undecided"]++
+	case !excused:
+		w.t.Errorf("loss: %s never got %s", r.host, v)
+	case !reported && (v.expired || !w.inGrace(v)):
+		w.t.Errorf("honesty: %s never got %s, and no gap says so: %v", r.host, v, gaps)
+	case w.spoolKeepsAll() && v.written.Sub(r.added) > time.Second && !w.replacedAtOnce(v):
+		w.t.Errorf("loss: %s never got %s, which the spool should have kept", r.host, v)
+	}
+}
+
+func (w *world) spoolKeepsAll() bool { return w.spoolDir != "" && w.plan.calm() && !w.plan.spoolFaults }
+
+// inGrace reports whether a list that lacks the version came soon enough after it to need no gap.
+func (w *world) inGrace(v *version) bool {
+	allowed := grace + 2*time.Second
+	if slices.ContainsFunc(w.unstored, func(stop time.Time) bool { return v.written.Sub(stop).Abs() < afterCrash+grace }) {
+		allowed += afterCrash
+	}
+	return slices.ContainsFunc(w.snapshots, func(s snapshot) bool { return s.revision >= v.replacedAt && s.time.Sub(v.written) < allowed })
+}
+
+// replacedAtOnce reports whether a version could slip between a quiet watch's 410 and its list.
+func (w *world) replacedAtOnce(v *version) bool {
+	return w.etcd.changes[w.etcd.after(v.replacedAt-1)].time.Sub(v.written) < 2*time.Second
+}
+
+// judgeGaps checks that no gap is a false alarm.
+func (w *world) judgeGaps(r *receiver, gaps []gap) {
+	if !w.replaced.IsZero() {
+		if len(gaps) == 0 {
+			w.t.Errorf("honesty: %s was not told that the history was replaced", r.host)
+		}
+		return
+	}
+	troubles := slices.Concat(w.troubles, w.silent, r.troubles, r.partTroubles)
+	periods := slices.Concat(troubles, w.downtimes)
+	if w.spoolKeepsAll() {
+		troubles, periods = nil, nil
+	}
+	for _, g := range gaps {
+		w.fired["gap "+string(g.cause)]++
+		since := troubledSince(g.told, periods)
+		outage := g.told.Sub(since)
+		if g.cause == event.Compacted && !slices.ContainsFunc(troubles, func(p *period) bool { return !p.from.Before(since) && p.from.Before(g.told) }) {
+			outage = w.downtime(since, g.told)
+		}
+		if least, known := map[event.GapCause]time.Duration{event.Expired: eventTTL - 2*watchTimeout, event.Compacted: grace - 3*time.Second}[g.cause]; !known || outage < least {
+			w.t.Errorf("honesty: %s was told of a gap (%s) from %s, after an outage of %s", r.host, g.cause, g, outage)
+		}
+	}
+}
+
+// downtime is how long no exporter led between two times, at the most.
+func (w *world) downtime(from, to time.Time) (sum time.Duration) {
+	for _, p := range w.downtimes {
+		if !p.from.Before(from) && p.from.Before(to) {
+			sum += p.to.Sub(p.from) + time.Duration(count(w.plan.elect))*20*time.Second
+		}
+	}
+	return sum
+}
