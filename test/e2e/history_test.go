@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,35 @@ func TestRestoredEventsThatRecurAtUsedRevisionsArrive(t *testing.T) {
 		"running": {restored: true, recur: true, overtaken: true},
 		"down":    {restored: true, recur: true, overtaken: true, down: true},
 	})
+}
+
+func TestRestoredEventsThatRecurInTheSameOrderArrive(t *testing.T) {
+	s := exclusive(t)
+	backedUp := s.begin()
+	snapshot := s.cluster.Etcd.Snapshot(t)
+	recurInOrder := func() (versions []*corev1.Event) {
+		waitNextSecond(t)
+		for _, e := range backedUp {
+			versions = append(versions, s.cluster.Recur(t, e)...)
+		}
+		return versions
+	}
+	lost := s.owe(recurInOrder())
+	s.checkpointed()
+	s.stop()
+	s.cluster.Etcd.Restore(t, snapshot)
+	again := recurInOrder()
+	if last := len(lost) - 1; rig.ID(again[last]) != rig.ID(lost[last]) {
+		t.Fatalf("the last recurrence is %s, and was %s before the restore", rig.ID(again[last]), rig.ID(lost[last]))
+	}
+
+	s.launch()
+	s.waitRelist("history_replaced")
+	for _, e := range again {
+		rig.Eventually(t, "the new version of "+e.Name, func() bool {
+			return slices.ContainsFunc(s.sink.Records(), func(r rig.Record) bool { return r.ID == rig.ID(e) && r.LastTimestamp.Equal(&e.LastTimestamp) })
+		})
+	}
 }
 
 func runReplacements(t *testing.T, cases map[string]replacement) {
@@ -134,9 +164,12 @@ func (s *scene) wantOneGap(reason string) rig.Record {
 	verdict.Gaps = nil
 	verdict.WantNoLoss(s.t)
 
-	gap := gaps[0]
-	if gap.Type != corev1.EventTypeWarning {
-		s.t.Errorf("the gap is of type %q, want Warning", gap.Type)
+	gap, wantType := gaps[0], corev1.EventTypeWarning
+	if reason == "compacted" {
+		wantType = corev1.EventTypeNormal
+	}
+	if gap.Type != wantType || !strings.Contains(string(gap.Raw), `"reason":"`+reason+`"`) {
+		s.t.Errorf("want a gap of type %s, and got %s", wantType, gap.Raw)
 	}
 	if len(s.exporter.LogLines("hook", gap.FirstTimestamp.UTC().Format("2006-01-02T15:04:05"), reason)) == 0 {
 		s.t.Errorf("no log line gives the sink, the gap's start (%s) and the reason", gap.FirstTimestamp)

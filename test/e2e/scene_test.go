@@ -89,7 +89,10 @@ func (s *scene) addSink(name string, sink, hook settings) *rig.Receiver {
 func (s *scene) launch() *rig.Exporter {
 	s.t.Helper()
 	config := fmt.Sprintf("source: %s\nsinks: %s\n%s", s.source, s.sinks, strings.Join(s.top.pairs(), "\n"))
-	s.exporter = rig.StartExporter(s.t, rig.ExporterOptions{Config: config, Kubeconfig: s.cluster.Kubeconfig(s.t, s.access)})
+	s.exporter = rig.StartExporter(s.t, rig.ExporterOptions{
+		Config: config, Kubeconfig: s.cluster.Kubeconfig(s.t, s.access),
+		Env: []string{"SPOOL=" + rig.TempDir(s.t)}, // a folder that each replica has to itself, like an emptyDir
+	})
 	return s.exporter
 }
 
@@ -222,6 +225,44 @@ func (s *scene) breakStream(action rig.Action) *rig.Fault {
 	s.proxy.CutConnections()
 	fault.WaitFired(s.t, 1)
 	return fault
+}
+
+// run runs a subcommand with the config of the last replica, and returns what it printed.
+func (s *scene) run(args ...string) string {
+	s.t.Helper()
+	command := rig.Command(s.t, append(args, "--config", s.exporter.ConfigFile, "--kubeconfig", s.cluster.Kubeconfig(s.t, rig.Access{Namespace: s.ns}))...)
+	command.Env = append(command.Env, "SERVER_ADDRESS=127.0.0.1:0")
+	out, _ := command.CombinedOutput() // the caller judges by the text
+	return string(out)
+}
+
+// waitStatus waits until exporter status says all of words.
+func (s *scene) waitStatus(words ...string) {
+	s.t.Helper()
+	rig.Eventually(s.t, fmt.Sprintf("status to say %q", words), func() bool {
+		status := s.run("status")
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(status, word) })
+	})
+}
+
+// create writes n Events that change has altered, without owing them. Their names start with prefix.
+func (s *scene) create(prefix string, n int, change func(*corev1.Event)) []*corev1.Event {
+	s.t.Helper()
+	events := make([]*corev1.Event, n)
+	for i := range events {
+		events[i] = rig.NewEvent(s.ns, fmt.Sprintf("%s-%04d", prefix, i))
+		change(events[i])
+	}
+	return s.cluster.Create(s.t, events...)
+}
+
+// wantSoon fails unless a receiver has the Events within the time that one tenant may cost the others.
+func (s *scene) wantSoon(sink *rig.Receiver, events []*corev1.Event) {
+	s.t.Helper()
+	const limit = 15 * time.Second
+	began := time.Now()
+	rig.Within(s.t, limit, "the healthy records", func() bool { return len(rig.Judge(events, sink.Records()).Lost) == 0 })
+	s.t.Logf("the healthy records arrived within %s", time.Since(began).Round(10*time.Millisecond))
 }
 
 // outage is how long the long faults last. Time is the fault there, so those tests sleep.

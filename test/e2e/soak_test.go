@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,4 +105,31 @@ func (s *scene) stopSmall(sinks ...*rig.Receiver) {
 	for _, sink := range sinks {
 		rig.Judge(s.owed, sink.Records()).WantExact(s.t)
 	}
+}
+
+func TestSoakAHundredNamespaces(t *testing.T) {
+	cluster := rig.StartCluster(t, rig.ClusterOptions{})
+	s := newScene(t, cluster)
+	s.elect()
+	s.useSpool("768Mi")
+	s.access.Proxy = nil
+	s.sinks["hook"] = webhook(s.sink.URL, nil, batched)
+	var namespaces []string
+	for range 100 {
+		namespace := cluster.Namespace(t)
+		namespaces = append(namespaces, namespace)
+		s.owe(cluster.Emit(t, namespace, 400))
+	}
+	s.source["namespaces"] = "[" + strings.Join(namespaces, ", ") + "]"
+	began := time.Now()
+	s.launch()
+	s.delivered()
+	peak := s.exporter.PeakRSS(t)
+	unenriched := slices.DeleteFunc(s.sink.Records(), func(r rig.Record) bool { return !strings.Contains(string(r.Raw), `"unenriched"`) })
+	t.Logf("%d Events in %s, %d unenriched, peak %d MiB", len(s.owed), time.Since(began).Round(time.Second), len(unenriched), peak/mebibyte)
+	if peak > 100*mebibyte {
+		t.Error("want a peak under 100 MiB")
+	}
+	s.stop()
+	rig.Judge(s.owed, s.sink.Records()).WantExact(t)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -163,4 +164,39 @@ func eachFile(t *testing.T, dir string, do func(path string, data []byte) error)
 	if err != nil || total == 0 {
 		t.Fatalf("the spool holds %d bytes (error %v)", total, err)
 	}
+}
+
+// Opening a pipe that has no writer blocks, as opening a file on a hung disk does.
+func TestHungSpoolDiskStopsNoSink(t *testing.T) {
+	t.Parallel()
+	hang := func(t *testing.T, dir string) {
+		path := filepath.Join(dir, "000000000001.spool")
+		_ = os.Remove(path) // at the start there is none
+		if err := syscall.Mkfifo(path, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Run("at the start", func(t *testing.T) {
+		s := compacted(t)
+		hang(t, s.useSpool("64Mi"))
+		s.begin()
+		s.exporter.WaitLog(t, "does not answer", "going on without the spool")
+		s.wantExact()
+	})
+	t.Run("when it is read", func(t *testing.T) {
+		s := compacted(t)
+		dir := s.useSpool("64Mi")
+		s.begin()
+		rig.Eventually(t, "a segment", func() bool {
+			entries, _ := os.ReadDir(dir)
+			return len(entries) > 0
+		})
+		hang(t, dir)
+		fault := s.breakStream(rig.Status(http.StatusServiceUnavailable))
+		s.emit(10)
+		s.compact()
+		fault.Lift()
+		s.exporter.WaitLog(t, "does not answer")
+		s.wantExact()
+	})
 }
