@@ -13,8 +13,13 @@ replicas: 2
 # Read Events only in config.source.namespaces, by default the release's, and create no ClusterRole.
 namespaced: false
 
-# One replica with a volume, for sink outages longer than the cluster keeps Events.
+# The spool keeps Events on disk, so that a sink's outage of hours costs no version.
 spool:
+  # An emptyDir on each replica, which a rollout erases. It yields to spool.enabled and to config.spool.dir.
+  ephemeral:
+    enabled: true
+    size: 1Gi # the volume's limit; the spool fills three quarters of it
+  # One replica with a volume, whose spool outlasts a rollout.
   enabled: false
   size: 2Gi # keep it above config.spool.maxBytes, which is 1Gi by default
   storageClass: ""

@@ -61,7 +61,11 @@ func sufferFaults(t *testing.T) *prometheus {
 	namespace, proxy, sink := cluster.Namespace(t), cluster.StartProxy(t), rig.StartReceiver(t)
 	exporter := rig.StartExporter(t, rig.ExporterOptions{
 		Kubeconfig: cluster.Kubeconfig(t, rig.Access{Proxy: proxy, Namespace: namespace}),
-		Config:     fmt.Sprintf("source: {watchTimeout: 2s}\nsinks: {hook: {drop: [{reason: Noise}], webhook: {url: %q}}}", sink.URL),
+		Config: fmt.Sprintf(`
+source: {watchTimeout: 2s}
+sinks:
+  hook: {drop: [{reason: Noise}], webhook: {url: %q}}
+  careful: {match: [{reason: Huge}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
 	})
 	p := startPrometheus(t, exporter)
 	p.waitFor(t, "the first scrape", "event_exporter_leader", true)
@@ -80,6 +84,7 @@ func sufferFaults(t *testing.T) *prometheus {
 
 	sink.Refuse(t, http.StatusRequestEntityTooLarge, func(r rig.Record) bool { return r.Reason == "Huge" })
 	unwritable := proxy.Inject(t, rig.Is("update", "configmaps"), rig.Status(http.StatusInternalServerError))
+	proxy.Inject(t, rig.Is("get", "pods"), rig.Status(http.StatusForbidden))
 	cluster.Create(t, event("Huge"), event("Noise"))
 	exporter.WaitMetric(t, 1, "sink_rejected_total")
 	exporter.WaitMetric(t, 1, "checkpoint_errors_total")

@@ -43,14 +43,19 @@ var modes = []mode{
 // An installation is the exporter, applied to a restricted namespace of its own.
 type installation struct {
 	*rig.Cluster
+	release    string
 	namespace  string
 	kubeconfig string // an administrator's
 }
 
 func prepare(t *testing.T) *installation {
 	t.Helper()
-	cluster := shared.Get(t)
-	in := &installation{Cluster: cluster, namespace: cluster.Namespace(t)}
+	return prepareOn(t, shared.Get(t))
+}
+
+func prepareOn(t *testing.T, cluster *rig.Cluster) *installation {
+	t.Helper()
+	in := &installation{Cluster: cluster, release: release, namespace: cluster.Namespace(t)}
 	in.kubeconfig = cluster.Kubeconfig(t, rig.Access{Namespace: in.namespace})
 	labels := `{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted", "team": "pay"}}}`
 	must(cluster.Client.CoreV1().Namespaces().Patch(t.Context(), in.namespace, types.MergePatchType, []byte(labels), metav1.PatchOptions{}))(t)
@@ -60,7 +65,7 @@ func prepare(t *testing.T) *installation {
 // helm installs or upgrades the chart.
 func (in *installation) helm(t *testing.T, args ...string) *installation {
 	t.Helper()
-	in.run(t, "helm", append([]string{"upgrade", "--install", release, chart, "--namespace", in.namespace}, args...)...)
+	in.run(t, "helm", append([]string{"upgrade", "--install", in.release, chart, "--namespace", in.namespace}, args...)...)
 	return in
 }
 
@@ -94,10 +99,10 @@ func (in *installation) pod(t *testing.T) *corev1.Pod {
 	t.Helper()
 	apps := in.Client.AppsV1()
 	var template corev1.PodTemplateSpec
-	if daemonSet, err := apps.DaemonSets(in.namespace).Get(t.Context(), release, metav1.GetOptions{}); err == nil {
+	if daemonSet, err := apps.DaemonSets(in.namespace).Get(t.Context(), in.release, metav1.GetOptions{}); err == nil {
 		template = daemonSet.Spec.Template
 	} else {
-		template = must(apps.Deployments(in.namespace).Get(t.Context(), release, metav1.GetOptions{}))(t).Spec.Template
+		template = must(apps.Deployments(in.namespace).Get(t.Context(), in.release, metav1.GetOptions{}))(t).Spec.Template
 	}
 	template.GenerateName = release + "-"
 	return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}

@@ -132,7 +132,7 @@ func (in *installation) wantWholeJob(t *testing.T, m mode) {
 	t.Helper()
 	options := in.replica(t, nil)
 	start := func() *rig.Exporter {
-		exporter := rig.StartExporter(t, options)
+		exporter := rig.StartExporter(t, in.replica(t, nil))
 		exporter.WaitReady(t)
 		return exporter
 	}

@@ -40,5 +40,15 @@
 {{- if .Values.spool.enabled -}}
 {{- $_ := set $implied "spool" (dict "dir" "/var/lib/event-exporter/spool") -}}
 {{- end -}}
+{{- with include "event-exporter.ephemeralSpoolMiB" . -}}
+{{- /* The kubelet evicts a pod whose emptyDir passes its limit, so config.spool.maxBytes can only lower this. */ -}}
+{{- $most := div (mul . 3) 4 -}}
+{{- $maxBytes := printf "%dMi" $most -}}
+{{- $own := dig "maxBytes" "" ($config.spool | default dict) -}}
+{{- with include "event-exporter.bytes" $own -}}
+{{- $maxBytes = lt (int64 .) (mul $most 1048576) | ternary $own $maxBytes -}}
+{{- end -}}
+{{- $_ := set $config "spool" (merge (dict "dir" "/var/lib/event-exporter/spool" "maxBytes" $maxBytes) ($config.spool | default dict)) -}}
+{{- end -}}
 {{ merge $config $implied | toYaml }}
 {{- end }}

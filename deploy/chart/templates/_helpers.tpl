@@ -58,10 +58,42 @@ metadata:
 {{ dateModify (trimPrefix $days $text) $epoch | unixEpoch | add (trimSuffix "d" $days | atoi | mul 86400) }}
 {{- end }}
 
+{{/* A quantity such as 1.5Gi or 500MB in bytes; nothing if it is none. */}}
+{{- define "event-exporter.bytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "K" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $text := toString . | nospace | trimSuffix "B" -}}
+{{- $unit := regexFind "[a-zA-Z]*$" $text -}}
+{{- if and (hasKey $units $unit) (regexMatch "^[0-9]" $text) -}}
+{{ mulf (trimSuffix $unit $text) (get $units $unit) | int64 }}
+{{- end -}}
+{{- end }}
+
 {{/* 80% of a memory quantity, leaving the rest for what the Go runtime does not count. */}}
 {{- define "event-exporter.goMemLimit" -}}
-{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 -}}
-{{- $unit := regexFind "[a-zA-Z]*$" (toString .) -}}
-{{- $factor := get $units $unit | required (printf "resources.limits.memory: give %v in Mi or Gi" .) -}}
-{{ divf (mulf (trimSuffix $unit (toString .)) $factor 0.8) 1048576 | int64 }}MiB
+{{- $bytes := include "event-exporter.bytes" . | required (printf "resources.limits.memory: give %v in Mi or Gi" .) -}}
+{{ divf (mulf $bytes 0.8) 1048576 | int64 }}MiB
+{{- end }}
+
+{{/* The size of the emptyDir spool in MiB; nothing if there is to be none. */}}
+{{- define "event-exporter.ephemeralSpoolMiB" -}}
+{{- /* helm upgrade --reuse-values brings no new defaults. */ -}}
+{{- $spool := .Values.spool.ephemeral | default dict -}}
+{{- $wanted := and (dig "enabled" true $spool) (not .Values.spool.enabled) (not (dig "spool" "dir" "" (.Values.config | default dict))) -}}
+{{- range .Values.extraVolumes -}}
+{{- $wanted = and $wanted (ne .name "spool") -}}
+{{- end -}}
+{{- range .Values.extraVolumeMounts -}}
+{{- $wanted = and $wanted (ne (clean .mountPath) "/var/lib/event-exporter/spool") -}}
+{{- end -}}
+{{- /* One Event can take 10 MiB, and must fit in the quarter that the spool leaves free. */ -}}
+{{- $least := 48 -}}
+{{- $size := div (include "event-exporter.bytes" ($spool.size | default "1Gi")) 1048576 -}}
+{{- if and $wanted (lt $size $least) -}}
+{{- fail (printf "spool.ephemeral.size must be at least %dMi; for no spool, set spool.ephemeral.enabled: false" $least) -}}
+{{- end -}}
+{{- /* An emptyDir counts towards the pod's own limit, and so do its logs. */ -}}
+{{- with include "event-exporter.bytes" (dig "limits" "ephemeral-storage" "" (.Values.resources | default dict)) -}}
+{{- $size = min $size (div . 2097152) -}}
+{{- end -}}
+{{- if and $wanted (ge $size $least) }}{{ $size }}{{ end -}}
 {{- end }}

@@ -2,9 +2,16 @@
 {{- $file := include "event-exporter.config" . -}}
 {{- $config := fromYaml $file -}}
 {{- $fullname := include "event-exporter.fullname" . -}}
+{{- $ephemeralSpool := include "event-exporter.ephemeralSpoolMiB" . -}}
+{{- $annotations := merge (dict "checksum/config" (sha256sum $file)) (.Values.podAnnotations | default dict) -}}
+{{- if $ephemeralSpool -}}
+{{- /* Without this, the cluster autoscaler never removes a node that has such a volume. */ -}}
+{{- $key := "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" -}}
+{{- $_ := set $annotations $key (list (get $annotations $key) "spool" | compact | join ",") -}}
+{{- end -}}
 metadata:
   labels: {{- merge (include "event-exporter.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
-  annotations: {{- merge (dict "checksum/config" (sha256sum $file)) (.Values.podAnnotations | default dict) | toYaml | nindent 4 }}
+  annotations: {{- toYaml $annotations | nindent 4 }}
 spec:
   serviceAccountName: {{ include "event-exporter.serviceAccount" . | quote }}
   automountServiceAccountToken: true
@@ -78,7 +85,7 @@ spec:
         {{- if .Values.existingSecret }}
         - {name: secret, mountPath: /var/run/secrets/event-exporter, readOnly: true}
         {{- end }}
-        {{- if .Values.spool.enabled }}
+        {{- if or .Values.spool.enabled $ephemeralSpool }}
         - {name: spool, mountPath: {{ quote $config.spool.dir }}}
         {{- end }}
         {{- with .Values.extraVolumeMounts }}
@@ -94,6 +101,9 @@ spec:
     {{- if .Values.spool.enabled }}
     - name: spool
       persistentVolumeClaim: {claimName: {{ .Values.spool.existingClaim | default (printf "%s-spool" $fullname) | quote }}}
+    {{- else if $ephemeralSpool }}
+    - name: spool
+      emptyDir: {sizeLimit: {{ $ephemeralSpool }}Mi}
     {{- end }}
     {{- with .Values.extraVolumes }}
     {{- toYaml . | nindent 4 }}

@@ -1,3 +1,6 @@
+spool:
+  dir: /var/lib/event-exporter/spool
+  maxBytes: 768Mi # three quarters of the emptyDir's limit
 sinks:
   console:
     stdout: {}

@@ -9,6 +9,10 @@ spec:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   minReadySeconds: 5
   template:
+    metadata:
+      annotations:
+        # Without this, the cluster autoscaler never removes a node that has the emptyDir.
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: spool
     spec:
       serviceAccountName: event-exporter
       automountServiceAccountToken: true
@@ -60,6 +64,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/event-exporter, readOnly: true}
+            - {name: spool, mountPath: /var/lib/event-exporter/spool}
       volumes:
         - name: config
           configMap: {name: event-exporter-config}
+        - name: spool
+          emptyDir: {sizeLimit: 1Gi} # keep it a third above the config's spool.maxBytes, or the pod is evicted

@@ -166,3 +166,22 @@ tests:
               description: What hook received has a gap (expired).
               runbook: docs/runbook.md#eventexportergap
       - {eval_time: 160m, alertname: EventExporterGap}
+
+  - name: a compacted gap is only information
+    interval: 1m
+    input_series:
+      - series: 'process_start_time_seconds{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 0x200
+      - series: 'event_exporter_gaps_total{job="event-exporter", namespace="event-exporter", instance="a", sink="hook", reason="compacted"}'
+        values: 1x200
+    alert_rule_test:
+      - {eval_time: 1m, alertname: EventExporterGap}
+      - eval_time: 1m
+        alertname: EventExporterVersionsMissed
+        exp_alerts:
+          - exp_labels: {severity: info, job: event-exporter, namespace: event-exporter, instance: a, sink: hook, reason: compacted}
+            exp_annotations:
+              summary: Earlier versions of Events, and deleted Events, may have been missed.
+              description: What hook received has a gap (compacted).
+              runbook: docs/runbook.md#eventexporterversionsmissed
+      - {eval_time: 70m, alertname: EventExporterVersionsMissed}

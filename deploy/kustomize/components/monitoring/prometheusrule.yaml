@@ -58,10 +58,19 @@ spec:
             runbook: docs/runbook.md#eventexporterrecordsrejected
         - alert: EventExporterGap
           expr: |-
-            increase(event_exporter_gaps_total[1h]) > 0
-            or (event_exporter_gaps_total > 0 and ignoring (sink, reason) time() - process_start_time_seconds < 3600)
+            increase(event_exporter_gaps_total{reason!="compacted"}[1h]) > 0
+            or (event_exporter_gaps_total{reason!="compacted"} > 0 and ignoring (sink, reason) time() - process_start_time_seconds < 3600)
           labels: {severity: warning}
           annotations:
             summary: Events may have been missed for good.
             description: What {{ $labels.sink }} received has a gap ({{ $labels.reason }}).
             runbook: docs/runbook.md#eventexportergap
+        - alert: EventExporterVersionsMissed
+          expr: |-
+            increase(event_exporter_gaps_total{reason="compacted"}[1h]) > 0
+            or (event_exporter_gaps_total{reason="compacted"} > 0 and ignoring (sink, reason) time() - process_start_time_seconds < 3600)
+          labels: {severity: info}
+          annotations:
+            summary: Earlier versions of Events, and deleted Events, may have been missed.
+            description: What {{ $labels.sink }} received has a gap (compacted).
+            runbook: docs/runbook.md#eventexporterversionsmissed

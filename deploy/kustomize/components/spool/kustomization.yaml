@@ -1,4 +1,4 @@
-# One replica with a volume. The config needs spool.dir: /var/lib/event-exporter/spool.
+# One replica with a volume in place of the emptyDir. The config needs spool.dir: /var/lib/event-exporter/spool.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [pvc.yaml]
@@ -9,12 +9,18 @@ patches:
       - {op: replace, path: /spec/strategy, value: {type: Recreate}}
       - {op: add, path: /spec/template/spec/securityContext/fsGroup, value: 65532}
       - {op: add, path: /spec/template/spec/securityContext/fsGroupChangePolicy, value: OnRootMismatch}
-      - op: add
-        path: /spec/template/spec/containers/0/volumeMounts/-
-        value: {name: spool, mountPath: /var/lib/event-exporter/spool}
-      - op: add
-        path: /spec/template/spec/volumes/-
-        value: {name: spool, persistentVolumeClaim: {claimName: event-exporter-spool}}
+  - patch: |-
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: event-exporter}
+      spec:
+        template:
+          metadata:
+            annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: null}
+          spec:
+            volumes:
+              - name: config
+              - {name: spool, emptyDir: null, persistentVolumeClaim: {claimName: event-exporter-spool}}
   - patch: |-
       $patch: delete
       apiVersion: policy/v1

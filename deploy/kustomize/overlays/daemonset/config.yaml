@@ -1,5 +1,8 @@
 leaderElection:
   deputies: 2
+spool:
+  dir: /var/lib/event-exporter/spool
+  maxBytes: 768Mi # three quarters of the emptyDir's limit
 sinks:
   console:
     stdout: {}
