@@ -37,7 +37,7 @@ enrich:
 redact: []                      # regexps to mask in messages and annotations
 
 spool:
-  dir: ""                       # set it to outlast an outage longer than eventTTL
+  dir: ""                       # set it, as the chart does, and a sink's outage of hours costs no version
   maxBytes: 1Gi
 
 # Each sink has a name, which keys its position, and exactly one type key.
@@ -56,6 +56,9 @@ sinks:
       - {reason: [Unhealthy, BackOff]}
     when: event.count >= 3      # CEL
     repeats: 10m                # one record per Event in that time; or all, or first
+    giveUpAfter: 5m             # for a record that keeps failing while others are accepted; or never
+    deadLetter:                 # gets what is given up
+      file: {path: /data/refused.json}
     webhook:
       url: https://hooks.example.com/k8s
       format: single            # or ndjson, or array

@@ -23,6 +23,8 @@ const (
 	maxRoutes     = 4096
 )
 
+var errNotCreated = errors.New("create topic")
+
 var errNoTopic = errors.New("does not exist; create it, or set createTopic.enabled")
 
 // A route says where a topic's records go, or why they cannot.
@@ -67,7 +69,7 @@ func (c *cluster) route(ctx context.Context, topics []string) (map[string]route,
 	}
 	for _, topic := range missing {
 		if errors.Is(routes[topic].err, errNoTopic) {
-			routes[topic] = route{err: fmt.Errorf("create topic %q: %w", topic, cmp.Or(refusals[topic], err, errors.New("not every broker knows it yet")))}
+			routes[topic] = route{err: fmt.Errorf("%w %q: %w", errNotCreated, topic, cmp.Or(refusals[topic], err, errors.New("not every broker knows it yet")))}
 		}
 	}
 	return routes, nil

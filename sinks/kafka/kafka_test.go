@@ -187,6 +187,17 @@ func TestRecordWithoutATopicNameIsRejectedAlone(t *testing.T) {
 	}
 }
 
+func TestMissingTopicThatATemplateChoseIsDoubtful(t *testing.T) {
+	cluster := servers.AnyKafka(t)
+	sink, records := open(t, cluster, "{{ .Message }}", ""), []*event.Record{sinktest.Record(1, "missing"), sinktest.Record(2, cluster.Topic(t, 1))}
+	if verdicts, err := attempt(t, sink, records...); !slices.Equal(verdicts, []sinks.Verdict{sinks.Doubtful, sinks.Accepted}) {
+		t.Errorf("verdicts %v: %v", verdicts, err)
+	}
+	if targeter, ok := sink.(sinks.Targeter); !ok || targeter.Target(records[0]) != "missing" {
+		t.Error("the topic is not the record's target")
+	}
+}
+
 func TestMissingTopicIsCreatedOnlyOnRequest(t *testing.T) {
 	cluster := servers.StartKafka(t, servers.KafkaOptions{More: []kfake.Opt{kfake.AllowAutoTopicCreation()}})
 	plain, creating := open(t, cluster, "new", ""), open(t, cluster, "new", "createTopic: {enabled: true, partitions: 4, replicationFactor: 2}")

@@ -87,10 +87,11 @@ func spread(messages []*message, partitions int) map[int][]*message {
 
 func (s *sink) results(messages []message) error {
 	results := make(sinks.PerRecord, len(messages))
+	_, static := s.encoder.Topic.Static()
 	for i := range messages {
 		results[i] = messages[i].result
 		// A topic that the config names is worth waiting for. One that an Event chose may never come.
-		if _, static := s.encoder.Topic.Static(); !static && errors.Is(results[i], errNoTopic) {
+		if !static && (errors.Is(results[i], errNoTopic) || errors.Is(results[i], errNotCreated) || errors.Is(results[i], kafkago.InvalidTopic)) {
 			results[i] = sinks.Doubt(results[i])
 		}
 		if verdict, _ := sinks.Classify(results[i]); verdict == sinks.Retry {
