@@ -44,11 +44,12 @@ type script struct {
 func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	q := r.URL.Query()
 	next := page("", "1000000", "")
-	if len(r.URL.RawQuery) > 8<<10 {
+	switch {
+	case len(r.URL.RawQuery) > 8<<10:
 		next = refused("", http.StatusRequestHeaderFieldsTooLarge, "")
-	} else if q.Get("limit") == "1" && q.Has("resourceVersion") && q.Get("fieldSelector") != "metadata.name=on-old-kine" {
+	case q.Get("limit") == "1" && q.Has("resourceVersion") && q.Get("fieldSelector") != "metadata.name=on-old-kine":
 		next = refused("", http.StatusGone, "")
-	} else if q.Get("limit") != "1" {
+	case q.Get("limit") != "1":
 		if len(s.exchanges) == 0 {
 			s.done()
 			return nil, context.Canceled

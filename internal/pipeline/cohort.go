@@ -18,6 +18,7 @@ const (
 	patience = time.Second
 	// forgiveAfter is the time without a wait after which that patience is whole again.
 	forgiveAfter = 5 * time.Second
+	// sameCoverage is how far apart the last watches of two positions may be for them to share a feed.
 	sameCoverage = 5 * time.Second
 )
 

@@ -92,11 +92,11 @@ func (h *health) recovered() {
 
 // gaveUp logs every record, since the log may be all that is left of it.
 func (h *health) gaveUp(r *event.Record, target string, why *event.Rejection, toDeadLetter bool) {
-	line, verb, message := h.log.Error(), "rejected", h.subject+" rejected a record for good"
+	level, verb, message := zerolog.ErrorLevel, "rejected", h.subject+" rejected a record for good"
 	if toDeadLetter {
-		line, verb, message = h.log.Warn(), "sent to the dead letter", "the sink gave a record up, which goes to the dead letter"
+		level, verb, message = zerolog.WarnLevel, "sent to the dead letter", "the sink gave a record up, which goes to the dead letter"
 	}
-	naming(line, r).Str("target", event.Cut(target, keptNameBytes)).Str("reason", why.Reason).Str("error", why.Error).Msg(message)
+	naming(h.log.WithLevel(level), r).Str("target", event.Cut(target, keptNameBytes)).Str("reason", why.Reason).Str("error", why.Error).Msg(message)
 	h.note(fmt.Sprintf("%s: an Event about %s in namespace %s: %s", verb, objectOf(r), r.Namespace, why.Error), h.ongoing())
 }
 

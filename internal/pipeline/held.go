@@ -152,7 +152,7 @@ func (l *lane) release(news map[*item]*recheck) int {
 		l.count(n.record, n.decision, n.undecided)
 		if n.decision != route.Hold {
 			it.hold = nil
-			q.holds--
+			q.heldCount--
 		} else if n.lookedUp {
 			s.health.held(n.record, n.why)
 		}

@@ -16,8 +16,10 @@ import (
 const (
 	// triesBeforeHalving is how often a batch is sent whole in an outage.
 	triesBeforeHalving = 3
-	// manyFailures is a run of failures that is no bad luck, even on a sink that fails every other request.
-	manyFailures = 20
+	// manyStrikes are no bad luck, even on a sink that fails every other request.
+	manyStrikes = 20
+	// longestQuiet is how much longer than giveUpAfter evidence outlasts the last accepted record.
+	longestQuiet = 5 * time.Minute
 )
 
 // A trouble is what has gone wrong for one record, or for one target.
@@ -32,9 +34,13 @@ type trouble struct {
 	suspect bool
 	// outlived says that the sink accepted another record between the last two failures.
 	outlived bool
-	// evidence says that the latest failure was not the whole sink's. since is when that was first so.
+	// evidence says that the latest failure was not the whole sink's, and strikes counts such failures.
 	evidence bool
-	since    time.Time
+	strikes  int
+	// since is when there was first evidence, moved on by any time without it.
+	since time.Time
+	// notBefore is the end of a Retry-After that is meant for this record or target alone.
+	notBefore time.Time
 }
 
 func ambiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks.Doubtful }
@@ -51,16 +57,28 @@ type policy struct {
 	flakyAt time.Time
 }
 
-func (p *policy) note(t *trouble, o *outcome, verdict sinks.Verdict, err error) {
-	t.outlived = t.failures > 0 && o.lastAccepted > t.failedAt
-	// Evidence stands while no other record fails, so that it outlasts a quiet time but not an outage.
+func (p *policy) note(t *trouble, o *outcome, err error) {
+	now := time.Now()
+	verdict, wait := sinks.Classify(err)
 	suspect := o.failed == 1 && ambiguous(verdict)
-	t.evidence = suspect && t.suspect && (t.outlived || t.evidence && p.misses == 0)
-	t.suspect = suspect
-	t.failures, t.verdict, t.err, t.failed, t.failedAt = t.failures+1, verdict, err, time.Now(), p.attempts
-	if t.evidence && t.since.IsZero() {
-		t.since = t.failed
+	t.outlived = t.failures > 0 && o.lastAccepted > t.failedAt
+	// Evidence stands through a quiet time, but not once another record fails.
+	stands := t.evidence && p.misses == 0 && now.Sub(p.active)-longestQuiet < p.giveUpAfter
+	evidence := suspect && t.suspect && (t.outlived || stands)
+	switch {
+	case evidence && t.since.IsZero():
+		t.since = now
+	case t.failures > 0 && !t.since.IsZero() && (!evidence || !t.evidence):
+		t.since = t.since.Add(now.Sub(t.failed))
 	}
+	if evidence {
+		t.strikes++
+	}
+	if wait > 0 && (t.outlived || !t.notBefore.IsZero()) {
+		t.notBefore = now.Add(min(wait, maxRetryAfter))
+	}
+	t.failures, t.verdict, t.err, t.failed, t.failedAt = t.failures+1, verdict, err, now, p.attempts
+	t.suspect, t.evidence = suspect, evidence
 }
 
 // troubleOf returns the trouble that speaks for an item: its target's, if that keeps failing.
@@ -72,13 +90,17 @@ func (p *policy) troubleOf(it *item) *trouble {
 }
 
 // failed takes an item that the sink neither accepted nor rejected, and reports whether to give it up.
-func (p *policy) failed(it *item, o *outcome, verdict sinks.Verdict, err error) (giveUp bool) {
+func (p *policy) failed(it *item, o *outcome, err error) (giveUp bool) {
+	verdict, wait := sinks.Classify(err)
 	alone := o.failed == 1 || (o.perRecord && verdict == sinks.Retry)
-	p.note(&it.trouble, o, verdict, err)
+	p.note(&it.trouble, o, err)
 	if alone {
-		p.note(p.targets.blame(it), o, verdict, err)
+		p.note(p.targets.blame(it), o, err)
 	}
 	t := p.troubleOf(it)
+	if !alone || t.notBefore.IsZero() {
+		o.wait = max(o.wait, wait)
+	}
 	o.outage = o.outage || verdict == sinks.Retry
 	o.miss = o.miss || o.outage || !t.evidence
 	switch {
@@ -100,12 +122,12 @@ func (p *policy) failed(it *item, o *outcome, verdict sinks.Verdict, err error) 
 }
 
 func (p *policy) setAside(it *item) {
-	if p.queue.setAside == 0 {
+	if p.queue.asideCount == 0 {
 		p.restartRounds()
 	}
 	if !it.aside {
 		it.aside = true
-		p.queue.setAside++
+		p.queue.asideCount++
 	}
 }
 
@@ -141,7 +163,7 @@ func (p *policy) rejoin() {
 	q := p.queue
 	for _, l := range []*line{&q.aside, &q.retries} {
 		for _, it := range l.takeAll() {
-			if p.troubleOf(it).evidence {
+			if t := p.troubleOf(it); t.evidence || time.Now().Before(t.notBefore) {
 				l.push(it)
 			} else {
 				q.ready.push(it)
@@ -167,17 +189,17 @@ func (p *policy) review() (givenUp []*item) {
 		t := p.troubleOf(it)
 		early := mayGoEarly && excess >= 0
 		switch {
-		case t.evidence && (p.overdue(it, t) || early && t.failures >= manyFailures):
+		case t.evidence && (p.overdue(it, t) || early && t.strikes >= manyStrikes && now.Sub(t.failed) < time.Second):
 			it.trouble, excess = *t, excess-it.weight
 			givenUp = append(givenUp, it)
 			continue
-		case round, p.accepted > t.failedAt && !t.outlived:
+		case (round || p.accepted > t.failedAt && !t.outlived) && !now.Before(t.notBefore):
 			due = append(due, it)
 		default:
 			q.aside.push(it)
 		}
 		if t.evidence && early && p.roundAt.Sub(now) > firstRetry {
-			p.roundAt = now.Add(firstRetry) // the queue cannot wait long for manyFailures
+			p.roundAt = now.Add(firstRetry) // the queue cannot wait long for the next strike
 		}
 	}
 	p.retry(due)
@@ -187,7 +209,7 @@ func (p *policy) review() (givenUp []*item) {
 // overdue reports whether an item has failed for giveUpAfter. On a sink that was flaky at the time, that can be bad luck.
 func (p *policy) overdue(it *item, t *trouble) bool {
 	flaky := t.since.Sub(p.flakyAt) < p.giveUpAfter
-	return t.failed.Sub(latest(t.since, it.queued)) >= p.giveUpAfter && (!flaky || t.failures >= manyFailures)
+	return t.failed.Sub(latest(t.since, it.queued)) >= p.giveUpAfter && (!flaky || t.strikes >= manyStrikes)
 }
 
 // retry lines up one item for each failing target, and only one batch while the sink accepts nothing.

@@ -186,3 +186,109 @@ func TestADeadLetterGetsTheWholeRecordAndItsRefusalIsALoss(t *testing.T) {
 		}
 	})
 }
+
+func TestARunOfRefusedRecordsLongerThanTheQueueStopsNoOther(t *testing.T) {
+	for name, refused := range map[string][]string{
+		"two dead targets": slices.Concat(forTarget("dead", 100), forTarget("also dead", 100)),
+		"no target":        numbers(1000, 1200),
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(t *testing.T, r *rig) {
+				s := r.addWithRule(batches)
+				s.set(func(_ context.Context, batch []*event.Record) error {
+					if slices.ContainsFunc(batch, func(r *event.Record) bool { return slices.Contains(refused, r.Message) }) {
+						return errDoubt
+					}
+					return nil
+				})
+				r.emit(refused...)
+				r.emit(forTarget("alive", 40)...)
+				r.start()
+				time.Sleep(3 * time.Minute)
+				s.wantAll(t, forTarget("alive", 40))
+			})
+		})
+	}
+}
+
+func TestATargetThatWasRepairedLongAgoLosesNothingInABurst(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addWithRule(single)
+		s.set(always("team/", errDoubt))
+		r.start()
+		r.emit(forTarget("team", 10)...)
+		time.Sleep(time.Second)
+		r.emit("a")
+		time.Sleep(2 * giveUpAfter)
+		r.wantRejected(10)
+		s.set(nil)
+		time.Sleep(24 * time.Hour)
+		r.emit(forTarget("team", 500)...)
+		time.Sleep(time.Minute)
+		s.wantAll(t, append(forTarget("team", 500), "a"))
+	})
+}
+
+func TestAnOutageBetweenTwoFlakyTimesCostsNothing(t *testing.T) {
+	for seed := range uint64(30) {
+		scenario(t, func(t *testing.T, r *rig) {
+			s, random := r.addWithRule(sinks.Limits{}), rand.New(rand.NewPCG(seed, 0))
+			r.start()
+			next := 0
+			for _, percent := range []int{50, 100, 50} {
+				s.set(func(context.Context, []*event.Record) error {
+					if random.IntN(100) < percent {
+						return errDoubt
+					}
+					return nil
+				})
+				for range 30 {
+					r.emit(fmt.Sprint(next))
+					next++
+					time.Sleep(map[int]time.Duration{50: 200 * time.Millisecond, 100: 20 * time.Second}[percent])
+				}
+			}
+			time.Sleep(time.Hour)
+			s.wantAll(t, numbers(0, next))
+		})
+	}
+}
+
+func TestEvidenceLapsesWhenTheSinkHasLongAcceptedNothing(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addWithRule(single)
+		s.set(always("team/", errDoubt))
+		r.start()
+		r.emit(forTarget("team", 3)...)
+		time.Sleep(time.Second)
+		r.emit("a")
+		time.Sleep(3 * giveUpAfter)
+		r.emit(forTarget("team", 3)...)
+		time.Sleep(time.Hour)
+		r.wantRejected(3)
+	})
+}
+
+func TestOneTargetsRetryAfterHoldsNoOtherForLong(t *testing.T) {
+	for _, limits := range []sinks.Limits{single, batches} {
+		scenario(t, func(t *testing.T, r *rig) {
+			s, asked := r.addWithRule(limits), 0
+			s.set(func(ctx context.Context, batch []*event.Record) error {
+				err := always("busy/", sinks.After(time.Minute, errSink))(ctx, batch)
+				if err != nil {
+					asked++
+				}
+				return err
+			})
+			r.start()
+			r.emit("busy/0")
+			for _, message := range forTarget("other", 200) {
+				time.Sleep(3 * time.Second)
+				r.emit(message)
+			}
+			if s.wantAll(t, forTarget("other", 200)); asked > 11 {
+				t.Errorf("the busy target was asked %d times in ten minutes", asked)
+			}
+		})
+	}
+}

@@ -1,7 +1,7 @@
 package pipeline
 
 // Evidence needs a record that the sink accepts. If one tenant's records fill the whole queue, as they can in a list,
-// no such record would ever come. The lane then reads ahead on a feed of its own, and sends a record out of turn.
+// no such record would ever come. The lane then reads ahead on feeds of its own, and sends one record out of turn: a probe.
 
 import (
 	"context"
@@ -9,23 +9,23 @@ import (
 	"sync"
 	"time"
 
+	"event-exporter/event"
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/feed"
 	"event-exporter/internal/route"
 )
 
 const (
-	// maxProbes is how many records a lane takes out of turn each time that it is stuck.
-	maxProbes = 8
 	// maxKeptProbes bounds the probes that are remembered, so that they are not sent again in their turn.
 	maxKeptProbes = 256
-	probeInterval = time.Second
+	// recentFailure is how long a target's failure keeps its records from being probes.
+	recentFailure = time.Minute
 )
 
 // isStuck reports whether the queue is full, and only an accepted record could show whose fault that is.
 func (l *lane) isStuck() bool {
 	s := l.sender
-	return s.pace.misses > 0 && !s.pace.inOutage && s.queue.setAside > 0 && !l.hasRoom()
+	return s.pace.misses > 0 && !s.pace.inOutage && s.queue.asideCount > 0 && !l.hasRoom()
 }
 
 // probeWhenStuck runs until ctx ends.
@@ -36,45 +36,45 @@ func (l *lane) probeWhenStuck(ctx context.Context) {
 			return
 		case <-l.stuck:
 		}
-		if l.holdsLater(ctx, l.isStuck) {
-			l.readAhead(ctx)
+		// The sink may simply be broken, so each search lasts longer and the API server gets few.
+		search := backoff.Backoff{First: time.Second, Max: 5 * time.Minute}
+		for l.staysStuck(ctx, time.Second) {
+			if share, record := l.findProbe(ctx, search.Next()); record != nil {
+				l.sendProbe(share, record)
+			}
 		}
 	}
 }
 
-// holdsLater waits a moment, and then asks a condition under the lock.
-func (l *lane) holdsLater(ctx context.Context, condition func() bool) bool {
-	if backoff.Sleep(ctx, probeInterval) != nil {
-		return false
+// staysStuck waits for d, but only while the lane is stuck.
+func (l *lane) staysStuck(ctx context.Context, d time.Duration) bool {
+	for end := time.Now().Add(d); time.Now().Before(end); {
+		if backoff.Sleep(ctx, firstRetry) != nil {
+			return false
+		}
+		l.mu.Lock()
+		stuck := l.isStuck()
+		l.mu.Unlock()
+		if !stuck {
+			return false
+		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return condition()
+	return true
 }
 
-// readAhead returns once the lane is no longer stuck.
-func (l *lane) readAhead(ctx context.Context) {
-	var feeds sync.WaitGroup
-	defer feeds.Wait()
+// findProbe reads ahead for d, and returns the last record that could be a probe: the furthest from those that fail.
+func (l *lane) findProbe(ctx context.Context, d time.Duration) (in *share, found *event.Record) {
 	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	l.mu.Lock()
-	taken, accepted := 0, l.sender.pace.accepted
-	l.mu.Unlock()
-	stillStuck := func() bool { return l.isStuck() && l.sender.pace.accepted == accepted }
+	var feeds sync.WaitGroup
 	for i, share := range l.shares {
 		consider := func(e *feed.Entry) error {
 			// A recurrence could overtake an earlier version.
-			if e.Record == nil || e.Record.Occurrences() > 1 || l.filter.Decide(e.Record, time.Now()) != route.Send {
-				return nil
-			}
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if taken == maxProbes || !stillStuck() {
-				stop()
-			}
-			if reading.Err() == nil && l.probe(share, e) {
-				taken++
+			if r := e.Record; r != nil && r.Occurrences() == 1 && l.filter.Decide(r, time.Now()) == route.Send {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				if l.mayProbe(share, r) {
+					in, found = share, r
+				}
 			}
 			return reading.Err()
 		}
@@ -83,25 +83,44 @@ func (l *lane) readAhead(ctx context.Context) {
 		l.mu.Unlock()
 		feeds.Go(func() { _ = l.options.Feed(l.options.Scopes[i])(reading, from, consider) }) // only stop ends it
 	}
-	for l.holdsLater(ctx, stillStuck) {
-		continue
+	stuck := l.staysStuck(ctx, d)
+	stop()
+	feeds.Wait()
+	if !stuck {
+		return nil, nil
 	}
+	return in, found
 }
 
-// probe queues a record out of turn, unless its target is in trouble or an earlier version is waiting.
-func (l *lane) probe(share *share, e *feed.Entry) bool {
-	s, r := l.sender, e.Record
-	it := &item{record: r, queued: time.Now()}
+func (l *lane) mayProbe(share *share, r *event.Record) bool {
+	s := l.sender
+	had, _ := share.offered.Covers(r)
+	target := s.policy.targets.find(&item{record: r})
+	return !had && l.probes[r.ID()] == nil && s.queue.newest[s.queue.chainOf(r)] == nil &&
+		(target == nil || time.Since(target.failed) > recentFailure)
+}
+
+// sendProbe queues a record in place of the probes that have failed, which come again in their turn.
+func (l *lane) sendProbe(share *share, r *event.Record) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	q := &l.sender.queue
+	for _, it := range q.aside.takeAll() {
+		if it.opened {
+			q.aside.push(it)
+		} else {
+			q.remove(it)
+			delete(l.probes, it.record.ID())
+		}
+	}
 	if len(l.probes) >= maxKeptProbes {
 		maps.DeleteFunc(l.probes, func(_ string, old *item) bool { return old.settled })
 	}
-	had, _ := share.offered.Covers(r)
-	if had || l.probes[r.ID()] != nil || len(l.probes) >= maxKeptProbes || s.queue.newest[s.queue.chainOf(r)] != nil || s.policy.targets.find(it) != nil {
-		return false
+	if len(l.probes) < maxKeptProbes && l.mayProbe(share, r) {
+		it := &item{record: r, queued: time.Now()}
+		l.probes[r.ID()] = it
+		l.sender.add(it)
 	}
-	l.probes[r.ID()] = it
-	s.add(it)
-	return true
 }
 
 // wasProbe reports whether the entry's record was taken out of turn. If so, it gets its place in the ledger now.

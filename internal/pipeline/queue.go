@@ -58,8 +58,8 @@ func weigh(bytes int) int { return 2*bytes + recordOverhead }
 type queue struct {
 	capacity int
 	byObject bool
-	// weight and count cover every item, wherever it waits. setAside and holds count those with aside or hold set.
-	weight, count, setAside, holds int
+	// weight and count cover every item, wherever it waits. The other two cover those with aside or hold set.
+	weight, count, asideCount, heldCount int
 	// The first item of each chain is in an attempt, or in one of these. Retries are the set-aside items whose turn has come.
 	ready, retries, aside, held line
 
@@ -82,7 +82,7 @@ func (q *queue) add(it *item) {
 	q.weight += it.weight
 	q.count++
 	if it.hold != nil {
-		q.holds++
+		q.heldCount++
 	}
 	if earlier := q.newest[it.chain]; earlier != nil {
 		earlier.next, it.blocked = it, true
@@ -117,7 +117,7 @@ func (q *queue) remove(it *item) {
 	q.weight -= it.weight
 	q.count--
 	if it.aside {
-		q.setAside--
+		q.asideCount--
 	}
 	if it.next == nil {
 		delete(q.newest, it.chain)
@@ -141,8 +141,8 @@ func (q *queue) excess() int {
 	return weight - q.capacity/2
 }
 
-// take removes the next batch from a line. It leaves out, and to setAside, the items that setAside takes.
-func take(heads *line, limits sinks.Limits, setAside func(*item) bool) []*item {
+// take removes the next batch from a line. An item for which diverts is true leaves the line without joining the batch.
+func take(heads *line, limits sinks.Limits, diverts func(*item) bool) []*item {
 	batch := make([]*item, 0, min(limits.Records, heads.len()))
 	// followers are the next versions of the batch's Events, which an ordered sink may take along.
 	var followers line
@@ -155,7 +155,7 @@ func take(heads *line, limits sinks.Limits, setAside func(*item) bool) []*item {
 			return batch
 		}
 		it := from.first()
-		if from == heads && setAside(it) {
+		if from == heads && diverts(it) {
 			from.dropFirst()
 			continue
 		}

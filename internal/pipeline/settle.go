@@ -88,15 +88,14 @@ func (s *sender) settle(a attempt, err error) {
 
 // keeps takes an item's failure, and reports whether the item is to be sent again as it is.
 func (s *sender) keeps(it *item, o *outcome, err error) bool {
-	verdict, wait := sinks.Classify(err)
-	o.wait = max(o.wait, wait)
+	verdict, _ := sinks.Classify(err)
 	named := o.perRecord || o.failed == 1
 	switch {
 	case verdict == sinks.Oversized && named && len(it.record.Message) > shortestCut:
 		it.uncut = cmp.Or(it.uncut, it.record)
 		s.queue.replace(it, it.record.Truncate(len(it.record.Message)/2))
 		s.queue.put(it)
-	case (verdict == sinks.Invalid || verdict == sinks.Oversized) && named, s.policy.failed(it, o, verdict, err):
+	case (verdict == sinks.Invalid || verdict == sinks.Oversized) && named, s.policy.failed(it, o, err):
 		s.giveUp(it, verdict, err)
 	default:
 		return true
@@ -106,7 +105,7 @@ func (s *sender) keeps(it *item, o *outcome, err error) bool {
 
 // noteIfWell ends the trouble that the operator sees, once nothing is left of it.
 func (s *sender) noteIfWell() {
-	if s.queue.setAside == 0 && s.queue.holds == 0 && !s.pace.failing() {
+	if s.queue.asideCount == 0 && s.queue.heldCount == 0 && !s.pace.failing() {
 		s.health.recovered()
 	}
 }

@@ -56,9 +56,9 @@ func (ts targets) find(it *item) *targetTrouble {
 	return found
 }
 
-// failing returns the trouble of the item's target if that keeps failing, and otherwise nil.
+// failing returns the trouble of the item's target if that keeps failing or asks for a wait, and otherwise nil.
 func (ts targets) failing(it *item) *trouble {
-	if target := ts.find(it); target != nil && target.records >= failingRecords {
+	if target := ts.find(it); target != nil && (target.records >= failingRecords || !target.notBefore.IsZero()) {
 		return &target.trouble
 	}
 	return nil
@@ -77,7 +77,7 @@ func (ts targets) blame(it *item) *trouble {
 	if !it.aside {
 		target.records++
 		if target.records == failingRecords {
-			target.failures = failingRecords // until now, a few bad records may have been all that failed
+			target.strikes = 0 // until now, a few bad records may have been all that failed
 		}
 	}
 	return &target.trouble

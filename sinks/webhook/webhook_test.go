@@ -166,6 +166,18 @@ func TestStatusDecidesTheVerdict(t *testing.T) {
 	}
 }
 
+func TestWithoutRetryAfterSomeStatusesMayBeTheRecordsFault(t *testing.T) {
+	for status, want := range map[int]sinks.Verdict{
+		403: sinks.Doubtful, 404: sinks.Doubtful, 410: sinks.Doubtful, 500: sinks.Doubtful, 401: sinks.Retry, 429: sinks.Retry, 502: sinks.Retry,
+	} {
+		server := sinktest.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		err := sinktest.Open(t, webhook.Type, "url: "+server.URL).Send(t.Context(), []*event.Record{sinktest.Record(1, "a")})
+		if verdict, _ := sinks.Classify(err); verdict != want {
+			t.Errorf("%d: verdict %d; want %d", status, verdict, want)
+		}
+	}
+}
+
 func TestBadSettingsNameTheirKeyAndNoSecret(t *testing.T) {
 	for settings, want := range map[string]string{
 		"{}":                             "url: is required",
