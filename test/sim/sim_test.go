@@ -18,11 +18,8 @@ import (
 
 const defaultSeeds = 400
 
-// finders are seeds past the default ones that have each found a bug. They always run.
-var (
-	findersWithoutTenants = []int{565, 1150, 2952, 3509, 6350, 9555}
-	finders               = slices.Concat(findersWithoutTenants, []int{})
-)
+// finders are seeds past the default ones that have each found a bug. They always run, and have no tenants.
+var finders = []int{565, 1150, 2952, 3509, 6350, 9555}
 
 // faults is what a run of many seeds must have met, or the simulation has gone blind.
 var faults = []string{
@@ -79,7 +76,7 @@ func simulate(t *testing.T, seed int, story io.Writer) map[string]int {
 	})
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), story: story, etcd: newEtcd(), fired: fired, pacesLast: seed%10 == 0}
-		if seed%3 != 0 && !slices.Contains(findersWithoutTenants, seed) {
+		if seed%3 != 0 && !slices.Contains(finders, seed) {
 			w.tenantRand = rand.New(rand.NewPCG(uint64(seed), 1))
 		}
 		w.play()
