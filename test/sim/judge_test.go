@@ -148,7 +148,7 @@ func (w *world) judgeDelay(r *receiver, d *delivery) {
 		return
 	}
 	if w.lasting != nil || len(r.partTroubles) > 0 {
-		inTrouble := w.followsPoison(v) || w.cannotBeLookedUp(v) || (len(r.targetDeaths) > 0 && v.event.Namespace == deadNamespace)
+		inTrouble := w.followsPoison(v) || w.cannotBeLookedUp(v) || (r.targetStatus != 0 && v.event.Namespace == deadNamespace)
 		// A queue of a few records can fill with those in trouble, and each halving takes a paced sink a turn.
 		if inTrouble || r.queueBytes < 1<<20 || r.paced {
 			return

@@ -73,6 +73,18 @@ func (w *world) judgeGivenUp(r *receiver) map[*version]bool {
 	return found
 }
 
+// judgeStillOwed checks that the stored position has not passed a version which is on its way to the dead letter.
+func (w *world) judgeStillOwed(r *receiver, v *version) {
+	arrived := slices.ContainsFunc(slices.Concat(r.deliveries, r.deadLetters), func(d *delivery) bool { return d.version == v })
+	for _, p := range w.storedState().Sinks[r.name].Positions {
+		record := event.New(v.event)
+		// A standby that has taken over may have listed past it.
+		if covered, _ := p.Covers(record); covered && p.Matches(record) && !arrived && !w.plan.standby {
+			w.t.Errorf("loss: the position of %s has passed %s, which its dead letter does not have", r.host, v)
+		}
+	}
+}
+
 // tookPoisonsEvidence is the limit in docs/guarantees.md: in a crowded queue,
 // the evidence against one version stands against the next, which an outage can then cost.
 func (w *world) tookPoisonsEvidence(r *receiver, v *version) bool {

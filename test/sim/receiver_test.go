@@ -36,6 +36,7 @@ type receiver struct {
 	// partTroubles are the times in which its target deadNamespace, or its dead letter, failed.
 	partTroubles               []*period
 	targetDead, deadLetterDown bool
+	targetStatus               int
 	targetDeaths               []time.Time
 	refusedAtTarget            map[*version]bool
 
@@ -119,13 +120,13 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 	case fault == "random 500" && rand.NewPCG(uint64(to.flaps), uint64(len(w.etcd.all))).Uint64()%2 == 0:
 		return answer(http.StatusInternalServerError, nil), nil
 	case to.targetDead && r.URL.Path == "/"+deadNamespace:
-		w.fired["dead target"]++
+		w.fired[fmt.Sprint("target ", to.targetStatus)]++
 		for _, l := range lines {
-			if l.Gap == nil {
+			if l.Gap == nil && to.targetStatus == http.StatusNotFound {
 				to.refusedAtTarget[w.versionOf(l)] = true
 			}
 		}
-		return answer(http.StatusNotFound, nil), nil
+		return answer(to.targetStatus, nil), nil
 	case fault == "429":
 		response := answer(http.StatusTooManyRequests, nil)
 		response.Header.Set("Retry-After", "3")
@@ -157,6 +158,9 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 func (w *world) serveDeadLetter(to *receiver, l line) *http.Response {
 	if to.deadLetterDown {
 		w.fired["dead letter down"]++
+		if l.Gap == nil {
+			w.judgeStillOwed(to, w.versionOf(l))
+		}
 		return answer(http.StatusServiceUnavailable, nil)
 	}
 	if l.Rejected == nil || l.Rejected.Reason != "refused" {

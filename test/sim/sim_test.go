@@ -25,7 +25,7 @@ var finders = []int{565, 1150, 2952, 3509, 6350, 9555}
 var faults = []string{
 	"410", "500", "429", "refuse", "hang", "cut", "silence", "stuck", "token expiry", "replaced history", "delete checkpoint",
 	"sink 503", "sink 400", "sink 429", "sink hang", "sink flap", "sink slow", "sink lose answers", "spool damage", "paced",
-	"poison 400", "poison 403", "poison 500", "sink 403", "sink 404", "sink 500", "sink random 500", "dead target", "given up",
+	"poison 400", "poison 403", "poison 500", "sink 403", "sink 404", "sink 500", "sink random 500", "target 404", "target 503", "given up",
 	"dead letter", "dead letter down", "forbidden lookup", "hanging lookup", "undecided", "odd Event", "namespace deleted",
 	"gap expired", "gap compacted",
 }

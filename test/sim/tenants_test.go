@@ -79,10 +79,14 @@ func (w *world) tenantStep() {
 		when(t.moreSinkFaults, func() { w.breakSink(faults...) })
 	case 2, 3:
 		when(r.templated && !r.targetDead, func() {
-			r.targetDeaths = append(r.targetDeaths, time.Now())
-			w.breakFor(r, "dead target", &r.targetDead)
+			// With 503 it is an outage of the target, which must cost nothing.
+			r.targetStatus = pick(w, http.StatusNotFound, http.StatusNotFound, http.StatusServiceUnavailable)
+			if r.targetStatus == http.StatusNotFound {
+				r.targetDeaths = append(r.targetDeaths, time.Now())
+			}
+			w.breakFor(r, fmt.Sprint("target answers ", r.targetStatus), &r.targetDead)
 		})
-	case 4:
+	case 4, 8:
 		when(r.hasDeadLetter && !r.deadLetterDown, func() { w.breakFor(r, "dead letter down", &r.deadLetterDown) })
 	case 5, 6:
 		when(t.oddEvents, w.writeOdd)
