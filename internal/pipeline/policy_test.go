@@ -75,8 +75,9 @@ func TestARecordThatOnlyMeetsOutagesIsSetAsideAndNeverGivenUp(t *testing.T) {
 		r.start()
 		for _, message := range numbers(0, 100) {
 			r.emit(message)
-			time.Sleep(time.Minute)
+			time.Sleep(5 * time.Second)
 		}
+		time.Sleep(time.Minute)
 		s.wantAll(t, numbers(0, 100))
 		r.wantRejected(0)
 		r.wantPosition("")
