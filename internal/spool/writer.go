@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -31,9 +32,10 @@ type writer struct {
 	positions map[dedupe.Scope]dedupe.Position
 
 	// file is the last segment, or nil if the next frame starts a new one.
-	file     *os.File
-	buffer   *bufio.Writer
-	unsynced bool
+	file   *os.File
+	buffer *bufio.Writer
+	// unsynced is the number of the oldest segment that has been written since the last sync, or zero.
+	unsynced int
 	failedAt time.Time
 }
 
@@ -48,15 +50,14 @@ func (w *writer) round(frames []*frame, durable, last bool) {
 		}
 		w.positions[f.Scope] = f.Position
 	}
-	switch {
-	case w.file == nil:
-	case last:
-		w.check(w.closeSegment())
-	case durable && w.unsynced:
-		w.unsynced = false
-		w.check(errors.Join(w.buffer.Flush(), w.file.Sync()))
-	default:
+	if w.file != nil {
 		w.check(w.buffer.Flush())
+	}
+	if w.file != nil && (durable || last) {
+		w.check(w.sync())
+	}
+	if w.file != nil && last {
+		w.check(w.closeSegment())
 	}
 	if !hang.Stop() {
 		w.options.Log.Info().Msg("the spool's disk answers again")
@@ -79,7 +80,8 @@ func (w *writer) write(f *frame) error {
 
 func (w *writer) put(data []byte) error {
 	last := &w.segments[len(w.segments)-1]
-	last.size, last.modified, w.unsynced = last.size+int64(len(data)), time.Now(), true
+	last.size, last.modified = last.size+int64(len(data)), time.Now()
+	w.unsynced = cmp.Or(w.unsynced, last.number)
 	_, err := w.buffer.Write(data)
 	return err
 }
@@ -127,11 +129,26 @@ func (w *writer) makeRoom(size int64) error {
 	return nil
 }
 
+func (w *writer) sync() (err error) {
+	for _, seg := range w.segments {
+		if w.unsynced == 0 || seg.number < w.unsynced {
+			continue
+		}
+		file, syncErr := os.Open(seg.path)
+		if syncErr == nil {
+			syncErr = errors.Join(file.Sync(), file.Close())
+		}
+		err = errors.Join(err, syncErr)
+	}
+	w.unsynced = 0
+	return err
+}
+
 func (w *writer) closeSegment() error {
 	if w.file == nil {
 		return nil
 	}
-	err := errors.Join(w.buffer.Flush(), w.file.Sync(), w.file.Close())
+	err := errors.Join(w.buffer.Flush(), w.file.Close())
 	w.file = nil
 	return err
 }
