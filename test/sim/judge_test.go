@@ -31,9 +31,20 @@ func (w *world) stamped() bool {
 	return !slices.ContainsFunc(w.receivers, func(r *receiver) bool { return state.Sinks[r.name].Positions == nil || state.Sinks[r.name].Idle })
 }
 
-// noteList excuses the sinks whose stored position could not have served a watch.
 func (w *world) noteList(namespace string, revision int) {
 	w.snapshots = append(w.snapshots, snapshot{revision, time.Now()})
+	w.excuse(namespace, revision)
+}
+
+// noteGone allows for a list that the spool made earlier, which a sink reads after a 410 in place of its own.
+func (w *world) noteGone(namespace string) {
+	if w.spoolDir != "" && len(w.snapshots) > 0 {
+		w.excuse(namespace, w.snapshots[len(w.snapshots)-1].revision)
+	}
+}
+
+// excuse is for the sinks whose stored position could not have served a watch.
+func (w *world) excuse(namespace string, revision int) {
 	state := w.storedState()
 	for _, r := range w.receivers {
 		for _, p := range state.Sinks[r.name].Positions {

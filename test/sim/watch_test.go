@@ -96,6 +96,7 @@ func (s *stream) fill() bool {
 	e := s.world.etcd
 	if s.revision < e.compacted {
 		s.world.fired["410"]++
+		s.world.noteGone(s.namespace)
 		s.fail(status(http.StatusGone, metav1.StatusReasonExpired))
 		return true
 	}
