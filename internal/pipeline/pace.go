@@ -80,7 +80,7 @@ func (p *pace) conclude(o *outcome) {
 		p.misses++ // the rounds pace retries, so that they slow no other record
 	case o.number > p.missedAt:
 		p.misses, p.missedAt, p.window = p.misses+1, p.attempts, 1
-		if o.outage {
+		if o.pauses {
 			p.pause = now.Add(p.outages.Next())
 		} else if p.misses > freeMisses {
 			p.pause = now.Add(firstRetry)

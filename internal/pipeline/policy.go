@@ -94,8 +94,10 @@ func (p *policy) failed(it *item, o *outcome, err error) (giveUp bool) {
 	verdict, wait := sinks.Classify(err)
 	alone := o.failed == 1 || (o.perRecord && verdict == sinks.Retry)
 	p.note(&it.trouble, o, err)
-	if alone {
-		p.note(p.targets.blame(it), o, err)
+	// A target that is known to fail has a backoff of its own.
+	o.pauses = o.pauses || (verdict == sinks.Retry && p.targets.find(it) == nil)
+	if target := p.targets.blame(it, alone); alone {
+		p.note(target, o, err)
 	}
 	t := p.troubleOf(it)
 	if !alone || t.notBefore.IsZero() {

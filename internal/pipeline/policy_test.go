@@ -293,3 +293,16 @@ func TestOneTargetsRetryAfterHoldsNoOtherForLong(t *testing.T) {
 		})
 	}
 }
+
+func TestOneTargetsOutageInAQuietTimePausesNoOther(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addWithRule(batches)
+		s.set(always("down/", errSink))
+		r.emit(forTarget("down", 10)...)
+		r.start()
+		time.Sleep(20 * time.Second)
+		r.emit("up/0")
+		time.Sleep(time.Second)
+		s.want(t, "up/0")
+	})
+}

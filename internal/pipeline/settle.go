@@ -30,6 +30,8 @@ type outcome struct {
 	perRecord bool
 	// miss says that a failure may be the whole sink's, and outage that the sink said so.
 	miss, outage bool
+	// pauses says that the whole sink should back off.
+	pauses bool
 	// wait is the longest delay that the sink asked for.
 	wait time.Duration
 }

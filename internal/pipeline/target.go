@@ -64,8 +64,8 @@ func (ts targets) failing(it *item) *trouble {
 	return nil
 }
 
-// blame counts an item that failed alone against its target, and returns the target's trouble.
-func (ts targets) blame(it *item) *trouble {
+// blame returns the trouble of a failed item's target, and counts the item against it if it failed alone.
+func (ts targets) blame(it *item, alone bool) *trouble {
 	if ts.sink == nil || ts.key(it) == noTarget {
 		return new(trouble)
 	}
@@ -74,7 +74,7 @@ func (ts targets) blame(it *item) *trouble {
 		target = new(targetTrouble)
 		ts.troubled.Add(it.target, target)
 	}
-	if !it.aside {
+	if alone && !it.aside {
 		target.records++
 		if target.records == failingRecords {
 			target.strikes = 0 // until now, a few bad records may have been all that failed
