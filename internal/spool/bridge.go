@@ -215,15 +215,28 @@ func (c *crossing) reach(ctx context.Context, start dedupe.Position) error {
 			return errAstray
 		}
 	}
-	// A spool that starts from nothing starts with a list, which lacks what had expired by then.
-	hole, seen := !c.at.Includes(start), time.Now().UTC()
-	if !hole {
+	if c.at.Includes(start) {
 		if start.Version != "" || len(start.Ranges)+len(start.Inherited) > 0 {
 			return nil
 		}
-		seen = start.CaughtUp
+		// A spool that starts from nothing starts with a list, which lacks what had expired by then.
+		if gap, found := c.gapBefore(start, start.CaughtUp); found && gap.Cause == event.Expired {
+			return c.emitHole(gap)
+		}
+		return nil
 	}
-	gap, found := feed.GapBefore(seen, &c.at, c.scope, c.options.EventTTL)
+	gap, reported := c.gapBefore(start, time.Now().UTC())
+	if reported {
+		if err := c.emitHole(gap); err != nil {
+			return err
+		}
+	}
+	return c.fill(ctx, start, reported)
+}
+
+// gapBefore returns the gap that a list made at snapshot leaves of the time up to a segment's start, if there is one.
+func (c *crossing) gapBefore(start dedupe.Position, snapshot time.Time) (event.Gap, bool) {
+	gap, found := feed.GapBefore(snapshot, &c.at, c.scope, c.options.EventTTL)
 	switch {
 	case gap.Cause == event.Expired && start.CaughtUp.After(cmp.Or(c.notBefore, c.at.CaughtUp)):
 		gap.To = slices.MaxFunc([]time.Time{gap.From, start.CaughtUp}, time.Time.Compare)
@@ -231,22 +244,18 @@ func (c *crossing) reach(ctx context.Context, start dedupe.Position) error {
 		gap.Cause = event.Compacted // the hole ends inside a list, whose time is lost with it
 	default:
 		gap.Cause, gap.To = event.Compacted, start.CoveredUntil()
-		found = found && hole && gap.To.After(c.at.CoveredUntil())
+		found = found && gap.To.After(c.at.CoveredUntil())
 	}
-	if found {
-		c.options.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
-		if err := c.emit(feed.GapEntry(gap, c.at)); err != nil {
-			return err
-		}
-	}
-	if !hole {
-		return nil
-	}
-	return c.fill(ctx, start)
+	return gap, found
+}
+
+func (c *crossing) emitHole(gap event.Gap) error {
+	c.options.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
+	return c.emit(feed.GapEntry(gap, c.at))
 }
 
 // fill yields the Events from a hole that have not changed since. The others come later, and in order, from the spool.
-func (c *crossing) fill(ctx context.Context, start dedupe.Position) error {
+func (c *crossing) fill(ctx context.Context, start dedupe.Position, reported bool) error {
 	known, last, ordered := c.at.Settle(), "", true
 	err := c.list(ctx, c.scope, func(r *event.Record) error {
 		key := dedupe.Key(r)
@@ -262,6 +271,12 @@ func (c *crossing) fill(ctx context.Context, start dedupe.Position) error {
 	})
 	if err != nil {
 		return err
+	}
+	// A sink can hold the list up, and its later pages then show a later time.
+	if gap, found := c.gapBefore(start, time.Now().UTC()); found && !reported {
+		if err := c.emitHole(gap); err != nil {
+			return err
+		}
 	}
 	return c.emit(&feed.Entry{Position: known.Join(start)})
 }
