@@ -14,7 +14,7 @@ PACKAGES = prometheus prometheus-alertmanager rsyslog rsyslog-gnutls kcat
 SUDO     = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # $(call with,TOOLS) starts a recipe that needs TOOLS on its PATH.
-with = dirs=$$(go run ./internal/rig/toolpath $(1)) && export PATH="$$PATH:/usr/sbin:$$dirs"
+with = dirs=$$(go run ./internal/testutil/rig/toolpath $(1)) && export PATH="$$PATH:/usr/sbin:$$dirs"
 # $(call each,COMMAND) runs COMMAND in every module, and fails at the end if any did.
 each = { status=0; for dir in $(MODULES); do (cd $$dir && $(1)) || status=1; done; exit $$status; }
 
@@ -50,7 +50,7 @@ lint: ## Run golangci-lint and go vet
 		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags soak ./...)
 
 tools: ## Install the servers that the tests run
-	@go run ./internal/rig/toolpath $(TOOLS) >/dev/null
+	@go run ./internal/testutil/rig/toolpath $(TOOLS) >/dev/null
 	@for program in $(PROGRAMS); do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || missing="$$missing $$program"; done; \
 	[ -n "$$missing" ] || exit 0; \
 	command -v apt-get >/dev/null || { echo "The tests need these on PATH:$$missing" >&2; exit 1; }; \

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,6 +18,7 @@ import (
 )
 
 const (
+	defaultInterval = 2 * time.Second
 	// A write is due within these times though nothing has changed, so that silence means trouble.
 	shortestHeartbeat, longestHeartbeat = 10 * time.Second, 50 * time.Second
 
@@ -28,11 +30,14 @@ const (
 // A Keeper writes the checkpoint for one replica, in each of its terms as leader.
 // Only Await may be called concurrently.
 type Keeper struct {
-	Store    *Store
+	Store *Store
+	// Identity names this replica in the checkpoint.
 	Identity string
+	// Interval is the least time between two writes. The default is 2 s.
 	Interval time.Duration
 	Log      zerolog.Logger
-	Metrics  *telemetry.Metrics
+	// Metrics is for the exporter itself. Other programs leave it nil.
+	Metrics *telemetry.Metrics
 
 	// confirm fails unless the replica still leads. A Lease does not fence, so each write is conditional too.
 	confirm func(context.Context) error
@@ -51,6 +56,10 @@ type Keeper struct {
 // previous leader's next write fails. It retries until ctx ends or the checkpoint proves [ErrUnusable].
 func (k *Keeper) Begin(ctx context.Context, confirm func(context.Context) error, resume func(State) State) (State, error) {
 	k.confirm, k.nudges = confirm, make(chan struct{}, 1)
+	k.Interval = cmp.Or(k.Interval, defaultInterval)
+	if k.Metrics == nil {
+		k.Metrics = telemetry.Discard()
+	}
 	for retry := (backoff.Backoff{First: 500 * time.Millisecond, Max: 15 * time.Second}); ; {
 		state, err := k.stamp(ctx, resume)
 		if err == nil || errors.Is(err, ErrUnusable) {

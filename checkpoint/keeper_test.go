@@ -61,7 +61,7 @@ func (s *server) store(t *testing.T) *checkpoint.Store {
 // lead begins a term that lasts while deposed is nil.
 func (s *server) lead(t *testing.T, identity string, deposed *error) *checkpoint.Keeper {
 	t.Helper()
-	k := &checkpoint.Keeper{Store: s.store(t), Identity: identity, Interval: time.Hour, Log: zerolog.Nop(), Metrics: telemetry.New("", "", nil)}
+	k := &checkpoint.Keeper{Store: s.store(t), Identity: identity, Interval: time.Hour, Log: zerolog.Nop(), Metrics: telemetry.Discard()}
 	resume := func(state checkpoint.State) checkpoint.State {
 		return state.Resume([]checkpoint.Plan{{Name: "a", Enabled: true}}, []dedupe.Scope{{}}, time.Now())
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"event-exporter/internal/kube"
 )
@@ -35,7 +36,16 @@ type Store struct {
 	loaded *corev1.ConfigMap
 }
 
-// NewStore returns the store of one ConfigMap.
+// NewStoreForConfig returns the store of one ConfigMap. It uses no network.
+func NewStoreForConfig(config *rest.Config, namespace, name string) (*Store, error) {
+	client, err := kube.NewClient(kube.Dedicated(config))
+	if err != nil {
+		return nil, err
+	}
+	return NewStore(client, namespace, name), nil
+}
+
+// NewStore is [NewStoreForConfig] for the exporter itself, which shares one client between the store and the Lease.
 func NewStore(client *kube.Client, namespace, name string) *Store {
 	return &Store{client: client.ConfigMaps(namespace), namespace: namespace, name: name}
 }

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"event-exporter/internal/eventtime"
+	"event-exporter/internal/kube/eventtime"
 )
 
 // added holds the fields that a record has and an Event has not.

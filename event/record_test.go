@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/eventtest"
+	"event-exporter/internal/testutil/eventtest"
 )
 
 func sample(t testing.TB, name string) *event.Record {

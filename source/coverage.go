@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"event-exporter/feed"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
+	"event-exporter/internal/gaps"
 )
 
 const watchedInterval = time.Second
@@ -19,7 +20,7 @@ const watchedInterval = time.Second
 func (r *reader) followAndNoteWatched(a *answer) error {
 	opened := r.at
 	// After an outage, the stream may be about to answer 410. It then counts only from its first frame.
-	continuous := !feed.Uncovered(&opened, time.Now())
+	continuous := !gaps.Uncovered(&opened, time.Now())
 
 	var ticker sync.WaitGroup
 	var emitErr error
@@ -64,8 +65,8 @@ func (r *reader) reportSnapshot() error {
 	if err := r.emit(&feed.Entry{Position: r.at, Listed: true, Snapshot: now}); err != nil {
 		return err
 	}
-	if gap, found := feed.GapBefore(now, &r.at, r.scope, r.options.EventTTL); found {
-		return r.emit(feed.GapEntry(gap, r.at))
+	if gap, found := gaps.Before(now, &r.at, r.scope, r.options.EventTTL); found {
+		return r.emit(gaps.Entry(gap, r.at))
 	}
 	return nil
 }

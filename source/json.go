@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"event-exporter/event"
-	"event-exporter/internal/eventtime"
+	"event-exporter/internal/kube/eventtime"
 )
 
 const maxJSONBytes = 64 << 20

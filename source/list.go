@@ -12,7 +12,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
+	"event-exporter/internal/gaps"
 )
 
 const (
@@ -126,7 +127,7 @@ func (r *reader) beginList(ctx context.Context) error {
 			from = anchor.CaughtUp
 		}
 		gap := event.Gap{From: from, To: time.Now().UTC(), Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
-		if err := r.emit(feed.GapEntry(gap, dedupe.Position{})); err != nil {
+		if err := r.emit(gaps.Entry(gap, dedupe.Position{})); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"event-exporter/event"
-	"event-exporter/internal/eventtime"
+	"event-exporter/internal/kube/eventtime"
 )
 
 // maxObjectBytes is ten times what etcd takes by default.

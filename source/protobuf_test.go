@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"event-exporter/event"
-	"event-exporter/internal/eventtest"
+	"event-exporter/internal/testutil/eventtest"
 )
 
 type marshaler interface{ Marshal() ([]byte, error) }

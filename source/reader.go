@@ -8,8 +8,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
+	"event-exporter/feed"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 )
 
 // The values of relists_total's reason.

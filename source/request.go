@@ -17,7 +17,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/httpx"
+	"event-exporter/internal/backoff"
 	"event-exporter/internal/kube"
 )
 
@@ -141,7 +141,7 @@ func refusal(response *http.Response) error {
 		status.Message = fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	status.Code = int32(response.StatusCode) //nolint:gosec // three digits
-	if wait := httpx.RetryAfter(response.Header); wait > 0 {
+	if wait := backoff.RetryAfter(response.Header); wait > 0 {
 		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(wait.Seconds())}
 	}
 	return &apierrors.StatusError{ErrStatus: status}

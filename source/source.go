@@ -6,6 +6,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,24 +16,47 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/feed"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 	"event-exporter/internal/telemetry"
 )
 
-// Options are a source's settings. All but ClusterName are required.
+// The defaults of [Options].
+const (
+	defaultPageSize     = 5000
+	defaultWatchTimeout = time.Minute
+	defaultTimeout      = 30 * time.Second
+	defaultEventTTL     = time.Hour
+)
+
+// Options are a source's settings. Every field is optional.
 type Options struct {
+	// ClusterName is copied into each record.
 	ClusterName string
-	PageSize    int
-	// WatchTimeout is the least that a watch is asked to last.
+	// PageSize is the most Events in one page of a list. The default is 5,000.
+	PageSize int
+	// WatchTimeout is the least time that a watch is asked to last. The default is a minute.
 	WatchTimeout time.Duration
-	// Timeout is how long the server may take to answer, or to go on with a list.
+	// Timeout is how long the server may take to answer, or to go on with a list. The default is 30 s.
 	Timeout time.Duration
-	// EventTTL is how long the cluster keeps an Event.
+	// EventTTL is how long the cluster keeps an Event. The default is an hour.
 	EventTTL time.Duration
 	Log      zerolog.Logger
-	Metrics  *telemetry.Metrics
+	// Metrics is for the exporter itself. Other programs leave it nil.
+	Metrics *telemetry.Metrics
+}
+
+func (o *Options) setDefaults() {
+	o.PageSize = cmp.Or(o.PageSize, defaultPageSize)
+	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
+	o.EventTTL = cmp.Or(o.EventTTL, defaultEventTTL)
+	o.WatchTimeout = cmp.Or(o.WatchTimeout, defaultWatchTimeout)
+	// The end of a watch shows that a quiet sink is caught up, so it must come well within the TTL.
+	o.WatchTimeout = max(min(o.WatchTimeout, o.EventTTL/4), time.Second)
+	if o.Metrics == nil {
+		o.Metrics = telemetry.Discard()
+	}
 }
 
 // A Source reads one cluster's Events.
@@ -53,8 +77,7 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A watch's end is what shows that a quiet sink is caught up, so it must come well within the TTL.
-	options.WatchTimeout = max(min(options.WatchTimeout, options.EventTTL/4), time.Second)
+	options.setDefaults()
 	return &Source{options, client.Core}, nil
 }
 

@@ -21,7 +21,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 	"event-exporter/internal/telemetry"
 )
 
@@ -117,7 +117,7 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 	var logged strings.Builder
 	source, err := New(&rest.Config{Host: "http://api", Transport: s}, Options{
 		PageSize: 2, WatchTimeout: time.Minute, Timeout: time.Second, EventTTL: time.Hour,
-		Log: zerolog.New(&logged), Metrics: telemetry.New("", "", nil),
+		Log: zerolog.New(&logged), Metrics: telemetry.Discard(),
 	})
 	if err != nil {
 		t.Fatal(err)

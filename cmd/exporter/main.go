@@ -2,13 +2,7 @@
 package main
 
 import (
-	"context"
-	"os"
-	"os/signal"
-	"syscall"
-
-	"event-exporter/internal/cli"
-	"event-exporter/internal/headroom"
+	"event-exporter/app"
 	"event-exporter/sinks/all"
 )
 
@@ -19,10 +13,6 @@ var (
 )
 
 func main() {
-	headroom.Keep()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
-	program := cli.Program{Version: version, Commit: commit, Types: all.Types(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	os.Exit(program.Main(ctx, os.Args[1:]))
+	app.Version, app.Commit = version, commit
+	app.Main(all.Types()...)
 }

@@ -3,6 +3,8 @@ package backoff
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -42,4 +44,16 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 	}
 	return ctx.Err()
+}
+
+// RetryAfter reads the header in either of its forms. It is zero without one.
+func RetryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseInt(value, 10, 32); err == nil {
+		return time.Duration(max(seconds, 0)) * time.Second
+	}
+	if when, err := http.ParseTime(value); err == nil {
+		return max(time.Until(when), 0)
+	}
+	return 0
 }

@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/operator/check"
-	"event-exporter/internal/operator/screen"
+	"event-exporter/internal/cli/check"
+	"event-exporter/internal/cli/screen"
 )
 
 func (p *Program) checkCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/migrate"
+	"event-exporter/internal/cli/migrate"
 )
 
 func (p *Program) migrateCommand() *cobra.Command {

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"event-exporter/event"
+	"event-exporter/internal/cli/pick"
+	"event-exporter/internal/cli/preview"
+	"event-exporter/internal/cli/screen"
 	"event-exporter/internal/config"
-	"event-exporter/internal/operator/pick"
-	"event-exporter/internal/operator/preview"
-	"event-exporter/internal/operator/screen"
 )
 
 type previewFlags struct {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"event-exporter/internal/cli/pick"
 	"event-exporter/internal/config"
-	"event-exporter/internal/operator/pick"
-	"event-exporter/internal/pattern"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/route/pattern"
 )
 
 // queryFlags choose Events, in the words of a sink's rules.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/operator/replay"
-	"event-exporter/internal/operator/screen"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/cli/replay"
+	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/config/setting"
 )
 
 // replayPlaces are the values of --from that name no file.

@@ -10,9 +10,9 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"event-exporter/internal/cli/screen"
 	"event-exporter/internal/config"
-	"event-exporter/internal/operator/screen"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )

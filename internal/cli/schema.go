@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/schema"
+	"event-exporter/internal/config/schema"
 )
 
 func (p *Program) schemaCommand() *cobra.Command {

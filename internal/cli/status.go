@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/status"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
-	"event-exporter/internal/operator/screen"
-	"event-exporter/internal/operator/status"
 )
 
 // placeFlags say where a checkpoint is.

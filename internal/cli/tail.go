@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/operator/pick"
-	"event-exporter/internal/operator/screen"
-	"event-exporter/internal/operator/tail"
+	"event-exporter/internal/cli/pick"
+	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/tail"
 )
 
 type tailFlags struct {

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"event-exporter/dedupe"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/enrich"
 	"event-exporter/internal/kube"
-	"event-exporter/internal/redact"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/route/redact"
 	"event-exporter/sinks"
 )
 

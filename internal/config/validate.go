@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"event-exporter/dedupe"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 )
 
 // maxPositions keeps the checkpoint within the megabyte that a ConfigMap holds.

@@ -8,10 +8,10 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/feed"
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
-	"event-exporter/internal/feed"
-	"event-exporter/internal/redact"
+	"event-exporter/internal/route/redact"
 	"event-exporter/internal/telemetry"
 	"event-exporter/source"
 )

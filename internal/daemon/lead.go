@@ -11,7 +11,7 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/spool"
 )

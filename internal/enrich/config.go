@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"event-exporter/internal/pattern"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
+	"event-exporter/internal/route/pattern"
 )
 
 // Config is the enrich key of the config.

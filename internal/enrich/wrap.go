@@ -8,7 +8,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 )
 
 // Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.

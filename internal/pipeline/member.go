@@ -2,7 +2,7 @@ package pipeline
 
 import (
 	"event-exporter/dedupe"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 )
 
 // A member is what takes a cohort's entries: one lane's share of one scope, or the recorder's.

@@ -7,7 +7,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 	"event-exporter/internal/route"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
-	"event-exporter/internal/setting"
+	"event-exporter/feed"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 )
 

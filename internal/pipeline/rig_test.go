@@ -16,7 +16,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
@@ -128,7 +128,7 @@ func scenario(t *testing.T, play func(*testing.T, *rig)) {
 		r := &rig{t: t, grown: make(chan struct{})}
 		r.options = pipeline.Options{
 			Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return r.feed },
-			Log: zerolog.Nop(), Metrics: telemetry.New("", "", nil),
+			Log: zerolog.Nop(), Metrics: telemetry.Discard(),
 		}
 		play(t, r)
 		r.stop()

@@ -14,7 +14,7 @@ import (
 	"cel.dev/cel-go/ext"
 
 	"event-exporter/event"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 )
 
 // costLimit bounds one evaluation, in CEL's own units. Kubernetes allows its rules the same.

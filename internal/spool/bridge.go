@@ -9,7 +9,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
+	"event-exporter/internal/gaps"
 )
 
 // skew is how far a segment's time may be from the times of the Events in it.
@@ -25,7 +26,7 @@ func (s *Spool) Bridge(scope dedupe.Scope, list Lister) feed.Feed {
 		c := crossing{options: s.options, scope: scope, list: list, disk: &s.disk, damaged: s.warnOfDamage, out: emit, at: from.Storable()}
 		since := from.CaughtUp
 		if from.Version == "" && len(from.Inherited) == 0 {
-			if from.SkipExisting || !feed.Uncovered(&from, time.Now()) {
+			if from.SkipExisting || !gaps.Uncovered(&from, time.Now()) {
 				return nil // a list will do
 			}
 			// A new sink is owed what existed when it was added, and no more.
@@ -144,8 +145,8 @@ func (c *crossing) enterSnapshot(f *frame) error {
 			return err
 		}
 	}
-	if gap, found := feed.GapBefore(f.Snapshot, &c.at, c.scope, c.options.EventTTL); found {
-		return c.emit(feed.GapEntry(gap, c.at))
+	if gap, found := gaps.Before(f.Snapshot, &c.at, c.scope, c.options.EventTTL); found {
+		return c.emit(gaps.Entry(gap, c.at))
 	}
 	return nil
 }
@@ -182,7 +183,7 @@ func (c *crossing) followEarlierScope(f *frame) error {
 	switch {
 	case f.Start && (skipsTime || !earlier.Includes(f.Position)), f.Gap != nil && f.Gap.To.After(earlier.CaughtUp):
 		return errAstray
-	case f.Position.Version == "" && feed.Uncovered(&earlier, f.Snapshot):
+	case f.Position.Version == "" && gaps.Uncovered(&earlier, f.Snapshot):
 		return errAstray
 	case f.Start, !leadsOn(earlier, f.Position):
 		return nil
@@ -236,7 +237,7 @@ func (c *crossing) reach(ctx context.Context, start dedupe.Position) error {
 
 // gapBefore returns the gap that a list made at snapshot leaves of the time up to a segment's start, if there is one.
 func (c *crossing) gapBefore(start dedupe.Position, snapshot time.Time) (event.Gap, bool) {
-	gap, found := feed.GapBefore(snapshot, &c.at, c.scope, c.options.EventTTL)
+	gap, found := gaps.Before(snapshot, &c.at, c.scope, c.options.EventTTL)
 	switch {
 	case gap.Cause == event.Expired && start.CaughtUp.After(cmp.Or(c.notBefore, c.at.CaughtUp)):
 		gap.To = slices.MaxFunc([]time.Time{gap.From, start.CaughtUp}, time.Time.Compare)
@@ -251,7 +252,7 @@ func (c *crossing) gapBefore(start dedupe.Position, snapshot time.Time) (event.G
 
 func (c *crossing) emitHole(gap event.Gap) error {
 	c.options.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
-	return c.emit(feed.GapEntry(gap, c.at))
+	return c.emit(gaps.Entry(gap, c.at))
 }
 
 // fill yields the Events from a hole that have not changed since. The others come later, and in order, from the spool.
@@ -286,5 +287,5 @@ func (c *crossing) emitGap(gap event.Gap, next dedupe.Position) error {
 	if gap.Cause != event.HistoryReplaced || c.at.CaughtUp.Before(gap.From) {
 		gap.From = c.at.CaughtUp
 	}
-	return c.emit(feed.GapEntry(gap, next))
+	return c.emit(gaps.Entry(gap, next))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/feed"
 	"event-exporter/internal/spool"
 	"event-exporter/sinks/sinktest"
 )

@@ -59,6 +59,9 @@ func New(version, commit string, sinks []string) *Metrics {
 	return m
 }
 
+// Discard returns metrics that nobody reads.
+func Discard() *Metrics { return New("", "", nil) }
+
 // Count adds occurrences of e to events_total. It keeps no reference to e.
 func (m *Metrics) Count(e *corev1.Event, occurrences int) { m.events.add(e, occurrences) }
 

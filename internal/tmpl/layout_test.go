@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 )
 
 func parseLayout(source string) (Layout, error) {

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat"
-	"event-exporter/internal/labelset"
+	"event-exporter/sinks/internal/chat"
+	"event-exporter/sinks/internal/labelset"
 )
 
 // maxAnnotation bounds what Alertmanager holds in memory for each alert.

@@ -18,12 +18,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
-	"event-exporter/internal/endpoint"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/labelset"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
+	"event-exporter/sinks/internal/labelset"
 )
 
 // Type is the alertmanager key of the config.
@@ -60,7 +59,7 @@ func (c *config) Validate() error {
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	s := &sink{config: c, log: env.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})}
 	for _, address := range c.URLs {
-		url, err := endpoint.Under(address, alertsPath)
+		url, err := httpx.WithAPIPath(address, alertsPath)
 		if err != nil {
 			return nil, err
 		}

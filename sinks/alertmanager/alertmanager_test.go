@@ -12,9 +12,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/configtest"
 	"event-exporter/sinks"
 	"event-exporter/sinks/alertmanager"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/sinktest"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/httpx"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // maxIDBytes is the server's limit. One longer id would fail the whole request.

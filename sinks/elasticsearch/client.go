@@ -11,10 +11,10 @@ import (
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/awsauth"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // A client sends esapi's requests through httpx, for its deadline, its bounds and its care

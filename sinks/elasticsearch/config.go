@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/lines"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/awsauth"
+	"event-exporter/sinks/internal/httpx"
+	"event-exporter/sinks/internal/lines"
 )
 
 // Type is the elasticsearch key of the config, and its alias opensearch.

@@ -13,7 +13,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 	"github.com/rs/zerolog"
 
-	"event-exporter/internal/httpx"
+	"event-exporter/sinks/internal/httpx"
 )
 
 const (

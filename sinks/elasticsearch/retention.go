@@ -11,7 +11,7 @@ import (
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
-	"event-exporter/internal/httpx"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // retain hands the retention to the server: to ILM in Elasticsearch, else to ISM.

@@ -9,10 +9,11 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
-	"event-exporter/internal/httpx"
+	"event-exporter/internal/backoff"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
 )
 
 type sink struct {
@@ -92,7 +93,7 @@ func failure(response *httpx.Response) error {
 	if response.Status/100 == 2 {
 		return nil
 	}
-	return sinks.After(httpx.RetryAfter(response.Header), response.Describe())
+	return sinks.After(backoff.RetryAfter(response.Header), response.Describe())
 }
 
 // mayWithholdInfo reports whether GET / failed in a way that says nothing about

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"event-exporter/internal/lines"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/lines"
 )
 
 // Type is the file key of the config.

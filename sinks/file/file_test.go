@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/configtest"
 	"event-exporter/sinks"
 	"event-exporter/sinks/file"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/sinktest"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/apiversions"
 
 	"event-exporter/event"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 )
 

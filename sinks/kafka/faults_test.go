@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
 )

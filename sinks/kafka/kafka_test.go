@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"
 	"event-exporter/sinks/kafka"
 	"event-exporter/sinks/sinktest"

@@ -11,7 +11,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
 
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 )
 

@@ -20,8 +20,8 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
+	"event-exporter/sinks/internal/awsauth"
 )
 
 type saslConfig struct {

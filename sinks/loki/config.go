@@ -8,11 +8,11 @@ import (
 	"errors"
 	"time"
 
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/labelset"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
+	"event-exporter/sinks/internal/labelset"
 )
 
 // Type is the loki key of the config.

@@ -11,9 +11,9 @@ import (
 	"unicode"
 
 	"event-exporter/event"
-	"event-exporter/internal/labelset"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/labelset"
 )
 
 const (

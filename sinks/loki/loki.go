@@ -9,11 +9,10 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
-	"event-exporter/internal/endpoint"
-	"event-exporter/internal/httpx"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
 )
 
 const pushPath = "/loki/api/v1/push"
@@ -75,7 +74,7 @@ func (s *sink) Target(r *event.Record) string {
 }
 
 func (s *sink) push(ctx context.Context, tenant string, entries []entry) (*httpx.Response, error) {
-	url, err := endpoint.Default(s.config.URL, pushPath)
+	url, err := httpx.WithDefaultPath(s.config.URL, pushPath)
 	if err != nil {
 		return nil, err
 	}

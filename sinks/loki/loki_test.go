@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/configtest"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/loki"
 	"event-exporter/sinks/sinktest"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/labelset"
+	"event-exporter/sinks/internal/labelset"
 )
 
 // The messages of opentelemetry/proto/logs/v1, as far as they are used.

@@ -16,12 +16,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
-	"event-exporter/internal/endpoint"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/labelset"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
+	"event-exporter/sinks/internal/labelset"
 )
 
 // Type is the otlp key of the config.
@@ -97,7 +96,7 @@ func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 }
 
 func (s *sink) post(ctx context.Context, logs []resourceLogs) (*httpx.Response, error) {
-	url, err := endpoint.Default(s.config.URL, logsPath)
+	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
 	if err != nil {
 		return nil, err
 	}

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/endpoint"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/backoff"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
 )
 
 const (
@@ -37,7 +37,7 @@ type api struct {
 
 func (a api) url() (string, error) {
 	if a.bot {
-		return endpoint.Under(a.address, postPath)
+		return httpx.WithAPIPath(a.address, postPath)
 	}
 	return a.address.Get()
 }
@@ -90,7 +90,7 @@ func (a api) call(ctx context.Context, request httpx.Request) error {
 	case "invalid_auth", "not_authed", "invalid_token", "token_revoked", "token_expired", "account_inactive", "missing_scope", "no_service":
 		return fmt.Errorf("%w (check the credentials)", err)
 	}
-	wait := httpx.RetryAfter(response.Header)
+	wait := backoff.RetryAfter(response.Header)
 	switch {
 	case response.Status/100 != 2:
 		return response.Err()

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"strings"
 
-	"event-exporter/internal/chat"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // Type is the slack key of the config.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat"
 )
 
 // maxText leaves room for markup within the 3,000 characters of a block.

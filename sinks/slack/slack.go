@@ -12,8 +12,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/httpx"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
 )
 
 const (

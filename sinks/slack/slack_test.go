@@ -13,9 +13,9 @@ import (
 	"unicode/utf8"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat/chattest"
-	"event-exporter/internal/configtest"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat/chattest"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/sinktest"
 	"event-exporter/sinks/slack"
 )

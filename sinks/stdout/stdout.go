@@ -4,8 +4,8 @@
 package stdout
 
 import (
-	"event-exporter/internal/lines"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/lines"
 )
 
 // Type is the stdout key of the config.

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
 )
 
 // From RFC 5424.

@@ -16,9 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/configtest"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/sinktest"
 	"event-exporter/sinks/syslog"
 )

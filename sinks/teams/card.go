@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat"
+	"event-exporter/sinks/internal/chat"
 )
 
 type (

@@ -7,9 +7,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat"
 )
 
 // A layout is a [tmpl.Layout] whose strings Teams reads as Markdown, so that

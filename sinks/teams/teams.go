@@ -11,10 +11,10 @@ import (
 	"regexp"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat"
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // Type is the teams key of the config.

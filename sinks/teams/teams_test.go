@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"event-exporter/event"
-	"event-exporter/internal/chat/chattest"
-	"event-exporter/internal/configtest"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/chat/chattest"
+	"event-exporter/sinks/internal/configtest"
 	"event-exporter/sinks/sinktest"
 	"event-exporter/sinks/teams"
 )

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"event-exporter/internal/httpx"
-	"event-exporter/internal/setting"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // Type is the webhook key of the config.

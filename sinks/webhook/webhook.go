@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/batch"
-	"event-exporter/internal/httpx"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
 )
 
 type sink struct {

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // The contenders.

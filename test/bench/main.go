@@ -10,7 +10,7 @@ import (
 	"os"
 	"regexp"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestBinaryFromTheArchiveRunsOutsideTheCheckout(t *testing.T) {

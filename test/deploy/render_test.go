@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/diff"
 	"sigs.k8s.io/yaml"
 
+	"event-exporter/internal/cli/migrate"
 	"event-exporter/internal/enrich"
-	"event-exporter/internal/migrate"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // An object has the fields that these tests read, of whichever kind.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestSoakDaemonSetOfSixtyIsQuietAndFailsOverInTime(t *testing.T) {

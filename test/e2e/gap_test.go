@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // pastGrace is longer than the 30 s without a watch that make a list a gap. Time is the fault here, so the tests sleep.

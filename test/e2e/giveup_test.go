@@ -14,7 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func withReason(reason string) func(*corev1.Event) {

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 var oddNames = map[string]string{"360 KB": strings.Repeat("n", 360<<10), "not UTF-8": "n\xff\xfe", "low byte": "n\x80"}

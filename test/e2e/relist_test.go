@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestRelistBringsNoDeletedEventBack(t *testing.T) {

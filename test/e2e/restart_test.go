@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestSIGTERMRestartDeliversEveryVersionOnce(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestSinkThatRefusesEverythingLosesNothing(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // useSpool turns the spool on, and returns its folder.

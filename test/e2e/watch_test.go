@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestQuietNamespaceSurvivesItsPositionExpiring(t *testing.T) {

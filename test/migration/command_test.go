@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 const partlySupported = `route: {match: [{receiver: log}, {receiver: pager, type: Warning}]}

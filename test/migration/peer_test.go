@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // A peer is a running kubernetes-event-exporter.

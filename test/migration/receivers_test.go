@@ -17,8 +17,8 @@ import (
 	"sync"
 	"testing"
 
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 )
 
 const token = "made-up-token"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
 	"event-exporter/sinks/alertmanager"
 	"event-exporter/sinks/sinktest"

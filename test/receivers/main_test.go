@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
 )

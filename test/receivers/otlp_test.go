@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
 	"event-exporter/sinks/otlp"
 	"event-exporter/sinks/sinktest"

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
 	"event-exporter/sinks/syslog"

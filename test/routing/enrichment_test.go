@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 const oneSink = "sinks: {all: {webhook: {url: %q, format: ndjson}}}"

@@ -13,8 +13,8 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/config"
-	"event-exporter/internal/rig"
 	"event-exporter/internal/route"
+	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
 	"event-exporter/sinks/all"
 )

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestMain(m *testing.M) { rig.RunTests(m) }

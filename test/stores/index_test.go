@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"
 	"event-exporter/sinks/elasticsearch"
 	"event-exporter/sinks/sinktest"

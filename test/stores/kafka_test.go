@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	corev1 "k8s.io/api/core/v1"
 
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 )
 
 // wave writes Events about a few objects, and then a second version of some.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks/sinktest"
 )
 

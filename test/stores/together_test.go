@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/rig"
-	"event-exporter/internal/rig/servers"
+	"event-exporter/internal/testutil/rig"
+	"event-exporter/internal/testutil/rig/servers"
 )
 
 func TestStoppedSinkHoldsNoOtherBackAndCatchesUp(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 func TestTheShellIsOfferedCommandsAndValues(t *testing.T) {

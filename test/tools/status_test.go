@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 type statusReport struct {

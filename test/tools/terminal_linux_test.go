@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"event-exporter/internal/rig"
+	"event-exporter/internal/testutil/rig"
 )
 
 // onTerminal returns what a command prints to a pseudo-terminal.

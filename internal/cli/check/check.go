@@ -1,0 +1,173 @@
+// Package check tries everything that a config needs, and says how to cure what fails.
+//
+// It writes nothing, to the cluster or to a sink. The price is that a
+// destination which lets it in may still refuse a record.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/config"
+	"event-exporter/internal/kube"
+	"event-exporter/sinks"
+)
+
+const (
+	// atOnce bounds the probes in flight.
+	atOnce = 8
+	// sinkTimeout backs up the deadlines that sinks set themselves.
+	sinkTimeout = 2 * time.Minute
+)
+
+// A Status is how a check went.
+type Status string
+
+// The statuses. Warn means that Events are exported all the same.
+const (
+	OK   Status = "ok"
+	Warn Status = "warn"
+	Fail Status = "fail"
+)
+
+// A Result is one line of the report.
+type Result struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Cure   string `json:"cure,omitempty"`
+}
+
+// A Report is the results, in a fixed order.
+type Report struct {
+	OK     bool     `json:"ok"`
+	Checks []Result `json:"checks"`
+}
+
+// Options say what to check.
+type Options struct {
+	Config  *config.Config
+	Cluster kube.Cluster
+	// As, if set, is the user to impersonate.
+	As string
+	// ClusterOnly leaves out the sinks and the spool, which only the pod may be able to reach.
+	ClusterOnly bool
+	Env         sinks.Env
+}
+
+type probe func(context.Context) []Result
+
+// Run makes every check that can be made. Without the API server, those are the sinks'.
+func Run(ctx context.Context, o Options) Report {
+	probes := []probe{func(ctx context.Context) []Result { return checkCluster(ctx, o) }}
+	if !o.ClusterOnly {
+		probes = append(probes, func(context.Context) []Result { return checkSpool(o.Config.Spool.Dir) })
+		for _, s := range o.Config.EnabledSinks() {
+			probes = append(probes, func(ctx context.Context) []Result { return checkSink(ctx, s, o.Env) })
+		}
+	}
+	report := Report{Checks: runAll(ctx, probes)}
+	report.OK = report.count(Fail) == 0
+	return report
+}
+
+func runAll(ctx context.Context, probes []probe) []Result {
+	results := make([][]Result, len(probes))
+	slots := make(chan struct{}, atOnce)
+	var running sync.WaitGroup
+	for i, p := range probes {
+		slots <- struct{}{}
+		running.Go(func() {
+			results[i] = p(ctx)
+			<-slots
+		})
+	}
+	running.Wait()
+	return slices.Concat(results...)
+}
+
+func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) []Result {
+	results := []Result{checkDestination(ctx, "sink "+s.Name, "sinks."+s.Name, s.Type, s.Open, env)}
+	if s.DeadLetter != nil {
+		results = append(results, checkDestination(ctx, "dead letter of "+s.Name, "sinks."+s.Name+".deadLetter", s.DeadLetter.Type, s.OpenDeadLetter, env))
+	}
+	return results
+}
+
+func checkDestination(ctx context.Context, name, parent string, kind sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) Result {
+	key := parent + "." + kind.Key
+	sink, err := open(env)
+	if err != nil {
+		return Result{name, Fail, err.Error(), "correct " + key}
+	}
+	defer sink.Close()
+	ctx, cancel := context.WithTimeout(ctx, sinkTimeout)
+	defer cancel()
+	if err := sink.Check(ctx); err != nil {
+		return Result{name, Fail, err.Error(), "correct " + key + ", or make the destination reachable from here"}
+	}
+	return Result{Check: name, Status: OK, Detail: kind.Key + " is reachable"}
+}
+
+// checkSpool asks about the folder or, since the exporter would create it, the nearest one above that exists.
+func checkSpool(dir string) []Result {
+	if dir == "" {
+		return nil
+	}
+	at := dir
+	info, err := os.Stat(at)
+	for errors.Is(err, fs.ErrNotExist) && at != filepath.Dir(at) {
+		at = filepath.Dir(at)
+		info, err = os.Stat(at)
+	}
+	if err == nil && !info.IsDir() {
+		err = unix.ENOTDIR
+	} else if err == nil {
+		err = unix.Access(at, unix.W_OK|unix.X_OK)
+	}
+	if err != nil {
+		return []Result{{"spool", Fail, fmt.Sprintf("cannot write to %s: %v", dir, err), "mount a writable volume at spool.dir"}}
+	}
+	return []Result{{Check: "spool", Status: OK, Detail: dir + " is writable"}}
+}
+
+func (r Report) count(status Status) (n int) {
+	for _, result := range r.Checks {
+		if result.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// Err is not nil if a check failed.
+func (r Report) Err() error {
+	if r.OK {
+		return nil
+	}
+	return fmt.Errorf("%d of %s failed", r.count(Fail), screen.Count(len(r.Checks), "check"))
+}
+
+var labels = map[Status]screen.Span{OK: screen.Green.Of("ok"), Warn: screen.Yellow.Of("warn"), Fail: screen.Red.Of("FAIL")}
+
+// Print writes the report for a person.
+func (r Report) Print(out *screen.Screen) {
+	var rows [][]screen.Span
+	for _, result := range r.Checks {
+		if result.Cure != "" {
+			result.Detail += "; " + result.Cure
+		}
+		rows = append(rows, []screen.Span{labels[result.Status], screen.Bold.Of(result.Check), screen.Plain.Of(result.Detail)})
+	}
+	out.Table().Print(rows...)
+}

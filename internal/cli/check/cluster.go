@@ -1,0 +1,124 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
+
+	"event-exporter/checkpoint"
+	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/config"
+	"event-exporter/internal/kube"
+)
+
+const serviceAccountPrefix = "system:serviceaccount:"
+
+type cluster struct {
+	config *config.Config
+	// namespace holds the checkpoint and the Leases.
+	namespace string
+	api       *kube.Client
+}
+
+func checkCluster(ctx context.Context, o Options) []Result {
+	api := kube.Dedicated(o.Cluster.Config)
+	api.Timeout = o.Config.Source.Timeout
+	if o.As != "" {
+		api.Impersonate = rest.ImpersonationConfig{UserName: o.As}
+	}
+	if account, ok := strings.CutPrefix(o.As, serviceAccountPrefix); ok {
+		// A pod runs in its ServiceAccount's namespace.
+		o.Cluster.Namespace, _, _ = strings.Cut(account, ":")
+	}
+	c := &cluster{config: o.Config, namespace: o.Config.Checkpoint.NamespaceIn(o.Cluster)}
+	server, err := c.connect(ctx, api)
+	if err != nil {
+		return []Result{{"API server", Fail, fmt.Sprintf("%s: %v", api.Host, err), serverCure(err, o.As)}}
+	}
+
+	var probes []probe
+	for _, n := range c.needs() {
+		probes = append(probes, func(ctx context.Context) []Result { return []Result{c.checkNeed(ctx, n)} })
+	}
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(append([]string{c.namespace}, o.Config.Source.Namespaces...)))) {
+		probes = append(probes, func(ctx context.Context) []Result { return c.checkNamespace(ctx, namespace) })
+	}
+	return append([]Result{{Check: "API server", Status: OK, Detail: server}}, runAll(ctx, append(probes, c.checkCheckpoint))...)
+}
+
+// connect describes the server, and whom it takes us for.
+func (c *cluster) connect(ctx context.Context, api *rest.Config) (string, error) {
+	var err error
+	if c.api, err = kube.NewClient(api); err != nil {
+		return "", err
+	}
+	answer := c.api.Core.Get().AbsPath("/version").SetHeader("Accept", "application/json").MaxRetries(0).Do(ctx)
+	if err := answer.Error(); err != nil {
+		return "", err
+	}
+	var info version.Info
+	if body, _ := answer.Raw(); json.Unmarshal(body, &info) != nil || info.GitVersion == "" {
+		return "", errors.New("what answers is not a Kubernetes API server")
+	}
+	server := fmt.Sprintf("%s is %s", api.Host, info.GitVersion)
+	// Servers before 1.28 cannot say.
+	if self, err := c.api.SubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}); err == nil {
+		server += "; checking as " + self.Status.UserInfo.Username
+	}
+	return server, nil
+}
+
+func serverCure(err error, as string) string {
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return "renew the credentials, which it does not accept"
+	case apierrors.IsForbidden(err) && as != "":
+		return "--as needs the verb impersonate, so use an administrator's kubeconfig"
+	default:
+		return "correct the kubeconfig or --context, or make the server reachable from here"
+	}
+}
+
+func (c *cluster) checkNamespace(ctx context.Context, namespace string) []Result {
+	name, key := "namespace "+namespace, "checkpoint.namespace"
+	watched := slices.Contains(c.config.Source.Namespaces, namespace)
+	if watched {
+		key = "source.namespaces"
+	}
+	switch _, err := c.api.Namespaces().Get(ctx, namespace); {
+	case err == nil:
+		return []Result{{Check: name, Status: OK, Detail: "exists"}}
+	case apierrors.IsNotFound(err):
+		return []Result{{name, Fail, "does not exist", "create it, or correct " + key}}
+	case !apierrors.IsForbidden(err):
+		return []Result{{name, Fail, err.Error(), "try again"}}
+	case watched:
+		return []Result{{name, Warn, "may not be read, so a typo in its name would go unseen", "grant get on namespaces"}}
+	}
+	return nil
+}
+
+func (c *cluster) checkCheckpoint(ctx context.Context) []Result {
+	result := Result{Check: "checkpoint", Status: OK}
+	at := fmt.Sprintf("ConfigMap %s/%s", c.namespace, c.config.Checkpoint.Name)
+	switch state, err := checkpoint.NewStore(c.api, c.namespace, c.config.Checkpoint.Name).Load(ctx); {
+	case apierrors.IsForbidden(err):
+		result.Status, result.Detail, result.Cure = Fail, at+" may not be read", "grant get on it"
+	case err != nil:
+		// The store's errors hold their cure.
+		result.Status, result.Detail = Fail, err.Error()
+	case state.Version == 0:
+		result.Detail = at + " is not there yet; the exporter will create it"
+	default:
+		result.Detail = fmt.Sprintf("%s is readable, and holds %s", at, screen.Count(len(state.Sinks), "sink"))
+	}
+	return []Result{result}
+}

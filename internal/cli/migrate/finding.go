@@ -1,0 +1,53 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"event-exporter/internal/config/setting"
+)
+
+// A Level says how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	// Error means that something is missing from the result.
+	Error Level = "error"
+	// Warning means that something differs, or that the old config did not do what it seems to say.
+	Warning Level = "warning"
+	// Note is worth knowing, and needs no action.
+	Note Level = "note"
+)
+
+// A Finding is one thing to know about a migration.
+type Finding struct {
+	Level Level `json:"level"`
+	// Line and Key are the place in the input. They are zero for the whole of it.
+	Line    int    `json:"line,omitempty"`
+	Key     string `json:"key,omitempty"`
+	Message string `json:"message"`
+}
+
+// In describes the finding as a compiler would.
+func (f Finding) In(file string) string {
+	return fmt.Sprintf("%s: %s", f.Level, setting.Problem{File: file, Line: f.Line, Key: f.Key, Message: f.Message})
+}
+
+func (f Finding) isError() bool { return f.Level == Error }
+
+func (m *migration) add(level Level, line int, key, message string) {
+	if f, n := (Finding{level, line, key, message}), len(m.findings); n == 0 || m.findings[n-1] != f {
+		m.findings = append(m.findings, f)
+	}
+}
+
+// sorted puts the findings that matter most last, where a terminal shows them.
+func (m *migration) sorted() []Finding {
+	order := []Level{Note, Warning, Error}
+	slices.SortStableFunc(m.findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(slices.Index(order, a.Level), slices.Index(order, b.Level)), cmp.Compare(a.Line, b.Line))
+	})
+	return slices.Compact(m.findings)
+}

@@ -1,0 +1,204 @@
+package migrate
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"event-exporter/internal/config/setting"
+)
+
+const (
+	// maxBytes leaves room for a whole manifest around the config.
+	maxBytes     setting.Bytes = 4 << 20
+	maxDocuments               = 20
+	// maxRepairs bounds how often a document is parsed again.
+	maxRepairs = 50
+	// maxNesting is how many documents may be inside one another, as in a ConfigMap's data.
+	maxNesting = 3
+)
+
+var (
+	lineEnds      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	documentStart = regexp.MustCompile(`(?m)^---(?:[ \t].*)?$`)
+	receiversKey  = regexp.MustCompile(`(?m)^\s*receivers\s*:|"receivers"\s*:`)
+)
+
+// Read returns a file, or stdin for "-", and its name in messages.
+func Read(path string, stdin io.Reader) (name string, data []byte, err error) {
+	if path != "-" {
+		data, err = setting.ReadFile(path, maxBytes)
+		return path, data, err
+	}
+	if data, err = io.ReadAll(io.LimitReader(stdin, int64(maxBytes)+1)); setting.Bytes(len(data)) > maxBytes {
+		err = fmt.Errorf("standard input is larger than the limit of %s", maxBytes)
+	}
+	return "stdin", data, err
+}
+
+// A candidate is a map that looks like the config.
+type candidate struct {
+	node *yaml.Node
+	// inChart says that it is the config key of a chart's values.
+	inChart bool
+}
+
+// read finds the one config in the input.
+func (m *migration) read(data []byte) (*value, error) {
+	// PowerShell writes a command's output as UTF-16.
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, m.problem(0, "not UTF-8 or UTF-16 text")
+	}
+	var variables hidden
+	found, err := m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, m.problem(0, "no receivers key anywhere; give kubernetes-event-exporter's config file, its ConfigMap, or its chart's values (helm get values --all)")
+	case len(found) > 1:
+		return nil, m.problem(found[1].node.Line, fmt.Sprintf("a second config starts here, after the one on line %d; migrate one at a time", found[0].node.Line))
+	}
+	config := found[0]
+	walk(config.node, func(node *yaml.Node) {
+		variables.restore(node, func(message string) { m.add(Warning, node.Line, "", message) })
+		if config.inChart {
+			m.undoHelm(node)
+		}
+	})
+	return &value{m: m, node: config.node, line: config.node.Line}, nil
+}
+
+func (m *migration) problem(line int, message string) error {
+	return setting.Problems{{File: m.file, Line: line, Message: message}}
+}
+
+func walk(node *yaml.Node, visit func(*yaml.Node)) {
+	visit(node)
+	for _, child := range node.Content {
+		walk(child, visit)
+	}
+}
+
+// searchText looks through each document of text. inFile turns a line of text into one of the file.
+func (m *migration) searchText(text string, inFile func(int) int, nesting int) (found []candidate, err error) {
+	before := 0
+	for _, document := range documentStart.Split(text, -1) {
+		// Whatever else a manifest holds need not be understood.
+		if strings.Contains(document, "receivers") {
+			if m.documents++; m.documents > maxDocuments {
+				return nil, m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
+			}
+			root, err := m.parse(document, func(line int) int { return inFile(before + line) })
+			if err != nil {
+				return nil, err
+			}
+			more, err := m.search(root, "", nesting)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, more...)
+		}
+		before += strings.Count(document, "\n")
+	}
+	return found, nil
+}
+
+// search looks at any depth, which also finds the values in an umbrella chart, a HelmRelease or an Application.
+func (m *migration) search(node *yaml.Node, key string, nesting int) (found []candidate, err error) {
+	if node.Kind == yaml.ScalarNode && nesting < maxNesting && receiversKey.MatchString(node.Value) {
+		return m.searchText(node.Value, func(line int) int {
+			if node.Style&yaml.LiteralStyle == 0 {
+				return node.Line
+			}
+			return node.Line + line
+		}, nesting+1)
+	}
+	for i, child := range node.Content {
+		childKey := ""
+		if node.Kind == yaml.MappingNode {
+			if i%2 == 0 {
+				continue
+			}
+			childKey = node.Content[i-1].Value
+		}
+		switch childKey {
+		case "receivers":
+			return []candidate{{node, key == "config"}}, nil
+		case "metadata": // kubectl keeps a copy of the object there
+			continue
+		}
+		more, err := m.search(child, childKey, nesting)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	return found, nil
+}
+
+// parse reads one document, with the two slips that the old exporter's parser let pass.
+func (m *migration) parse(document string, inFile func(int) int) (*yaml.Node, error) {
+	lines := strings.SplitAfter(document, "\n")
+	for repairs := 0; ; repairs++ {
+		root, err := setting.ParseDocument(m.file, []byte(strings.Join(lines, "")))
+		problems, failed := err.(setting.Problems) //nolint:errorlint // it returns nothing else
+		if !failed {
+			walk(root, func(node *yaml.Node) { node.Line = inFile(node.Line) })
+			return root, nil
+		}
+		at := min(max(problems[0].Line, 1), len(lines))
+		repaired := m.repair(lines[at-1], problems[0].Message, inFile(at))
+		if repaired == lines[at-1] || repairs == maxRepairs {
+			return nil, m.problem(inFile(at), problems[0].Message)
+		}
+		lines[at-1] = repaired
+	}
+}
+
+var (
+	escape    = regexp.MustCompile(`\\.`)
+	starValue = regexp.MustCompile(`^([\s-]*[\w./-]+:)[ \t]+\*.*`)
+)
+
+func (m *migration) repair(line, complaint string, number int) string {
+	if strings.Contains(complaint, "unknown escape character") {
+		return escape.ReplaceAllStringFunc(line, func(pair string) string {
+			if strings.ContainsAny(pair[1:], `"\bfnvexu`) {
+				return pair
+			}
+			return `\` + pair
+		})
+	}
+	if starValue.MatchString(line) {
+		m.add(Warning, number, "", "without quotes, a value that starts with * is an alias of nothing. The key is ignored as before, so a rule fits whatever this field holds")
+	}
+	return starValue.ReplaceAllString(line, "$1")
+}
+
+var (
+	helmQuote = regexp.MustCompile("\\{\\{-?\\s*(`[^`]*`|\"(?:[^\"\\\\]|\\\\.)*\")\\s*-?\\}\\}")
+	helmOnly  = regexp.MustCompile(`\{\{[^}]*(\.(Values|Release|Chart)\b|\b(include|tpl) )`)
+)
+
+// undoHelm removes the quoting that gets a template past a chart which renders its values.
+func (m *migration) undoHelm(node *yaml.Node) {
+	node.Value = helmQuote.ReplaceAllStringFunc(node.Value, func(action string) string {
+		inner, err := strconv.Unquote(helmQuote.FindStringSubmatch(action)[1])
+		if err != nil || !slices.ContainsFunc([]string{"{{", "}}"}, func(braces string) bool { return strings.Contains(inner, braces) }) {
+			return action
+		}
+		return inner
+	})
+	if helmOnly.MatchString(node.Value) {
+		(&value{m: m, line: node.Line}).refuse("only Helm can fill this in; migrate the ConfigMap that the chart made")
+	}
+}

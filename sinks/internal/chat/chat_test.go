@@ -1,0 +1,77 @@
+package chat_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"event-exporter/event"
+	"event-exporter/internal/tmpl"
+	"event-exporter/sinks/internal/chat"
+	"event-exporter/sinks/sinktest"
+)
+
+func about(n int, reason, namespace, workload string) *event.Record {
+	return sinktest.Record(n, fmt.Sprint("message ", n)).With(func(r *event.Record) {
+		r.Reason, r.InvolvedObject.Namespace = reason, namespace
+		r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: "Deployment", Name: workload}}
+	})
+}
+
+func TestDigestNamesTheLargestGroupsFirst(t *testing.T) {
+	records := []*event.Record{about(1, "Unhealthy", "shop", "cart"), about(2, "BackOff", "shop", "checkout"), about(3, "BackOff", "shop", "checkout")}
+	d := chat.Summarize(records)
+	got := fmt.Sprint(d.Headline, "|", d.Groups[0].Title, "|", d.Groups[0].Message(), "|", d.Groups[1].Title, "|", d.Rest)
+	if want := "3 warnings in test|2 × BackOff: Deployment shop/checkout|message 3|1 × Unhealthy: Deployment shop/cart|"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestBackOffOnTenThousandPodsIsOneLine(t *testing.T) {
+	var records []*event.Record
+	for n := range 10_000 {
+		records = append(records, sinktest.Record(n, "back-off"))
+	}
+	if d := chat.Summarize(records); len(d.Groups) != 1 || d.Groups[0].Title != "10000 × BackOff: Pod shop/checkout-0 and 9999 others" {
+		t.Errorf("got %+v", d)
+	}
+}
+
+func TestDigestCountsEveryRecordOnce(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		reasons, namespaces, workloads := 1+random.IntN(15), 1+random.IntN(4), 1+random.IntN(4)
+		records := make([]*event.Record, 2+random.IntN(300))
+		for n := range records {
+			records[n] = about(n, fmt.Sprint("R", random.IntN(reasons)), fmt.Sprint("n", random.IntN(namespaces)), fmt.Sprint("w", random.IntN(workloads)))
+		}
+		d := chat.Summarize(records)
+		sum := leadingNumber(d.Rest)
+		for _, group := range d.Groups {
+			sum += leadingNumber(group.Title)
+		}
+		if sum != len(records) || leadingNumber(d.Headline) != sum || len(d.Groups) > 10 {
+			t.Fatalf("seed %d: %d records became %+v", seed, len(records), d)
+		}
+	}
+}
+
+func leadingNumber(s string) (n int) {
+	_, _ = fmt.Sscan(s, &n)
+	return n
+}
+
+func TestATemplatesOwnLinksStillWork(t *testing.T) {
+	r := sinktest.Record(1, "a.b|c> d")
+	for template, want := range map[string]string{
+		"<!here> <https://g.example/d?q={{ .Message }}|{{ .Message }}>":         "<!here> <https://g.example/d?q=a.b%7Cc%3E%20d|a._b|c> d>",
+		"[x](https://g.example/{{ .Namespace }}/{{ .Message }}) {{ .Message }}": "[x](https://g.example/shop/a.b%7Cc%3E%20d) a._b|c> d",
+		"https://{{ .Message }}": "https://a._b|c> d",
+	} {
+		got, err := chat.Fill(tmpl.MustParse(template), r, chat.Unlink)
+		if got = strings.ReplaceAll(got, "\u200b", "_"); err != nil || got != want {
+			t.Errorf("%s: got %q, %v; want %q", template, got, err, want)
+		}
+	}
+}

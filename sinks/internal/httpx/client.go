@@ -1,0 +1,264 @@
+package httpx
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+	"github.com/klauspost/compress/gzip"
+
+	"event-exporter/event"
+	"event-exporter/internal/config/setting"
+	"event-exporter/internal/tmpl"
+	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+)
+
+const (
+	maxConnections       = 64
+	defaultResponseBytes = 64 << 10
+	// manyParts is where a copy costs more than the extra write that net/http makes for a stream.
+	manyParts = 64
+)
+
+// A Client sends requests with one sink's settings.
+type Client struct {
+	settings  Settings
+	userAgent []string
+	templates map[string]tmpl.Text
+	transport *http.Transport
+	client    *retryablehttp.Client
+}
+
+// New makes a client. It reads the TLS files, and uses no network.
+func New(s Settings, env sinks.Env) (*Client, error) {
+	tlsConfig, err := s.TLS.Config()
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{settings: s, userAgent: []string{"event-exporter/" + cmp.Or(env.Version, "dev")}, templates: map[string]tmpl.Text{}}
+	for name, value := range s.Headers {
+		if value.Templated() {
+			if c.templates[name], err = parseTemplate(value); err != nil {
+				return nil, fmt.Errorf("headers.%s: %w", name, err)
+			}
+		}
+	}
+	c.transport = &http.Transport{
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            (&net.Dialer{Timeout: s.Timeout}).DialContext,
+		TLSClientConfig:        tlsConfig,
+		TLSHandshakeTimeout:    s.Timeout,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: s.Timeout, PingTimeout: s.Timeout},
+		MaxIdleConns:           maxConnections,
+		MaxIdleConnsPerHost:    maxConnections,
+		IdleConnTimeout:        50 * time.Second, // under the minute after which load balancers hang up
+		MaxResponseHeaderBytes: defaultResponseBytes,
+		DisableCompression:     true,
+	}
+	// The pipeline owns retries, so the library's own are off, and with them its log of URLs.
+	c.client = &retryablehttp.Client{
+		HTTPClient: &http.Client{
+			Transport: cmp.Or(env.Transport, http.RoundTripper(c.transport)),
+			// Following one would turn the POST into an empty GET, and its 200 into an acknowledgement.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		CheckRetry:   func(context.Context, *http.Response, error) (bool, error) { return false, nil },
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}
+	return c, nil
+}
+
+// A Request is one attempt.
+type Request struct {
+	// Method is POST if empty.
+	Method      string
+	URL         string
+	ContentType string
+	// Header holds the sink's own headers. The client keeps and adds to it; the config's win.
+	Header http.Header
+	Body   []byte
+	// Parts is a body in pieces, in place of Body. They must not change afterwards.
+	Parts [][]byte
+	// Record fills templated headers, which are left out without one.
+	Record *event.Record
+	// Sign, if set, is called last, with the body as it will be sent.
+	Sign func(request *http.Request, body []byte) error
+	// ResponseBytes bounds the answer that is read: 64 KiB if zero.
+	ResponseBytes int64
+	// Secrets are masked in errors, besides those that the client knows.
+	Secrets []string
+}
+
+// Do makes one attempt. Its error means that no answer came; see [Response.Err] for the status.
+func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.settings.Timeout)
+	defer cancel()
+	request, err := c.build(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	response := &Response{request: request.Request, client: c, secrets: r.Secrets}
+	answer, err := c.client.Do(request)
+	if err != nil {
+		return nil, batch.NoAnswerError{Err: response.noAnswer(err)}
+	}
+	defer answer.Body.Close()
+	response.Status, response.Header = answer.StatusCode, answer.Header
+	if answer.ContentLength != 0 {
+		// The status stands even if the body breaks off. A sink that needs the body finds it short.
+		response.Body, _ = io.ReadAll(io.LimitReader(answer.Body, cmp.Or(r.ResponseBytes, defaultResponseBytes)))
+	}
+	return response, nil
+}
+
+// Send is Do for a destination whose status says it all.
+func (c *Client) Send(ctx context.Context, r Request) error {
+	response, err := c.Do(ctx, r)
+	if err != nil {
+		return err
+	}
+	return response.Err()
+}
+
+// Reach checks a destination that offers no harmless call of its own. Any answer to
+// HEAD will do, short of one that says that the credentials or the server are bad.
+func (c *Client) Reach(ctx context.Context, rawURL string) error {
+	response, err := c.Do(ctx, Request{Method: http.MethodHead, URL: rawURL})
+	if err != nil {
+		return err
+	}
+	switch status := response.Status; {
+	case status == http.StatusUnauthorized, status/100 == 3, status >= http.StatusBadGateway:
+		return response.Err()
+	default:
+		return nil
+	}
+}
+
+// Close releases the idle connections.
+func (c *Client) Close() error {
+	c.transport.CloseIdleConnections()
+	return nil
+}
+
+// HeaderKey is the same for two records exactly if their templated headers are, so that they may share a request.
+func (c *Client) HeaderKey(r *event.Record) (string, error) {
+	if len(c.templates) == 0 {
+		return "", nil
+	}
+	header := http.Header{}
+	if err := c.fillTemplates(header, r); err != nil {
+		return "", err
+	}
+	return url.Values(header).Encode(), nil
+}
+
+// Target is the [sinks.Targeter] target of a record that goes to place, which is empty unless a template chose it.
+func (c *Client) Target(place string, r *event.Record) string {
+	headers, _ := c.HeaderKey(r) // Send reports the error
+	if headers == "" {
+		return place
+	}
+	return place + "\n" + headers
+}
+
+func (c *Client) fillTemplates(header http.Header, r *event.Record) error {
+	for name, template := range c.templates {
+		value, err := template.Render(r, tmpl.Header)
+		if err != nil {
+			return sinks.Reject(fmt.Errorf("headers.%s: %w", name, err))
+		}
+		header.Set(name, trim(value))
+	}
+	return nil
+}
+
+func (c *Client) build(ctx context.Context, r Request) (*retryablehttp.Request, error) {
+	if r.Header == nil {
+		r.Header = http.Header{}
+	}
+	r.Header["User-Agent"] = c.userAgent
+	if r.ContentType != "" {
+		r.Header["Content-Type"] = []string{r.ContentType}
+	}
+	if len(r.Parts) > 0 && (c.settings.Gzip || r.Sign != nil || len(r.Parts) < manyParts) {
+		r.Body, r.Parts = bytes.Join(r.Parts, nil), nil
+	}
+	if c.settings.Gzip && len(r.Body) > 0 {
+		r.Body = compress(r.Body)
+		r.Header.Set("Content-Encoding", "gzip")
+	}
+	request, err := http.NewRequestWithContext(ctx, cmp.Or(r.Method, http.MethodPost), trim(r.URL), bytes.NewReader(r.Body))
+	if err != nil || request.URL.Host == "" {
+		return nil, errBadURL
+	}
+	request.Header = r.Header
+	if len(r.Parts) > 0 {
+		setParts(request, r.Parts)
+	}
+	err = c.authorize(request)
+	if err == nil && r.Record != nil {
+		err = c.fillTemplates(request.Header, r.Record)
+	}
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	if err == nil && r.Sign != nil {
+		err = r.Sign(request, r.Body)
+	}
+	return &retryablehttp.Request{Request: request}, err
+}
+
+func (c *Client) authorize(request *http.Request) error {
+	token, tokenErr := c.settings.BearerToken.Get()
+	password, passwordErr := c.settings.BasicAuth.Password.Get()
+	if err := errors.Join(tokenErr, passwordErr); err != nil {
+		return err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+trim(token))
+	}
+	if user := c.settings.BasicAuth.Username; user != "" {
+		request.SetBasicAuth(user, password)
+	}
+	for name, secret := range c.settings.Headers {
+		if !secret.Templated() {
+			value, err := secret.Get()
+			if err != nil {
+				return setting.At("headersFile."+name, err)
+			}
+			request.Header.Set(name, trim(value))
+		}
+	}
+	return nil
+}
+
+// trim forgives the newline that a Secret made with echo ends in.
+func trim(s string) string { return strings.TrimSpace(s) }
+
+var compressors = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	return w
+}}
+
+func compress(body []byte) []byte {
+	w := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(w)
+	var out bytes.Buffer
+	w.Reset(&out)
+	_, _ = w.Write(body) // a buffer does not fail
+	_ = w.Close()
+	return out.Bytes()
+}

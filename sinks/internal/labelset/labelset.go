@@ -1,0 +1,54 @@
+// Package labelset fills the labels that a config adds to a sink's own.
+//
+// Every value is valid UTF-8 of a bounded length, so no Event can make a
+// destination refuse its labels. The price is that a longer value is cut.
+package labelset
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"event-exporter/event"
+	"event-exporter/internal/config/setting"
+	"event-exporter/internal/tmpl"
+	"event-exporter/sinks"
+)
+
+// MaxValue is the longest value of a label that is indexed: half of what Loki takes.
+const MaxValue = 1024
+
+// Templates holds labels by name. One that renders as nothing removes the label.
+type Templates map[string]tmpl.Text
+
+var validName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+
+// CheckNames holds the names to Prometheus's rules, and blames them below key.
+func (t Templates) CheckNames(key string) error {
+	var errs []error
+	for name := range t {
+		if !validName.MatchString(name) || strings.HasPrefix(name, "__") {
+			errs = append(errs, setting.Errorf(key+"."+name, "not a label name; use letters, digits and _, and start with a letter"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Fill renders the templates over labels, cuts each value to limit bytes, and
+// removes the empty ones. Its error rejects the record.
+func (t Templates) Fill(labels map[string]string, r *event.Record, limit int) error {
+	for name, template := range t {
+		value, err := template.Render(r, nil)
+		if err != nil {
+			return sinks.Reject(fmt.Errorf("%s: %w", name, err))
+		}
+		labels[name] = value
+	}
+	for name, value := range labels {
+		if labels[name] = event.Cut(strings.ToValidUTF8(value, "\ufffd"), limit); value == "" {
+			delete(labels, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+// Package lines writes records as JSON lines, for the sinks that have a stream to write to.
+package lines
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"event-exporter/event"
+	"event-exporter/internal/tmpl"
+	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
+)
+
+// writeTimeout is how long a full pipe may stay silent before it shows as an outage.
+const writeTimeout = 10 * time.Second
+
+// Format holds the keys that shape a line. Inline it in a named field.
+type Format struct {
+	Layout tmpl.Layout `yaml:"layout" doc:"The JSON to write in place of the record. Its strings are templates."`
+	DeDot  bool        `yaml:"deDot" doc:"Replace the dots in label and annotation keys with underscores."`
+}
+
+// JSON returns r's line, without the newline.
+func (f Format) JSON(r *event.Record) ([]byte, error) {
+	if f.DeDot {
+		r = tmpl.DeDot(r)
+	}
+	line, err := f.Layout.JSON(r)
+	if err != nil {
+		return nil, sinks.Reject(err)
+	}
+	return line, nil
+}
+
+// Write calls write once, with the lines of the records. The result is fit to return from Send.
+func (f Format) Write(records []*event.Record, write func([]byte) error) error {
+	prepare := func(r *event.Record) (struct{}, []byte, error) {
+		line, err := f.JSON(r)
+		return struct{}{}, line, err
+	}
+	return batch.Each(records, prepare, func(_ struct{}, lines [][]byte) error {
+		size := len(lines)
+		for _, line := range lines {
+			size += len(line)
+		}
+		text := make([]byte, 0, size)
+		for _, line := range lines {
+			text = append(append(text, line...), '\n')
+		}
+		return write(text)
+	})
+}
+
+// A Stream is a sink that writes to a pipe or a terminal, where a finished write is the acknowledgement.
+type Stream struct {
+	name   string
+	out    io.Writer
+	format Format
+	// free is held while a write is under way, even one that Send has given up on.
+	free chan struct{}
+	// torn says that the last write ended inside a line.
+	torn bool
+}
+
+// NewStream returns a sink that writes to out, and never closes it.
+func NewStream(name string, out io.Writer, format Format) *Stream {
+	return &Stream{name: name, out: out, format: format, free: make(chan struct{}, 1)}
+}
+
+// Send writes the batch in one call.
+func (s *Stream) Send(ctx context.Context, records []*event.Record) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, writeTimeout, fmt.Errorf("a write to %s has hung for %s; check its reader or its disk", s.name, writeTimeout))
+	defer cancel()
+	return s.format.Write(records, func(text []byte) error {
+		select {
+		case s.free <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		// A write to a full pipe cannot be interrupted, only left behind.
+		done := make(chan error, 1)
+		go func() {
+			done <- s.write(text)
+			<-s.free
+		}()
+		select {
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+}
+
+func (s *Stream) write(text []byte) error {
+	if s.torn {
+		text = append([]byte{'\n'}, text...)
+	}
+	n, err := s.out.Write(text)
+	if n > 0 {
+		s.torn = text[n-1] != '\n'
+	}
+	if err != nil {
+		return fmt.Errorf("write to %s: %w", s.name, err)
+	}
+	return nil
+}
+
+// Limits keeps the lines in order.
+func (*Stream) Limits() sinks.Limits {
+	return sinks.Limits{Records: 1000, Bytes: 256 << 10, Ordered: true}
+}
+
+// Render returns r's line.
+func (s *Stream) Render(r *event.Record) (sinks.Payload, error) {
+	line, err := s.format.JSON(r)
+	return sinks.Payload{Target: s.name, Body: line}, err
+}
+
+// Check passes: a stream cannot be tried without writing to it.
+func (*Stream) Check(context.Context) error { return nil }
+
+// Close leaves the stream open, since it belongs to the process.
+func (*Stream) Close() error { return nil }
