@@ -69,3 +69,21 @@ func TestEveryTestThatIsNamedExists(t *testing.T) {
 		}
 	}
 }
+
+func TestTheWalkThroughQuotesTheExample(t *testing.T) {
+	var source strings.Builder
+	for name, text := range files(t, ".go") {
+		if strings.HasPrefix(name, "examples/") {
+			source.WriteString(text)
+		}
+	}
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(files(t, ".md")["docs/custom-sinks.md"], -1)
+	if len(blocks) == 0 {
+		t.Fatal("docs/custom-sinks.md quotes no code")
+	}
+	for _, block := range blocks {
+		if !strings.Contains(source.String(), block[1]) {
+			t.Errorf("examples/ no longer holds this code from docs/custom-sinks.md:\n%s", block[1])
+		}
+	}
+}
