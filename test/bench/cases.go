@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,9 @@ type bench struct {
 	direct  endpoint
 	runs    int
 	results results
+	// otherBuilds are the paths of more builds of the exporter. build is the one being measured, or empty for the main build.
+	otherBuilds []string
+	build       string
 
 	pods            []*corev1.Pod
 	created, starts int
@@ -85,7 +89,20 @@ func (b *bench) each(runs int, contenders []string, measure func(contender strin
 				measure(contender)
 			}
 		}
+		for _, build := range b.otherBuilds {
+			b.build = build
+			measure(ours)
+		}
+		b.build = ""
 	}
+}
+
+// add notes one run's value. Another build of the exporter is listed under its file name.
+func (b *bench) add(work, contender, unit string, value float64) {
+	if b.build != "" {
+		contender = filepath.Base(b.build)
+	}
+	b.results.add(figure{work, contender, unit}, value)
 }
 
 func (b *bench) idle() {
@@ -95,7 +112,7 @@ func (b *bench) idle() {
 		p := b.start(webhookEntrant(contender, "ndjson", sink.URL), b.direct)
 		defer p.Kill()
 		time.Sleep(15 * time.Second)
-		b.results.add(figure{"Idle", contender, resident}, float64(p.RSS(b.t))/mib)
+		b.add("Idle", contender, resident, float64(p.RSS(b.t))/mib)
 	})
 	binary, err := os.Stat(rig.Binary(b.t))
 	check(b.t, err)
@@ -119,7 +136,7 @@ func (b *bench) latency() {
 		}
 		p.Kill()
 		b.cluster.Delete(b.t, created...)
-		b.results.add(figure{"Create to webhook", contender, delay}, median(delays))
+		b.add("Create to webhook", contender, delay, median(delays))
 	})
 }
 
@@ -139,7 +156,8 @@ func (b *bench) measure(work, contender string, p *rig.Process, events int, star
 	var end time.Time
 	for got, moved := 0, time.Now(); ; {
 		before := got
-		if got, end = count(); got >= events {
+		got, end = count()
+		if got >= events {
 			break
 		}
 		if got > before {
@@ -149,32 +167,32 @@ func (b *bench) measure(work, contender string, p *rig.Process, events int, star
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-	b.results.add(figure{work, contender, cpu}, float64((cpuTime(b.t, p)-cpuBefore).Microseconds())/float64(events))
-	b.results.add(figure{work, contender, rate}, float64(events)/end.Sub(start).Seconds())
-	b.results.add(figure{work, contender, peak}, float64(p.PeakRSS(b.t))/mib)
+	b.add(work, contender, cpu, float64((cpuTime(b.t, p)-cpuBefore).Microseconds())/float64(events))
+	b.add(work, contender, rate, float64(events)/end.Sub(start).Seconds())
+	b.add(work, contender, peak, float64(p.PeakRSS(b.t))/mib)
 }
 
-func (b *bench) burst(work string, pile *pile, e entrant, events int, count func() (int, time.Time)) {
-	dam := pile.dam(events)
-	defer dam.server.Close()
-	p := b.start(e, dam.endpoint)
+func (b *bench) burst(work string, recorded *recording, e entrant, events int, count func() (int, time.Time)) {
+	proxy := recorded.startProxy(events)
+	defer proxy.server.Close()
+	p := b.start(e, proxy.endpoint)
 	defer p.Kill()
-	p.WaitUntil(b.t, "the watch", func() bool { return dam.watches.Load() > 0 })
+	p.WaitUntil(b.t, "the watch", func() bool { return proxy.watches.Load() > 0 })
 	time.Sleep(settle)
 	cpuBefore, start := cpuTime(b.t, p), time.Now()
-	close(dam.released)
+	close(proxy.released)
 	b.measure(work, e.contender, p, events, start, cpuBefore, count)
-	if watches := dam.watches.Load(); watches != 1 {
+	if watches := proxy.watches.Load(); watches != 1 {
 		b.t.Fatalf("%s: %s opened %d watches", work, e.contender, watches)
 	}
 }
 
-func (b *bench) bursts(pile *pile) {
+func (b *bench) bursts(recorded *recording) {
 	for format, peer := range map[string]string{"ndjson": fluentBit, "single": kee} {
 		b.each(b.runs, []string{ours, peer}, func(contender string) {
 			sink := newCounter()
 			defer sink.Close()
-			b.burst("Burst, "+format, pile, webhookEntrant(contender, format, sink.URL), burstEvents, sink.count)
+			b.burst("Burst, "+format, recorded, webhookEntrant(contender, format, sink.URL), burstEvents, sink.count)
 		})
 	}
 	b.each(b.runs, []string{ours}, func(string) {
@@ -184,7 +202,7 @@ func (b *bench) bursts(pile *pile) {
 			defer sink.Close()
 			settings = append(settings, fmt.Sprintf("webhook: {url: %q, format: ndjson}", sink.URL))
 		}
-		b.burst("Burst, three sinks", pile, ourEntrant(settings...), burstEvents, func() (int, time.Time) {
+		b.burst("Burst, three sinks", recorded, ourEntrant(settings...), burstEvents, func() (int, time.Time) {
 			var counts []int
 			var ends []time.Time
 			for _, sink := range sinks {
@@ -197,7 +215,7 @@ func (b *bench) bursts(pile *pile) {
 }
 
 // features repeats the ndjson burst with one more thing on.
-func (b *bench) features(pile *pile) {
+func (b *bench) features(recorded *recording) {
 	for _, feature := range []struct{ name, old, new string }{
 		{"enrichment", "enabled: false", "enabled: true"},
 		{"CEL", "webhook:", `when: 'event.count >= 1 && event.reason != "Pulled"', webhook:`},
@@ -209,17 +227,17 @@ func (b *bench) features(pile *pile) {
 			defer sink.Close()
 			e := webhookEntrant(ours, "ndjson", sink.URL)
 			e.config = strings.Replace(e.config, feature.old, strings.Replace(feature.new, "DIR", rig.TempDir(b.t), 1), 1)
-			b.burst("Burst, with "+feature.name, pile, e, burstEvents, sink.count)
+			b.burst("Burst, with "+feature.name, recorded, e, burstEvents, sink.count)
 		})
 	}
 }
 
-func (b *bench) stores(pile *pile) {
+func (b *bench) stores(recorded *recording) {
 	kafka := servers.StartKafka(b.t, servers.KafkaOptions{})
 	b.each(min(b.runs, 3), []string{ours, kee}, func(contender string) {
 		topic := kafka.Topic(b.t, 3)
 		settings := fmt.Sprintf("kafka: {brokers: %s, topic: %s%s}", kafka.List(), topic, map[string]string{kee: ", clientId: bench, version: 2.8.0"}[contender])
-		b.burst("Burst, Kafka", pile, storeEntrant(contender, settings), burstEvents, func() (int, time.Time) { return kafka.Count(b.t, topic), time.Now() })
+		b.burst("Burst, Kafka", recorded, storeEntrant(contender, settings), burstEvents, func() (int, time.Time) { return kafka.Count(b.t, topic), time.Now() })
 	})
 	kafka.Stop()
 
@@ -228,9 +246,9 @@ func (b *bench) stores(pile *pile) {
 	// The first round only warms the JVM up.
 	for round := range 1 + min(b.runs, 3) {
 		b.each(1, []string{ours, kee}, func(contender string) {
-			index := fmt.Sprint("bench-", len(contender), "-", round)
+			index := fmt.Sprintf("bench-%d-%03d", len(contender), b.starts)
 			settings := fmt.Sprintf("opensearch: {%s: [%q], index: %s}", map[string]string{ours: "addresses", kee: "hosts"}[contender], search.URL, index)
-			b.burst("Burst, OpenSearch", pile, storeEntrant(contender, settings), storeEvents, func() (int, time.Time) { return b.indexed(search, index), time.Now() })
+			b.burst("Burst, OpenSearch", recorded, storeEntrant(contender, settings), storeEvents, func() (int, time.Time) { return b.indexed(search, index), time.Now() })
 			if got := search.Count(b.t, index, ""); got != storeEvents {
 				b.t.Fatalf("%s stored %d documents", contender, got)
 			}

@@ -2,6 +2,8 @@
 //
 // The peers' binaries come from FLUENT_BIT_BIN and KUBERNETES_EVENT_EXPORTER_BIN; one that
 // is not named is left out. A run counts only if every Event arrived. It needs Linux.
+//
+// The arguments are paths of other builds of the exporter, which are measured in turn with this one.
 package main
 
 import (
@@ -30,31 +32,32 @@ func main() {
 
 	rig.Main(func(t rig.TB) {
 		b := newBench(t, *runs)
+		b.otherBuilds = flag.Args()
 		if wanted("idle") {
 			b.idle()
 		}
 		if wanted("latency") {
 			b.latency()
 		}
-		pile := b.startPile()
+		recorded := b.startRecording()
 		b.create(smallList)
 		if wanted("cold") {
 			b.coldStart(smallList)
 		}
 		b.create(burstEvents)
-		pile.close(burstEvents)
+		recorded.close(burstEvents)
 		if wanted("burst") {
-			b.bursts(pile)
+			b.bursts(recorded)
 		}
 		if wanted("features") {
-			b.features(pile)
+			b.features(recorded)
 		}
 		if wanted("cold") {
 			b.create(largeList)
 			b.coldStart(largeList)
 		}
 		if wanted("stores") {
-			b.stores(pile)
+			b.stores(recorded)
 		}
 		b.results.print(os.Stdout)
 		if *chart != "" {

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,6 +72,8 @@ type ExporterOptions struct {
 	Kubeconfig string
 	Env        []string // NAME=value
 	Args       []string
+	// Binary, if set, is run in place of this checkout's build.
+	Binary string
 }
 
 // An Exporter is a running `exporter run`.
@@ -97,6 +100,7 @@ func StartExporter(t TB, opts ExporterOptions) *Exporter {
 	}
 	file := WriteFile(t, TempDir(t), "config.yaml", config)
 	cmd := Command(t, append([]string{"run", "--config", file, "--kubeconfig", opts.Kubeconfig}, opts.Args...)...)
+	cmd.Path = cmp.Or(opts.Binary, cmd.Path)
 	cmd.Env = append(append(cmd.Env, "SERVER_ADDRESS="+address), opts.Env...)
 	return &Exporter{Process: StartProcess(t, cmd), URL: "http://" + address, ConfigFile: file}
 }

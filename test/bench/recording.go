@@ -26,31 +26,31 @@ import (
 	"event-exporter/internal/testutil/rig"
 )
 
-// A pile holds the real API server's watch frames, in both encodings,
+// A recording holds the real API server's watch frames, in both encodings,
 // so that every run can be given the same ones all at once.
-type pile struct {
+type recording struct {
 	t        rig.TB
 	upstream http.Handler
 	stop     context.CancelFunc
 	readers  sync.WaitGroup
-	tapes    map[string]*tape
+	streams  map[string]*stream
 }
 
-// A tape is an empty list, and the frames that followed it, each as one HTTP chunk.
-type tape struct {
+// A stream is an empty list, and the frames that followed it, each as one HTTP chunk.
+type stream struct {
 	list   []byte
 	chunks [][]byte
 	frames atomic.Int64
 }
 
-// startPile must come before the first Event.
-func (b *bench) startPile() *pile {
+// startRecording must come before the first Event.
+func (b *bench) startRecording() *recording {
 	client, err := rest.HTTPClientFor(b.cluster.Config)
 	check(b.t, err)
 	target, err := url.Parse(b.cluster.URL)
 	check(b.t, err)
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pile{t: b.t, stop: stop, tapes: map[string]*tape{}, upstream: &httputil.ReverseProxy{
+	p := &recording{t: b.t, stop: stop, streams: map[string]*stream{}, upstream: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: client.Transport, ErrorLog: log.New(io.Discard, "", 0),
 	}}
 	get := func(contentType, query string) io.ReadCloser {
@@ -62,17 +62,17 @@ func (b *bench) startPile() *pile {
 		return response.Body
 	}
 	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
-		t := new(tape)
+		t := new(stream)
 		t.list, err = io.ReadAll(get(contentType, ""))
 		check(b.t, err)
 		frames := bufio.NewReader(get(contentType, "watch=true&timeoutSeconds=3600&resourceVersion="+fmt.Sprint(b.cluster.Etcd.Revision(b.t))))
-		p.tapes[contentType] = t
+		p.streams[contentType] = t
 		p.readers.Go(func() { t.record(frames, contentType) })
 	}
 	return p
 }
 
-func (t *tape) record(in *bufio.Reader, contentType string) {
+func (t *stream) record(in *bufio.Reader, contentType string) {
 	for {
 		var frame []byte
 		head, err := in.Peek(4)
@@ -90,30 +90,30 @@ func (t *tape) record(in *bufio.Reader, contentType string) {
 	}
 }
 
-func (p *pile) close(frames int) {
-	for _, t := range p.tapes {
-		rig.Eventually(p.t, "the frames to pile up", func() bool { return t.frames.Load() >= int64(frames) })
+func (p *recording) close(frames int) {
+	for _, t := range p.streams {
+		rig.Eventually(p.t, "the frames to be recorded", func() bool { return t.frames.Load() >= int64(frames) })
 	}
 	p.stop()
 	p.readers.Wait()
 }
 
-// A dam is one run's proxy. It holds the watch of Events until it is released, and passes all else on.
-type dam struct {
+// A burstProxy serves one run. It holds the watch of Events until it is released, and passes other requests on.
+type burstProxy struct {
 	endpoint
 	server   *httptest.Server
 	released chan struct{}
 	watches  atomic.Int32
 }
 
-func (p *pile) dam(frames int) *dam {
-	d := &dam{released: make(chan struct{})}
+func (p *recording) startProxy(frames int) *burstProxy {
+	d := &burstProxy{released: make(chan struct{})}
 	d.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		contentType := runtime.ContentTypeJSON
 		if strings.HasPrefix(r.Header.Get("Accept"), runtime.ContentTypeProtobuf) {
 			contentType = runtime.ContentTypeProtobuf
 		}
-		switch t := p.tapes[contentType]; {
+		switch t := p.streams[contentType]; {
 		case r.URL.Path != "/api/v1/events":
 			p.upstream.ServeHTTP(w, r)
 		case r.URL.Query().Has("watch"):
@@ -124,7 +124,7 @@ func (p *pile) dam(frames int) *dam {
 		}
 	}))
 	d.server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	d.server.Listener = corkedListener{d.server.Listener}
+	d.server.Listener = bufferingListener{d.server.Listener}
 	d.server.StartTLS()
 	d.endpoint = endpoint{d.server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: d.server.Certificate().Raw})}
 	return d
@@ -132,7 +132,7 @@ func (p *pile) dam(frames int) *dam {
 
 // hold gives each chunk a TLS record of its own, as the API server does and as Fluent Bit needs.
 // It writes many records at once, so that the proxy's system calls are not what is measured.
-func (d *dam) hold(w http.ResponseWriter, contentType string, chunks [][]byte) {
+func (d *burstProxy) hold(w http.ResponseWriter, contentType string, chunks [][]byte) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
@@ -141,35 +141,35 @@ func (d *dam) hold(w http.ResponseWriter, contentType string, chunks [][]byte) {
 	_ = conn.SetDeadline(time.Now().Add(time.Hour))
 	_, _ = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n", contentType)
 	if d.watches.Add(1) == 1 {
-		raw := conn.(*tls.Conn).NetConn().(*corkedConn)
-		raw.cork = new(bytes.Buffer)
+		raw := conn.(*tls.Conn).NetConn().(*bufferingConn)
+		raw.buffer = new(bytes.Buffer)
 		for _, chunk := range chunks {
 			_, _ = conn.Write(chunk)
 		}
-		records := raw.cork
-		raw.cork = nil
+		records := raw.buffer
+		raw.buffer = nil
 		<-d.released
 		_, _ = records.WriteTo(raw)
 	}
 	_, _ = io.Copy(io.Discard, conn)
 }
 
-type corkedListener struct{ net.Listener }
+type bufferingListener struct{ net.Listener }
 
-func (l corkedListener) Accept() (net.Conn, error) {
+func (l bufferingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	return &corkedConn{Conn: conn}, err
+	return &bufferingConn{Conn: conn}, err
 }
 
-// A corkedConn writes to its cork while it has one.
-type corkedConn struct {
+// A bufferingConn writes to its buffer while it has one.
+type bufferingConn struct {
 	net.Conn
-	cork *bytes.Buffer
+	buffer *bytes.Buffer
 }
 
-func (c *corkedConn) Write(p []byte) (int, error) {
-	if c.cork != nil {
-		return c.cork.Write(p)
+func (c *bufferingConn) Write(p []byte) (int, error) {
+	if c.buffer != nil {
+		return c.buffer.Write(p)
 	}
 	return c.Conn.Write(p)
 }
