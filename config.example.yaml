@@ -1,67 +1,69 @@
 # yaml-language-server: $schema=config.schema.json
 #
-# An example of event-exporter's config. Only `sinks` is required; outside it, the values
-# shown are the defaults. docs/configuration.md has every key. Check a file with:
+# An example config for event-exporter. Only `sinks` is required. Every value outside `sinks`
+# is the default. docs/configuration.md lists all keys. To check a file, run:
 #
 #   exporter validate --config config.yaml
 #
-# ${NAME} and ${NAME:-default} are replaced from the environment, inside values only.
+# ${NAME} and ${NAME:-default} are replaced with environment variables, in values but not in keys.
 
 clusterName: ""                 # added to every record, to tell clusters apart
 
 log:
   level: info                   # debug, info, warn or error
-  format: json                  # or console
+  format: json                  # json or console
 
 server:
-  address: ":9102"              # /metrics, /healthz and /readyz
+  address: ":9102"              # serves /metrics, /healthz and /readyz
   pprof: false                  # also serve /debug/pprof/
 
 source:
-  namespaces: []                # empty: all of them
-  fieldSelector: ""             # lets the API server filter, such as type=Warning
-  eventTTL: 1h                  # the API server's --event-ttl; gaps are judged by it
+  namespaces: []                # empty means all namespaces
+  fieldSelector: ""             # a filter that the API server applies, such as type=Warning
+  eventTTL: 1h                  # set to the API server's --event-ttl; used to tell if unsent Events may have expired
 
+# The checkpoint is a ConfigMap that stores each sink's position: how far the sink has got.
 checkpoint:
-  namespace: ""                 # empty: the pod's, else the kubeconfig context's
-  name: event-exporter-checkpoint   # the ConfigMap, and the Lease
-  interval: 2s                  # the most that a crash repeats
+  namespace: ""                 # empty means the pod's namespace or, outside a pod, the kubeconfig context's
+  name: event-exporter-checkpoint   # the name of both the ConfigMap and the Lease
+  interval: 2s                  # the minimum time between writes; a crash repeats the records since the last write
 
 leaderElection:
   enabled: true
 
 enrich:
-  enabled: true                 # the object's labels, workload, node and namespace labels
-  annotations: []               # patterns of the keys to export; they can hold secrets
+  enabled: true                 # adds the object's labels, workload, node and namespace labels
+  annotations: []               # patterns for the annotation keys to export; annotations can hold secrets
 
-redact: []                      # regexps to mask in messages and annotations
+redact: []                      # regexps whose matches are masked in messages and annotations
 
+# The spool is a copy of recent Events on disk. With it, a sink that is down for hours misses nothing.
 spool:
-  dir: ""                       # set it, as the chart does, and a sink's outage of hours costs no version
+  dir: ""                       # empty means no spool; the chart sets this for you
   maxBytes: 1Gi
 
-# Each sink has a name, which keys its position, and exactly one type key.
+# Each sink has a name and exactly one type key, such as stdout. Its position is stored under its name.
 sinks:
   console:
     stdout: {}
 
-  # The others are switched off, so that this file runs as it is.
+  # The sinks below are disabled, so that this file runs unchanged.
   hook:
     enabled: false
-    startFrom: now              # when it has no position yet; or beginning
-    match:                      # any rule, and all fields of a rule
+    startFrom: now              # now or beginning; applies when the sink has no position yet
+    match:                      # a record must match all the fields of at least one rule
       - {type: Warning, namespace: "prod-.*"}
       - {namespaceLabels: {team: pay}}
     drop:
       - {reason: [Unhealthy, BackOff]}
-    when: event.count >= 3      # CEL
-    repeats: 10m                # one record per Event in that time; or all, or first
-    giveUpAfter: 5m             # for a record that keeps failing while others are accepted; or never
-    deadLetter:                 # gets what is given up
+    when: event.count >= 3      # a CEL condition
+    repeats: 10m                # send a recurring Event at most once in this time; or all, or first
+    giveUpAfter: 5m             # how long to retry a record that fails while others are accepted; or never
+    deadLetter:                 # where to save the records that are given up
       file: {path: /data/refused.json}
     webhook:
       url: https://hooks.example.com/k8s
-      format: single            # or ndjson, or array
+      format: single            # single, ndjson or array
       bearerToken: ${HOOK_TOKEN:-}   # or bearerTokenFile, which is read again when it changes
 
   stream:

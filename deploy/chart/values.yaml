@@ -1,32 +1,34 @@
-# No image is published. Build one with `make image`, and name it here.
+# No image is published. Build one with `make image`, and set its name here.
 image:
   repository: event-exporter
-  tag: "" # empty: the chart's appVersion
-  digest: "" # wins over the tag
+  tag: "" # empty means the chart's appVersion
+  digest: "" # if set, it is used instead of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# deployment, or daemonset. In both, one replica exports and the others stand by.
+# deployment or daemonset. In both modes, one replica exports and the others stand by.
 mode: deployment
 replicas: 2
 
-# Read Events only in config.source.namespaces, by default the release's, and create no ClusterRole.
+# If true, create no ClusterRole, and read Events only in config.source.namespaces.
+# That list then defaults to the release's namespace.
 namespaced: false
 
-# The spool keeps Events on disk, so that a sink's outage of hours costs no version.
+# The spool is a copy of recent Events on disk. With it, a sink that is down for hours misses nothing.
 spool:
-  # An emptyDir on each replica, which a rollout erases. It yields to spool.enabled and to config.spool.dir.
+  # Keep the spool in an emptyDir on each replica. A rollout erases it.
+  # Ignored if you set spool.enabled or config.spool.dir.
   ephemeral:
     enabled: true
-    size: 1Gi # the volume's limit; the spool fills three quarters of it
-  # One replica with a volume, whose spool outlasts a rollout.
+    size: 1Gi # the emptyDir's sizeLimit; the spool uses up to three quarters of it
+  # Run one replica with a persistent volume instead, so that the spool survives a rollout.
   enabled: false
-  size: 2Gi # keep it above config.spool.maxBytes, which is 1Gi by default
+  size: 2Gi # the persistent volume's size; keep it above config.spool.maxBytes, which is 1Gi by default
   storageClass: ""
   existingClaim: ""
 
 # The exporter's config file. A change rolls the pods. Without sinks, Events go to standard output.
-# It lands in a ConfigMap, so keep credentials in existingSecret.
+# The chart stores the file in a ConfigMap, so keep credentials in existingSecret.
 config: {}
 #   clusterName: prod-eu
 #   sinks:
@@ -35,7 +37,8 @@ config: {}
 #         url: https://hooks.example.com/k8s
 #         bearerTokenFile: /var/run/secrets/event-exporter/token
 
-# A Secret whose keys become variables for ${NAME}, and files in /var/run/secrets/event-exporter.
+# The name of a Secret. Each of its keys becomes an environment variable, for ${NAME} in the config,
+# and a file in /var/run/secrets/event-exporter.
 existingSecret: ""
 env: []
 envFrom: []
@@ -49,16 +52,17 @@ serviceAccount:
 
 rbac:
   create: true
-  # Further kinds that enrichment may get, such as custom resources. Secrets and wildcards are refused.
+  # More kinds that the exporter may read to enrich Events, such as custom resources.
+  # The chart refuses Secrets and wildcards.
   extraRules: []
   # - apiGroups: [cert-manager.io]
   #   resources: [certificates]
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}
-  limits: {cpu: "1", memory: 256Mi} # GOMEMLIMIT follows, at 80%
+  limits: {cpu: "1", memory: 256Mi} # the chart sets GOMEMLIMIT to 80% of the memory limit
 
-# These meet the restricted Pod Security Standard. The image runs as user 65532.
+# These settings meet the restricted Pod Security Standard. The image runs as user 65532.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -67,18 +71,19 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-port: 9102 # /metrics, /healthz and /readyz
+port: 9102 # serves /metrics, /healthz and /readyz
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 affinity: {}
-topologySpreadConstraints: [] # empty: over nodes and zones, where possible
+topologySpreadConstraints: [] # empty means spread over nodes and zones where possible
 podDisruptionBudget:
-  enabled: true # for a Deployment with more than one replica
+  enabled: true # applies only to a Deployment with more than one replica
 
-# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+# serviceMonitor and prometheusRule need the Prometheus Operator.
+# Give them the labels that your Prometheus selects.
 serviceMonitor:
   enabled: false
   labels: {}
@@ -86,7 +91,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  lagSeconds: 0 # the lag that pages; 0: half of config.source.eventTTL
+  lagSeconds: 0 # the sink lag at which EventExporterLagNearEventTTL fires; 0 means half of config.source.eventTTL
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
@@ -96,8 +101,8 @@ dashboard:
 
 networkPolicy:
   enabled: false
-  from: [] # peers that may reach the port; empty: any
-  egress: [] # empty: unrestricted. Otherwise allow DNS, the API server and every sink.
+  from: [] # the peers that may reach the metrics port; empty means any
+  egress: [] # empty means unrestricted. If you set rules, allow DNS, the API server and every sink.
 
 nameOverride: ""
 fullnameOverride: ""
