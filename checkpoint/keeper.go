@@ -19,11 +19,12 @@ import (
 
 const (
 	defaultInterval = 2 * time.Second
-	// A write is due within these times though nothing has changed, so that silence means trouble.
+	// A heartbeat is a write although nothing has changed. So an old checkpoint means that no exporter is running.
 	shortestHeartbeat, longestHeartbeat = 10 * time.Second, 50 * time.Second
 
-	gather = 100 * time.Millisecond
-	// stillWatched is how old the Watched of a position can be whose watch is open.
+	// gatherDelay lets the callers of Await for several scopes share one write.
+	gatherDelay = 100 * time.Millisecond
+	// stillWatched is the greatest age of Position.Watched at which the position's watch counts as open.
 	stillWatched = 5 * time.Second
 )
 
@@ -39,29 +40,33 @@ type Keeper struct {
 	// Metrics is for the exporter itself. Other programs leave it nil.
 	Metrics *telemetry.Metrics
 
-	// confirm fails unless the replica still leads. A Lease does not fence, so each write is conditional too.
-	confirm func(context.Context) error
+	// confirmLeader fails unless the replica still leads. A Lease cannot stop a late write, so each write is conditional too.
+	confirmLeader func(context.Context) error
 	// latest is the newest state that the replica has had, and saved the newest that it wrote.
 	latest, saved State
-	trouble       string
-	// began is when the term began, and due when the next write is due though nothing has changed.
-	began, due time.Time
+	termBegan     time.Time
+	nextHeartbeat time.Time
+	// failing says that the last attempt failed. loggedError is the last error that needed an operator.
+	failing     bool
+	loggedError string
 
 	mu      sync.Mutex
 	waiters []chan struct{}
-	nudges  chan struct{}
+	wake    chan struct{}
 }
 
-// Begin starts a term: it reads the checkpoint, lets resume adapt it, and stamps it, so that the
-// previous leader's next write fails. It retries until ctx ends or the checkpoint proves [ErrUnusable].
+// Begin starts a term: it reads the checkpoint, lets resume adapt it, and writes it back, so that the previous
+// leader's next write fails. Confirm must fail unless this replica leads. Begin retries every error but [ErrUnusable].
 func (k *Keeper) Begin(ctx context.Context, confirm func(context.Context) error, resume func(State) State) (State, error) {
-	k.confirm, k.nudges = confirm, make(chan struct{}, 1)
+	k.confirmLeader = confirm
+	k.wake = make(chan struct{}, 1)
 	k.Interval = cmp.Or(k.Interval, defaultInterval)
 	if k.Metrics == nil {
 		k.Metrics = telemetry.Discard()
 	}
-	for retry := (backoff.Backoff{First: 500 * time.Millisecond, Max: 15 * time.Second}); ; {
-		state, err := k.stamp(ctx, resume)
+	retry := backoff.Backoff{First: 500 * time.Millisecond, Max: 15 * time.Second}
+	for {
+		state, err := k.takeOver(ctx, resume)
 		if err == nil || errors.Is(err, ErrUnusable) {
 			return state, err
 		}
@@ -72,23 +77,25 @@ func (k *Keeper) Begin(ctx context.Context, confirm func(context.Context) error,
 	}
 }
 
-func (k *Keeper) stamp(ctx context.Context, resume func(State) State) (State, error) {
+func (k *Keeper) takeOver(ctx context.Context, resume func(State) State) (State, error) {
 	state, err := k.Store.Load(ctx)
 	if err != nil {
 		return State{}, err
 	}
 	if k.latest.Sinks != nil && (state.Writer == k.Identity || state.Version == 0) {
-		// Nobody led in between, and this replica knows more than it could write.
+		// No other replica has led since the last term, and this replica may have progress that it could not write.
 		state = withResets(k.latest, state)
 	}
-	if err := k.confirm(ctx); err != nil {
+	if err := k.confirmLeader(ctx); err != nil {
 		return State{}, err
 	}
 	state = resume(state)
 	if err := k.write(ctx, state); err != nil {
 		return State{}, err
 	}
-	k.latest, k.began, k.due = state, time.Now(), time.Now().Add(heartbeat(state))
+	k.latest = state
+	k.termBegan = time.Now()
+	k.nextHeartbeat = time.Now().Add(heartbeat(state))
 	return state, nil
 }
 
@@ -96,15 +103,29 @@ func (k *Keeper) stamp(ctx context.Context, resume func(State) State) (State, er
 // ctx ends, or when an operator has asked for a [Reset], which the next Begin applies.
 func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink) {
 	retry := backoff.Backoff{First: k.Interval, Max: max(k.Interval, 15*time.Second)}
-	for wait := k.Interval; !k.resetRequested() && k.rest(ctx, wait, retry.Failures() == 0); {
+	wait := k.Interval
+	wake := k.wake
+	for !k.resetRequested() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait):
+		case <-wake:
+			_ = backoff.Sleep(ctx, min(gatherDelay, wait)) // ctx is checked next
+		}
+		if ctx.Err() != nil {
+			return
+		}
 		k.mu.Lock()
 		waiting := len(k.waiters)
 		k.mu.Unlock()
-		if wait = k.Interval; k.saveIfDue(ctx, progress()) != nil {
+		if err := k.saveIfDue(ctx, progress()); err != nil {
 			wait = max(retry.Next(), k.Interval)
+			wake = nil // Await must not shorten the wait after a failure
 			continue
 		}
 		retry.Reset()
+		wait = k.Interval
+		wake = k.wake
 		k.mu.Lock()
 		for _, waiter := range k.waiters[:waiting] {
 			close(waiter)
@@ -114,23 +135,6 @@ func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink) {
 	}
 }
 
-// rest reports whether wait passed before ctx ended. If eager, Await cuts it short.
-func (k *Keeper) rest(ctx context.Context, wait time.Duration, eager bool) bool {
-	for end := time.Now().Add(wait); time.Now().Before(end); {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(time.Until(end)):
-		case <-k.nudges:
-			if eager {
-				// The pause lets the other scopes' waiters share the write.
-				return backoff.Sleep(ctx, min(gather, time.Until(end))) == nil
-			}
-		}
-	}
-	return true
-}
-
 // Await returns once Run has stored all progress made before the call.
 func (k *Keeper) Await(ctx context.Context) error {
 	stored := make(chan struct{})
@@ -138,7 +142,7 @@ func (k *Keeper) Await(ctx context.Context) error {
 	k.waiters = append(k.waiters, stored)
 	k.mu.Unlock()
 	select {
-	case k.nudges <- struct{}{}:
+	case k.wake <- struct{}{}:
 	default:
 	}
 	select {
@@ -153,19 +157,20 @@ func (k *Keeper) Await(ctx context.Context) error {
 func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	k.note(progress)
+	k.setProgress(progress)
 	if reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) {
 		return
 	}
-	for retry := (backoff.Backoff{First: limit / 8, Max: limit}); k.save(ctx, time.Time{}) != nil; {
-		if k.confirm(ctx) != nil || backoff.Sleep(ctx, retry.Next()) != nil {
+	retry := backoff.Backoff{First: limit / 8, Max: limit}
+	for k.save(ctx, time.Time{}) != nil {
+		if k.confirmLeader(ctx) != nil || backoff.Sleep(ctx, retry.Next()) != nil {
 			return
 		}
 	}
 }
 
-// note takes in the progress of the running sinks.
-func (k *Keeper) note(progress map[string]Sink) {
+// setProgress puts the progress of the running sinks into the latest state.
+func (k *Keeper) setProgress(progress map[string]Sink) {
 	next := State{Sinks: maps.Clone(k.latest.Sinks)}
 	maps.Copy(next.Sinks, progress)
 	k.latest = withResets(next, k.latest)
@@ -173,20 +178,20 @@ func (k *Keeper) note(progress map[string]Sink) {
 
 // saveIfDue stores the progress if it has changed, or if a heartbeat is due.
 func (k *Keeper) saveIfDue(ctx context.Context, progress map[string]Sink) error {
-	k.note(progress)
-	if time.Now().Before(k.due) && reflect.DeepEqual(k.assumeWatched(k.due).Sinks, k.saved.Sinks) {
+	k.setProgress(progress)
+	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.assumeWatched(k.nextHeartbeat).Sinks, k.saved.Sinks) {
 		return nil
 	}
 	due := time.Now().UTC().Add(max(heartbeat(k.latest), k.Interval))
 	if err := k.save(ctx, due); err != nil {
 		return err
 	}
-	k.due = due
+	k.nextHeartbeat = due
 	return nil
 }
 
-// heartbeat is how long Events have been quiet, within limits. A crash can
-// hide that much time without a watch, so it is short while Events come.
+// heartbeat returns the time until the next heartbeat: as long as Events have been quiet, within limits.
+// After a crash, that much time wrongly counts as watched. So the time is short while Events are coming.
 func heartbeat(state State) time.Duration {
 	quiet := longestHeartbeat
 	for _, sink := range state.Sinks {
@@ -197,14 +202,14 @@ func heartbeat(state State) time.Duration {
 	return max(quiet, shortestHeartbeat)
 }
 
-// assumeWatched returns the latest state as if each open watch stayed open until then, unless that is zero. So a
-// quiet watch needs no write, and the time between the last write and a crash does not count towards a gap.
+// assumeWatched returns the latest state as if each open watch will stay open until the given time, if that is set.
+// So a quiet watch needs no write, and the time between the last write and a crash does not count towards a gap.
 func (k *Keeper) assumeWatched(until time.Time) State {
 	state := State{Sinks: maps.Clone(k.latest.Sinks)}
 	for name, sink := range state.Sinks {
 		sink.Positions = slices.Clone(sink.Positions)
 		for i, p := range sink.Positions {
-			if !until.IsZero() && p.Watched.After(k.began) && time.Since(p.Watched) < stillWatched {
+			if !until.IsZero() && p.Watched.After(k.termBegan) && time.Since(p.Watched) < stillWatched {
 				sink.Positions[i].Watched = until
 			}
 		}
@@ -217,7 +222,7 @@ func (k *Keeper) assumeWatched(until time.Time) State {
 func (k *Keeper) save(ctx context.Context, watchedUntil time.Time) error {
 	err := k.write(ctx, k.assumeWatched(watchedUntil))
 	if errors.Is(err, ErrConflict) {
-		err = k.overrule(ctx, watchedUntil)
+		err = k.resolveConflict(ctx, watchedUntil)
 	}
 	if err != nil {
 		k.report(ctx, err, "cannot write the checkpoint, so a restart would repeat records; retrying")
@@ -225,12 +230,13 @@ func (k *Keeper) save(ctx context.Context, watchedUntil time.Time) error {
 	return err
 }
 
-// overrule reads before it confirms: should another leader stamp in between, the write fails again.
-func (k *Keeper) overrule(ctx context.Context, watchedUntil time.Time) error {
+// resolveConflict overwrites another writer's change, if this replica still leads. It loads before
+// it confirms that, so the write fails again if another leader takes over in between.
+func (k *Keeper) resolveConflict(ctx context.Context, watchedUntil time.Time) error {
 	stale := k.Store.loaded
 	stored, err := k.Store.Load(ctx)
 	if err == nil {
-		err = k.confirm(ctx)
+		err = k.confirmLeader(ctx)
 	}
 	if err != nil {
 		k.Store.loaded = stale // so that the next write conflicts too, and confirms first
@@ -252,27 +258,28 @@ func (k *Keeper) write(ctx context.Context, state State) error {
 	}
 	k.saved = state
 	k.Metrics.LastCheckpoint.SetToCurrentTime()
-	if k.trouble != "" {
+	if k.failing {
 		k.Log.Info().Msg("the checkpoint is written again")
-		k.trouble = ""
 	}
+	k.failing = false
+	k.loggedError = ""
 	return nil
 }
 
-// report counts every failure, and logs the first of each kind.
+// report counts every failure. It logs the first failure in a row, and each new one that needs an operator.
 func (k *Keeper) report(ctx context.Context, err error, consequence string) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
 	k.Metrics.CheckpointErrors.Inc()
-	level, kind := zerolog.WarnLevel, "passing"
-	if apierrors.IsForbidden(err) || errors.Is(err, ErrUnusable) {
-		level, kind = zerolog.ErrorLevel, err.Error()
+	needsOperator := apierrors.IsForbidden(err) || errors.Is(err, ErrUnusable)
+	if needsOperator && err.Error() != k.loggedError {
+		k.Log.Error().Err(err).Msg(consequence)
+		k.loggedError = err.Error()
+	} else if !k.failing {
+		k.Log.Warn().Err(err).Msg(consequence)
 	}
-	if kind != k.trouble {
-		k.Log.WithLevel(level).Err(err).Msg(consequence)
-		k.trouble = kind
-	}
+	k.failing = true
 }
 
 func (k *Keeper) resetRequested() bool {
@@ -284,7 +291,7 @@ func (k *Keeper) resetRequested() bool {
 	return false
 }
 
-// withResets returns state with the requests that other holds.
+// withResets returns state with the reset requests of other.
 func withResets(state, other State) State {
 	state.Sinks = maps.Clone(state.Sinks)
 	for name, sink := range state.Sinks {

@@ -6,18 +6,18 @@ import (
 	"event-exporter/dedupe"
 )
 
-// A Ledger takes acknowledgements in any order, and gives the position of their unbroken
-// prefix. It holds one ticket for each open record, and nothing for the closed ones.
+// A Ledger takes acknowledgements in any order, and gives the position just before the oldest record
+// that is not yet acknowledged. It holds a ticket for each such record, and nothing for the others.
 // It is not safe for concurrent use.
 type Ledger struct {
-	// head stands for the prefix. It and the open tickets form a ring.
+	// head holds the ledger's position. With the open tickets, it forms a doubly linked ring.
 	head Ticket
 }
 
 // A Ticket is a record's place in a ledger.
 type Ticket struct {
 	previous, next *Ticket
-	// position holds once this ticket and all before it are closed.
+	// position becomes the ledger's once this ticket and all earlier tickets are closed.
 	position *dedupe.Position
 	since    time.Time
 }
@@ -29,7 +29,7 @@ func NewLedger(start dedupe.Position) *Ledger {
 	return l
 }
 
-// Open adds t for a record that leads to position, and has been waiting since then.
+// Open adds the ticket t for a record. Position is the position after the record, and since is when the record was due.
 func (l *Ledger) Open(t *Ticket, position *dedupe.Position, since time.Time) {
 	*t = Ticket{previous: l.head.previous, next: &l.head, position: position, since: since}
 	t.previous.next, l.head.previous = t, t
@@ -38,7 +38,7 @@ func (l *Ledger) Open(t *Ticket, position *dedupe.Position, since time.Time) {
 // Pass adds a position that needs no acknowledgement of its own.
 func (l *Ledger) Pass(position *dedupe.Position) { l.head.previous.position = position }
 
-// Close acknowledges the ticket's record: it was accepted, rejected for good or filtered out.
+// Close acknowledges the ticket's record: it was accepted, given up or filtered out.
 func (t *Ticket) Close() {
 	t.previous.position = t.position
 	t.previous.next, t.next.previous = t.next, t.previous

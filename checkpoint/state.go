@@ -19,13 +19,13 @@ import (
 const (
 	// formatVersion changes when an older release would misread the state.
 	formatVersion = 1
-	// keepRemoved is how long a sink's position outlives its place in the config.
+	// keepRemoved is how long a sink's position is kept after the sink has left the config.
 	keepRemoved = 7 * 24 * time.Hour
-	// A release that stored no Watched moved a quiet sink's CaughtUp at least this often, by default.
+	// longestWatch is how old a quiet sink's CaughtUp can be in a checkpoint from a release that stored no Watched.
 	longestWatch = 100 * time.Second
-	// To fit in a ConfigMap, the indentation gives way past readableBytes, and removed sinks past mostBytes.
-	readableBytes = 512 << 10
-	mostBytes     = 1000 << 10
+	// A ConfigMap holds 1 MiB. Above maxIndentedBytes the JSON is not indented, and above maxBytes removed sinks are dropped.
+	maxIndentedBytes = 512 << 10
+	maxBytes         = 1000 << 10
 )
 
 // State is the content of checkpoint.json.
@@ -46,15 +46,15 @@ type Sink struct {
 	// Waiting is when the oldest undelivered record began to wait. It is zero if there is none.
 	Waiting   time.Time `json:"waitingSince,omitzero"`
 	LastError *Failure  `json:"lastError,omitempty"`
-	// Gaps holds the latest few.
+	// Gaps holds the sink's latest few gaps.
 	Gaps []event.Gap `json:"gaps,omitempty"`
-	// Undecided counts the records that were judged without a lookup that a rule needed.
+	// Undecided counts the records that were routed without a lookup that a rule needed.
 	Undecided *Undecided `json:"undecided,omitempty"`
 	// Idle says that the sink is disabled or removed.
 	Idle bool `json:"idle,omitempty"`
 	// Removed is when the sink was first missing from the config.
 	Removed time.Time `json:"removed,omitzero"`
-	// Reset asks the leader to drop the positions. Writing them directly would race with it.
+	// Reset asks the leader to drop the positions. Writing the positions directly would race with the leader.
 	Reset *Reset `json:"reset,omitempty"`
 }
 
@@ -75,7 +75,7 @@ type Undecided struct {
 
 // A Reset is an operator's request to start a sink anew.
 type Reset struct {
-	// SkipExisting starts it from the time of the request, not from the beginning.
+	// SkipExisting starts the sink from the time of the request, not from the beginning.
 	SkipExisting bool      `json:"skipExisting,omitempty"`
 	Requested    time.Time `json:"requested"`
 }
@@ -103,7 +103,8 @@ type Plan struct {
 func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State {
 	sinks := map[string]Sink{}
 	for name, sink := range s.Sinks {
-		if sink.Idle = true; sink.Removed.IsZero() {
+		sink.Idle = true
+		if sink.Removed.IsZero() {
 			sink.Removed = now
 		}
 		if now.Sub(sink.Removed) < keepRemoved {
@@ -115,13 +116,16 @@ func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State 
 		if !known {
 			sink, known = s.Sinks[plan.RenamedFrom]
 		}
-		if sink.Idle, sink.Removed = !plan.Enabled, (time.Time{}); plan.Enabled {
+		sink.Idle = !plan.Enabled
+		sink.Removed = time.Time{}
+		if plan.Enabled {
 			sinks[plan.Name] = sink.resume(scopes, plan.SkipExisting, s.Written, now)
 		} else if known {
 			sinks[plan.Name] = sink
 		}
 	}
-	s.Sinks, s.Resumed = sinks, now
+	s.Sinks = sinks
+	s.Resumed = now
 	return s
 }
 
@@ -137,11 +141,14 @@ func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, written, now time
 		}
 	}
 	if s.Reset != nil {
-		if stored, skipExisting = nil, s.Reset.SkipExisting; skipExisting {
+		stored = nil
+		skipExisting = s.Reset.SkipExisting
+		if skipExisting {
 			now = s.Reset.Requested
 		}
 	}
-	s.Positions, s.Reset = make([]dedupe.Scoped, len(scopes)), nil
+	s.Reset = nil
+	s.Positions = make([]dedupe.Scoped, len(scopes))
 	for i, scope := range scopes {
 		s.Positions[i] = dedupe.Scoped{Scope: scope, Position: dedupe.Resume(stored, scope, skipExisting, now)}
 	}
@@ -151,10 +158,10 @@ func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, written, now time
 func (s State) encode() ([]byte, error) {
 	s.Version = formatVersion
 	data, err := json.MarshalIndent(s, "", "  ")
-	if len(data) > readableBytes {
+	if len(data) > maxIndentedBytes {
 		data, err = json.Marshal(s)
 	}
-	if len(data) > mostBytes {
+	if len(data) > maxBytes {
 		s.Sinks = maps.Clone(s.Sinks)
 		maps.DeleteFunc(s.Sinks, func(_ string, sink Sink) bool { return !sink.Removed.IsZero() })
 		data, err = json.Marshal(s)

@@ -50,7 +50,7 @@ func NewStore(client *kube.Client, namespace, name string) *Store {
 	return &Store{client: client.ConfigMaps(namespace), namespace: namespace, name: name}
 }
 
-// Load returns the stored state, whose Version is zero if there is none. A failed read is never taken for none.
+// Load returns the stored state, whose Version is zero if there is none. A failed read is an error, never an empty state.
 func (s *Store) Load(ctx context.Context) (State, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -71,7 +71,8 @@ func (s *Store) Load(ctx context.Context) (State, error) {
 	}
 	var state State
 	if present {
-		if state, err = decode([]byte(data)); err != nil {
+		state, err = decode([]byte(data))
+		if err != nil {
 			return State{}, fmt.Errorf("%w: ConfigMap %s/%s is left as it is, because %w. To start every sink anew, delete the ConfigMap",
 				ErrUnusable, s.namespace, s.name, err)
 		}
@@ -89,17 +90,15 @@ func (s *Store) Save(ctx context.Context, state State) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
-	verb, next := "update", s.loaded.DeepCopy()
-	if next == nil {
-		verb, next = "create", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-			Name: s.name, Labels: map[string]string{"app.kubernetes.io/managed-by": "event-exporter"},
-		}}
-	}
-	next.Data = map[string]string{key: string(data)}
-	if s.loaded == nil {
-		next, err = s.client.Create(ctx, next)
-	} else {
+	verb := "update"
+	next := s.loaded.DeepCopy()
+	if next != nil {
+		next.Data = map[string]string{key: string(data)}
 		next, err = s.client.Update(ctx, s.name, next)
+	} else {
+		verb = "create"
+		meta := metav1.ObjectMeta{Name: s.name, Labels: map[string]string{"app.kubernetes.io/managed-by": "event-exporter"}}
+		next, err = s.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{key: string(data)}})
 	}
 	switch {
 	case err == nil:

@@ -1,9 +1,9 @@
 // Package dedupe answers one question: has this sink had this UID at this version?
 //
-// Every version of every Event has a resourceVersion of its own, and they rise.
-// So a [Position] needs no set of UIDs: what is at or below it was handled. Its size
-// never depends on the number of Events. The price is that it means nothing once
-// etcd's history has been replaced, so it also carries the means to notice that.
+// Every version of every Event has its own resourceVersion, and resourceVersions only rise. So a
+// [Position] needs no set of UIDs: everything at or below its version has been handled. Its size does not
+// depend on the number of Events. The price is that a position means nothing after etcd was wiped
+// or restored. Each position therefore carries a [Witness], which lets the source notice that.
 package dedupe
 
 import (
@@ -27,48 +27,48 @@ type Mark struct {
 	Written time.Time `json:"written,omitzero"`
 }
 
-// An Anchor is where a position stood when its history was last found intact.
+// An Anchor keeps a position's witness and time from the last moment when etcd's history was found intact.
 type Anchor struct {
 	Witness  Witness   `json:"witness,omitzero"`
 	CaughtUp time.Time `json:"caughtUp"`
 }
 
 // A Position says what has been handled of one [Scope]. It is a value:
-// methods return a new one, and never change the slices that copies share.
+// its methods return a new position, and never change the slices that copies share.
 type Position struct {
-	// Mark holds for every key. A watch resumes from it.
+	// Mark applies to every Event. A watch resumes from it.
 	Mark
-	// Ranges hold higher marks for the keys that a list has passed.
+	// Ranges have higher marks for the keys that an unfinished list has already handled.
 	Ranges []Range `json:"ranges,omitempty"`
 	scan   *scan
 
-	// CaughtUp is a time such that whatever was written before it has been handled.
+	// CaughtUp is a time. Every version that was written before it has been handled.
 	CaughtUp time.Time `json:"caughtUp"`
-	// Watched is when a watch that had nothing more to give was last open. A quiet watch proves
-	// nothing until it ends, so Watched is newer than CaughtUp, and less certain.
+	// Watched is the last time when a watch was open and quiet. A quiet watch may be dead,
+	// and proves nothing until it ends. So Watched is newer than CaughtUp, but less certain.
 	Watched time.Time `json:"watched,omitzero"`
 	// LookupDelay is how far lookups had put the export behind, so that a restart does not start enrich.maxDelay anew.
 	LookupDelay time.Duration `json:"lookupDelay,omitempty"`
-	// Witness is the newest record handled that the server can be asked about.
+	// Witness is the newest handled record that the server can be asked about.
 	Witness Witness `json:"witness,omitzero"`
 	Anchor  *Anchor `json:"anchor,omitempty"`
 
-	// Inherited holds the positions of earlier scopes, until Mark has passed them.
+	// Inherited holds the positions from before the config changed the scope, until Mark has passed them.
 	Inherited []Scoped `json:"inherited,omitempty"`
-	// SkipExisting makes the first list pass over what no earlier scope is owed.
+	// SkipExisting makes the first list skip existing Events, except those in an inherited scope.
 	SkipExisting bool `json:"skipExisting,omitempty"`
 }
 
-// Compare orders two valid versions. The empty one comes first.
+// Compare orders two valid versions. The empty version comes first.
 func Compare(a, b string) int {
 	if a == "" || b == "" || a == b {
 		return len(a) - len(b)
 	}
-	order, _ := resourceversion.CompareResourceVersion(a, b) // CheckVersion guards every way in
+	order, _ := resourceversion.CompareResourceVersion(a, b) // CheckVersion has seen every version
 	return order
 }
 
-// CheckVersion refuses a version that the API server would answer with an error for ever.
+// CheckVersion refuses a malformed version, from which no watch could ever start.
 func CheckVersion(version string) error {
 	if _, err := resourceversion.CompareResourceVersion(version, version); err != nil {
 		return fmt.Errorf("%q is not a resourceVersion", event.Cut(version, 40))
@@ -101,20 +101,20 @@ func (p Position) Validate() error {
 	return nil
 }
 
-// Covers reports whether r was handled. If so, suspect says that r was written after the
-// mark that covers it, which cannot happen within one history.
+// Covers reports whether r was handled. If so, suspect says that r was written later than the
+// mark that covers it. That cannot happen unless etcd's history was replaced.
 func (p *Position) Covers(r *event.Record) (covered, suspect bool) {
 	mark := p.Mark
 	if len(p.Ranges) > 0 || p.scan != nil {
 		mark = p.markFor(Key(r))
 	}
 	if Compare(r.ResourceVersion, mark.Version) <= 0 {
-		// A client may write any time into managedFields. One far ahead may have been left out of the mark.
+		// A client can put any time into managedFields, so a time far in the future proves nothing.
 		return true, r.Written.After(mark.Written) && time.Until(r.Written) < maxClockSkew
 	}
 	for i := range p.Inherited {
 		if earlier := &p.Inherited[i]; earlier.Matches(r) {
-			if covered, suspect = earlier.Covers(r); covered {
+			if covered, suspect := earlier.Covers(r); covered {
 				return covered, suspect
 			}
 		}
@@ -144,7 +144,7 @@ func (p Position) Advance(version string, r *event.Record) Position {
 			p.Witness = w
 		}
 	}
-	if p.settled() {
+	if p.hasOneMark() {
 		return p
 	}
 	return p.prune()
@@ -162,13 +162,13 @@ func (p Position) Highest() string {
 	return highest.Version
 }
 
-// Includes reports whether p covers whatever q does, earlier scopes aside.
+// Includes reports whether p covers everything that q covers. It ignores inherited positions.
 func (p Position) Includes(q Position) bool {
 	if Compare(p.Version, q.Version) < 0 {
 		return false
 	}
 	p, q = p.Settle(), q.Settle()
-	// Both are constant between the ends of their ranges.
+	// A mark changes only at the end of a range, so only those keys need a check.
 	for _, r := range slices.Concat(p.Ranges, q.Ranges) {
 		if Compare(p.markFor(r.Through).Version, q.markFor(r.Through).Version) < 0 {
 			return false
@@ -179,14 +179,14 @@ func (p Position) Includes(q Position) bool {
 
 // Meets reports whether p and q are the same point of the same history, so that one watch serves both.
 func (p *Position) Meets(q *Position) bool {
-	return p.Version == q.Version && p.Version != "" && p.Witness == q.Witness && p.settled() && q.settled()
+	return p.Version == q.Version && p.Version != "" && p.Witness == q.Witness && p.hasOneMark() && q.hasOneMark()
 }
 
-func (p *Position) settled() bool {
+func (p *Position) hasOneMark() bool {
 	return len(p.Ranges) == 0 && len(p.Inherited) == 0 && p.scan == nil
 }
 
-// prune drops what Mark has passed, and keeps its write times.
+// prune drops the ranges and inherited positions that Mark has passed.
 func (p Position) prune() Position {
 	p.Written = p.NewestWrite()
 	if !slices.ContainsFunc(p.Ranges, func(r Range) bool { return Compare(r.Version, p.Version) > 0 }) {

@@ -7,20 +7,20 @@ import (
 )
 
 const (
-	// lastKey sorts after every key, since a namespace is letters, digits and dashes.
+	// lastKey sorts after every key, because a namespace has only letters, digits and dashes.
 	lastKey = "~"
-	// maxRanges bounds a position. Past it, neighbours merge, which can only repeat records.
+	// maxRanges bounds a position's size. Further ranges are merged, which may repeat records but loses none.
 	maxRanges = 16
 )
 
-// A Range is the mark of the keys after the previous range's, up to and including Through.
+// A Range has the mark for the keys after the previous range, up to and including Through.
 type Range struct {
 	Through string `json:"through"`
 	Mark
 }
 
-// scan is the range that a list is extending. It is kept
-// apart so that passing an item copies no slice.
+// A scan is the range that a list is extending. It is kept
+// outside Ranges, so that no slice is copied for each item.
 type scan struct {
 	after, through string
 	mark           Mark
@@ -30,7 +30,7 @@ type scan struct {
 func Key(r *event.Record) string { return r.Namespace + "/" + r.Name }
 
 // Scanned returns the position once a list at mark has handled the keys in (after, through].
-// It replaces the previous call's range; [Position.Settle] keeps one for good.
+// It replaces the previous call's range; call [Position.Settle] to keep that range.
 func (p Position) Scanned(after, through string, mark Mark) Position {
 	p.scan = &scan{after, through, mark}
 	return p
@@ -41,7 +41,8 @@ func (p Position) Scanned(after, through string, mark Mark) Position {
 func (p Position) Listed(after string, mark Mark) Position {
 	p = p.Settle().Scanned(after, lastKey, mark).Settle()
 	lowest := slices.MinFunc(p.Ranges, func(a, b Range) int { return Compare(a.Version, b.Version) })
-	p.Mark, p.SkipExisting = higher(p.Mark, lowest.Mark), false
+	p.Mark = higher(p.Mark, lowest.Mark)
+	p.SkipExisting = false
 	return p.prune()
 }
 
@@ -50,25 +51,27 @@ func (p Position) Settle() Position {
 	if p.scan == nil {
 		return p
 	}
-	p.Ranges, p.scan = cut(p.Ranges, []string{p.scan.after, p.scan.through}, p.markFor), nil
+	p.Ranges = makeRanges(p.Ranges, []string{p.scan.after, p.scan.through}, p.markFor)
+	p.scan = nil
 	return p
 }
 
-// Join returns a position that covers whatever p or q does, and keeps p's earlier scopes.
+// Join returns a position that covers everything that p or q covers. It keeps p's inherited positions.
 func (p Position) Join(q Position) Position {
 	p, q = p.Settle(), q.Settle()
 	joined := p
 	if Compare(q.Version, p.Version) > 0 {
 		joined.Witness, joined.Anchor = q.Witness, q.Anchor
 	}
-	joined.Mark, joined.CaughtUp = higher(p.Mark, q.Mark), later(p.CaughtUp, q.CaughtUp)
+	joined.Mark = higher(p.Mark, q.Mark)
+	joined.CaughtUp = later(p.CaughtUp, q.CaughtUp)
 	joined.Watched = later(p.Watched, q.Watched)
-	joined.Ranges = cut(slices.Concat(p.Ranges, q.Ranges), nil, func(key string) Mark { return higher(p.markFor(key), q.markFor(key)) })
+	joined.Ranges = makeRanges(slices.Concat(p.Ranges, q.Ranges), nil, func(key string) Mark { return higher(p.markFor(key), q.markFor(key)) })
 	return joined.prune()
 }
 
-// cut makes new ranges that end where the old ones do and at ends, with the marks that markFor gives.
-func cut(old []Range, ends []string, markFor func(key string) Mark) (ranges []Range) {
+// makeRanges makes new ranges, which end at the old ranges' ends and at the given ends. Their marks come from markFor.
+func makeRanges(old []Range, ends []string, markFor func(key string) Mark) (ranges []Range) {
 	for _, r := range old {
 		ends = append(ends, r.Through)
 	}

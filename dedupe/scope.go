@@ -14,12 +14,12 @@ import (
 
 // A Scope is the Events that one watch sees.
 type Scope struct {
-	// Namespace is empty for all of them.
+	// Namespace is empty for all namespaces.
 	Namespace     string `json:"namespace,omitempty"`
 	FieldSelector string `json:"fieldSelector,omitempty"`
 }
 
-// selectable is what the API server lets a selector say about an Event.
+// selectable has the fields of an Event that the API server accepts in a selector.
 var selectable = map[string]func(*event.Record) string{
 	"metadata.name":                  func(r *event.Record) string { return r.Name },
 	"metadata.namespace":             func(r *event.Record) string { return r.Namespace },
@@ -78,7 +78,7 @@ func (s Scope) overlaps(other Scope) bool {
 	return s.Namespace == "" || other.Namespace == "" || s.Namespace == other.Namespace
 }
 
-// Scoped is a position, and the scope that it speaks of.
+// Scoped is a position with the scope that it belongs to.
 type Scoped struct {
 	Scope
 	Position
@@ -92,8 +92,8 @@ func (s Scoped) Validate() error {
 	return s.Position.Validate()
 }
 
-// Resume returns the position for scope, given a sink's stored ones. After a change of scope it
-// still covers the old ones, and skipExisting governs only what was added.
+// Resume returns the position for scope, given a sink's stored positions. If the scope is new, the position
+// inherits the stored positions that overlap it, and skipExisting applies only to the Events outside them.
 func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Position {
 	if i := slices.IndexFunc(stored, func(s Scoped) bool { return s.Scope == scope }); i >= 0 {
 		return stored[i].Position

@@ -15,7 +15,7 @@ const maxKeyBytes = 400
 func StorableKey(key string) bool { return floor(key) == key }
 
 // Storable returns the position with no range that ends at a key which cannot be stored.
-// The few keys around such a key take the lower of two marks, which can only repeat their records.
+// The few keys around such a key take the lower of two marks, which may repeat their records but loses none.
 func (p Position) Storable() Position {
 	p = p.Settle()
 	if !slices.ContainsFunc(p.Ranges, func(r Range) bool { return !StorableKey(r.Through) }) {
@@ -29,7 +29,7 @@ func (p Position) Storable() Position {
 		}
 	}
 	after := ""
-	p.Ranges = cut(nil, ends, func(through string) Mark {
+	p.Ranges = makeRanges(nil, ends, func(through string) Mark {
 		lowest := p.markFor(through)
 		for _, r := range p.Ranges {
 			if mark := p.markFor(r.Through); after < r.Through && r.Through < through && Compare(mark.Version, lowest.Version) < 0 {
@@ -51,7 +51,7 @@ func floor(key string) string {
 	return key
 }
 
-// ceiling is a storable key that sorts after the given one. At the least, a key's slash can be raised.
+// ceiling is a storable key that sorts after the given one. Every key has a byte that can be raised: its slash.
 func ceiling(key string) string {
 	key = floor(key)
 	last := strings.LastIndexFunc(key, func(c rune) bool { return c < '~' })

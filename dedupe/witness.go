@@ -7,8 +7,8 @@ import (
 	"event-exporter/event"
 )
 
-// A Witness is a version of an Event that was handled. If the server
-// has no such version at that revision, its history is another one.
+// A Witness is a version of an Event that was handled. If the server has
+// no such Event at that version, etcd has been wiped or restored.
 type Witness struct {
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`

@@ -1,7 +1,7 @@
 package event
 
 // The encoder is written by hand because encoding/json costs more than the whole
-// rest of a record's path. FuzzJSONMatchesTheStockEncoder holds it to the stock one.
+// rest of a record's path. FuzzJSONMatchesTheStockEncoder compares the two.
 
 import (
 	"bytes"
@@ -28,7 +28,7 @@ func encodeJSON(r *Record) []byte {
 	return bytes.Clone(w.buf[:len(w.buf)-1])
 }
 
-// A writer ends every value with a comma, which closing an object takes back.
+// A writer ends every value with a comma, which end removes when it closes an object.
 type writer struct {
 	buf []byte
 	// keys is room for sorting a map.
@@ -88,7 +88,7 @@ func (w *writer) record(r *Record) {
 	w.flag(`"truncated":true,`, r.Truncated)
 	w.flag(`"unenriched":true,`, r.Unenriched())
 	if r.Gap != nil {
-		w.stock(`"gap":`, r.Gap)
+		w.marshal(`"gap":`, r.Gap)
 	}
 	if r.Rejected != nil {
 		w.raw(`"rejected":{`)
@@ -116,13 +116,13 @@ func (w *writer) metadata(m *metav1.ObjectMeta) {
 		w.time(`"deletionTimestamp":`, m.DeletionTimestamp.Time, time.RFC3339)
 	}
 	if m.DeletionGracePeriodSeconds != nil {
-		w.stock(`"deletionGracePeriodSeconds":`, *m.DeletionGracePeriodSeconds)
+		w.marshal(`"deletionGracePeriodSeconds":`, *m.DeletionGracePeriodSeconds)
 	}
 	w.pairs(`"labels":{`, m.Labels)
 	w.pairs(`"annotations":{`, m.Annotations)
 	w.owners(m.OwnerReferences)
 	if len(m.Finalizers) > 0 {
-		w.stock(`"finalizers":`, m.Finalizers)
+		w.marshal(`"finalizers":`, m.Finalizers)
 	}
 	w.end()
 }
@@ -230,8 +230,8 @@ func (w *writer) pairs(open string, m map[string]string) {
 	w.end()
 }
 
-// stock writes a rare field with encoding/json.
-func (w *writer) stock(key string, value any) {
+// marshal writes a rare field with encoding/json.
+func (w *writer) marshal(key string, value any) {
 	encoded, _ := json.Marshal(value) //nolint:errchkjson // no value that is passed here can fail
 	w.raw(key)
 	w.buf = append(append(w.buf, encoded...), ',')
@@ -261,7 +261,7 @@ func plainPrefix(s string) (n int) {
 	return n
 }
 
-// escape also escapes what JSON allows but terminals and line readers act on.
+// escape writes s as JSON text. It also escapes characters that JSON allows, but that terminals and line readers act on.
 func (w *writer) escape(s string) {
 	const hex = "0123456789abcdef"
 	for {

@@ -10,8 +10,8 @@ import (
 	"event-exporter/internal/kube/eventtime"
 )
 
-// added holds the fields that a record has and an Event has not.
-type added struct {
+// addedFields are the fields that a record has in addition to an Event's.
+type addedFields struct {
 	ClusterName    string `json:"clusterName"`
 	InvolvedObject struct {
 		Labels          map[string]string       `json:"labels"`
@@ -34,7 +34,7 @@ func Parse(data []byte) (*Record, error) {
 	if err := eventtime.Unmarshal(data, &e); err != nil {
 		return nil, fmt.Errorf("not an Event: %w", err)
 	}
-	var a added
+	var a addedFields
 	if err := json.Unmarshal(data, &a); err != nil {
 		return nil, fmt.Errorf("not a record: %w", err)
 	}

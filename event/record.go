@@ -17,11 +17,11 @@ import (
 
 // A Record is one version of one Event, and what the exporter adds to it.
 //
-// Its strings may share one buffer. Clone any that outlives the record.
+// Its strings may share one buffer. Clone a string that you keep for longer than the record.
 type Record struct {
 	// Event is the core/v1 Event, without managedFields.
 	corev1.Event
-	// Written is the newest time that the server's clock left on this version.
+	// Written is when the API server wrote this version: the newest of creationTimestamp and the times in managedFields.
 	Written time.Time
 
 	ClusterName string
@@ -52,7 +52,7 @@ type Enrichment struct {
 	NamespaceLabels      map[string]string
 	NamespaceAnnotations map[string]string
 
-	// ObjectFailed and NamespaceFailed say which lookups gave no answer.
+	// ObjectFailed and NamespaceFailed say which lookups failed.
 	ObjectFailed, NamespaceFailed bool
 	// ObjectForbidden and NamespaceForbidden say that the lookup failed for lack of a permission.
 	ObjectForbidden, NamespaceForbidden bool
@@ -84,12 +84,10 @@ func New(e *corev1.Event) *Record {
 	return r
 }
 
-// With returns a shallow copy that change has altered.
+// With makes a shallow copy of the record, passes the copy to change, and returns it.
 func (r *Record) With(change func(*Record)) *Record {
-	changed := &Record{
-		Event: r.Event, Written: r.Written, ClusterName: r.ClusterName, Enrichment: r.Enrichment,
-		Truncated: r.Truncated, Gap: r.Gap, Rejected: r.Rejected,
-	}
+	// The literal has no field names, so it stops compiling when Record gains a field.
+	changed := &Record{r.Event, r.Written, r.ClusterName, r.Enrichment, r.Truncated, r.Gap, r.Rejected, sync.Once{}, nil}
 	change(changed)
 	return changed
 }
@@ -97,7 +95,7 @@ func (r *Record) With(change func(*Record)) *Record {
 // ID names this version of this Event. It is the same on every delivery.
 func (r *Record) ID() string { return string(r.UID) + ":" + r.ResourceVersion }
 
-// Time is when the Event last occurred, in UTC, whichever API wrote it.
+// Time is when the Event last occurred, in UTC. It works for core/v1 and events.k8s.io Events.
 func (r *Record) Time() time.Time {
 	if r.Series != nil && !r.Series.LastObservedTime.IsZero() {
 		return r.Series.LastObservedTime.UTC()
@@ -110,7 +108,7 @@ func (r *Record) Time() time.Time {
 	return r.CreationTimestamp.UTC()
 }
 
-// Occurrences is how often the Event has occurred, whichever API wrote it.
+// Occurrences is how often the Event has occurred. It works for core/v1 and events.k8s.io Events.
 func (r *Record) Occurrences() int32 {
 	if r.Series != nil && r.Series.Count > 0 {
 		return r.Series.Count
@@ -118,7 +116,7 @@ func (r *Record) Occurrences() int32 {
 	return max(r.Count, 1)
 }
 
-// Component is the controller that reported the Event, whichever API wrote it.
+// Component is the controller that reported the Event. It works for core/v1 and events.k8s.io Events.
 func (r *Record) Component() string {
 	if r.Source.Component != "" {
 		return r.Source.Component
@@ -126,7 +124,7 @@ func (r *Record) Component() string {
 	return r.ReportingController
 }
 
-// Context is the record's enrichment, or an empty one.
+// Context returns the record's enrichment. It is empty if the record has none.
 func (r *Record) Context() Enrichment {
 	if r.Enrichment == nil {
 		return Enrichment{}
@@ -146,12 +144,15 @@ func (r *Record) JSON() []byte {
 	return r.encoded
 }
 
-// Truncate returns a copy whose message has at most n bytes, or r itself if it already has.
+// Truncate returns a copy whose message has at most n bytes, or r itself if the message is short enough.
 func (r *Record) Truncate(n int) *Record {
 	if len(r.Message) <= n {
 		return r
 	}
-	return r.With(func(c *Record) { c.Message, c.Truncated = Cut(r.Message, n), true })
+	return r.With(func(c *Record) {
+		c.Message = Cut(r.Message, n)
+		c.Truncated = true
+	})
 }
 
 // Cut shortens s to at most n bytes without splitting a character.

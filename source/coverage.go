@@ -16,26 +16,26 @@ import (
 
 const watchedInterval = time.Second
 
-// followAndNoteWatched is follow, and meanwhile moves the position's Watched while the stream has nothing to give.
-func (r *reader) followAndNoteWatched(a *answer) error {
-	opened := r.at
-	// After an outage, the stream may be about to answer 410. It then counts only from its first frame.
+// readFramesAndUpdateWatched runs readFrames. While the stream is quiet, it also moves the position's Watched forward.
+func (r *reader) readFramesAndUpdateWatched(stream *response) error {
+	opened := r.position
+	// After an outage, the stream may be about to answer 410. It then counts as open only from its first frame.
 	continuous := !gaps.Uncovered(&opened, time.Now())
 
 	var ticker sync.WaitGroup
 	var emitErr error
 	ticker.Go(func() {
-		for emitErr == nil && backoff.Sleep(a.ctx, watchedInterval) == nil {
-			a.ifMostlyIdle(func() {
-				if continuous || r.at.Version != opened.Version {
+		for emitErr == nil && backoff.Sleep(stream.ctx, watchedInterval) == nil {
+			stream.ifMostlyIdle(func() {
+				if continuous || r.position.Version != opened.Version {
 					emitErr = r.emitWatched(time.Now().UTC())
 				}
 			})
 		}
-		a.cancel(nil)
+		stream.cancel(nil)
 	})
-	err := r.follow(a.decoder())
-	a.cancel(nil)
+	err := r.readFrames(stream.decoder())
+	stream.cancel(nil)
 	ticker.Wait()
 
 	if emitErr == nil && wentSilent(err) {
@@ -49,7 +49,7 @@ func (r *reader) followAndNoteWatched(a *answer) error {
 }
 
 func (r *reader) emitWatched(watched time.Time) error {
-	next := r.at
+	next := r.position
 	next.Watched = watched
 	return r.emit(&feed.Entry{Position: next, Idle: true})
 }
@@ -59,14 +59,14 @@ func wentSilent(err error) bool {
 	return errors.Is(err, errSilent) || (ok && netErr.Timeout())
 }
 
-// reportSnapshot says that a list shows the Events as they are now, and reports the gap that this leaves, if any.
+// reportSnapshot announces a list of the Events as they are now, and reports the gap before that list, if there is one.
 func (r *reader) reportSnapshot() error {
 	now := time.Now().UTC()
-	if err := r.emit(&feed.Entry{Position: r.at, Listed: true, Snapshot: now}); err != nil {
+	if err := r.emit(&feed.Entry{Position: r.position, Listed: true, Snapshot: now}); err != nil {
 		return err
 	}
-	if gap, found := gaps.Before(now, &r.at, r.scope, r.options.EventTTL); found {
-		return r.emit(gaps.Entry(gap, r.at))
+	if gap, found := gaps.Before(now, &r.position, r.scope, r.options.EventTTL); found {
+		return r.emit(gaps.Entry(gap, r.position))
 	}
 	return nil
 }

@@ -11,8 +11,6 @@ import (
 
 const maxRetryAfter = 5 * time.Minute
 
-var errEndedAtOnce = errors.New("the watch ended at once")
-
 // A transportError is a connection's failure, which says nothing about the position.
 type transportError struct{ error }
 
@@ -28,8 +26,8 @@ type replacedError struct{ sign string }
 
 func (e replacedError) Error() string { return e.sign }
 
-// A stopError is emit's error on its way out.
-type stopError struct{ error }
+// An emitError comes from the feed's consumer. It ends the feed.
+type emitError struct{ error }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
@@ -45,8 +43,13 @@ func statusOf(err error) metav1.Status {
 
 func expired(err error) bool { return statusOf(err).Code == http.StatusGone }
 
-// restOfList is the token with which an expired list goes on at a newer version, if the server gave one.
-func restOfList(err error) string {
+// versionUnavailable reports whether a list at an exact version failed because the server cannot serve that version.
+func versionUnavailable(err error) bool {
+	return expired(err) || statusOf(err).Code == http.StatusBadRequest
+}
+
+// tokenAfterExpiry returns the continue token in a 410, if any. With that token, an expired list goes on at a newer version.
+func tokenAfterExpiry(err error) string {
 	if !expired(err) {
 		return ""
 	}
@@ -60,18 +63,20 @@ func retryAfter(err error) time.Duration {
 	return 0
 }
 
-// The values of source_errors_total's reason.
+// A reason is a value of source_errors_total's label.
+type reason string
+
 const (
-	reasonTransport    = "transport"
-	reasonSilent       = "silent"
-	reasonUnauthorized = "unauthorized"
-	reasonForbidden    = "forbidden"
-	reasonThrottled    = "throttled"
-	reasonServer       = "server"
-	reasonStream       = "stream"
+	reasonTransport    reason = "transport"
+	reasonSilent       reason = "silent"
+	reasonUnauthorized reason = "unauthorized"
+	reasonForbidden    reason = "forbidden"
+	reasonThrottled    reason = "throttled"
+	reasonServer       reason = "server"
+	reasonStream       reason = "stream"
 )
 
-func reasonOf(err error) string {
+func reasonOf(err error) reason {
 	switch code := statusOf(err).Code; {
 	case errors.Is(err, errSilent):
 		return reasonSilent

@@ -6,51 +6,49 @@ package source
 import (
 	"context"
 	"fmt"
-	"net/http"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/gaps"
 )
 
 var errWrittenLater = replacedError{"an Event at or below the position was written after it"}
 
-// verify returns a replacedError on any sign that the position belongs to another history.
-// As a rule it costs one or two lists of a single Event.
-func (r *reader) verify(ctx context.Context) error {
-	if r.verified {
-		return nil
-	}
+// verifyHistory returns a replacedError on any sign that the position belongs to another history.
+// It usually costs one or two lists of a single Event.
+func (r *reader) verifyHistory(ctx context.Context) error {
 	// Frames of a new history may have replaced the witness. The anchor is from before them.
-	if anchor := r.at.Anchor; anchor != nil && anchor.Witness != r.at.Witness && anchor.Witness.Usable() {
-		if err := r.examine(ctx, anchor.Witness); err != nil {
+	if anchor := r.position.Anchor; anchor != nil && anchor.Witness != r.position.Witness && anchor.Witness.Usable() {
+		if err := r.checkWitness(ctx, anchor.Witness); err != nil {
 			return err
 		}
 	}
-	if err := r.examine(ctx, r.at.Witness); err != nil {
+	if err := r.checkWitness(ctx, r.position.Witness); err != nil {
 		return err
 	}
-	r.at.Anchor, r.verified = &dedupe.Anchor{Witness: r.at.Witness, CaughtUp: r.at.CaughtUp}, true
+	r.position.Anchor = &dedupe.Anchor{Witness: r.position.Witness, CaughtUp: r.position.CaughtUp}
 	return nil
 }
 
-// examine asks for the witness as it is now and, if that is not as it was seen, as it was then.
-// The second answer tells an update or an expiry from a history in which it never was.
-func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
+// checkWitness asks the server for the witness's Event. If the Event has changed or gone, checkWitness asks for it at the
+// witness's version. That second answer tells an update or an expiry from a history that never had the witness.
+func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 	if !w.Usable() {
-		return r.glance(ctx)
+		return r.probe(ctx)
 	}
 	var found dedupe.Witness
-	note := func(record *event.Record) error {
+	find := func(record *event.Record) error {
 		if record.Name == w.Name {
 			found = dedupe.WitnessOf(record)
 		}
 		return nil
 	}
 	query := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.Name).String(), Limit: 1}
-	if _, err := r.page(ctx, w.Namespace, query, r.checkNotBehind, note); err != nil || w.Matches(found) {
+	if _, err := r.readPage(ctx, w.Namespace, query, r.checkServerNotBehind, find); err != nil || w.Matches(found) {
 		return err
 	}
 	if found.UID == w.UID && dedupe.Compare(found.Version, w.Version) < 0 {
@@ -59,15 +57,15 @@ func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
 
 	found = dedupe.Witness{}
 	query.ResourceVersion, query.ResourceVersionMatch = w.Version, metav1.ResourceVersionMatchExact
-	_, err := r.page(ctx, w.Namespace, query, nil, note)
+	_, err := r.readPage(ctx, w.Namespace, query, nil, find)
 	if err == nil && found == (dedupe.Witness{}) {
 		// Asked for one name at a compacted revision, old versions of kine answer with nothing in place of 410.
 		query.FieldSelector = ""
-		_, err = r.page(ctx, w.Namespace, query, nil, note)
+		_, err = r.readPage(ctx, w.Namespace, query, nil, find)
 	}
 	switch {
-	case expired(err), statusOf(err).Code == http.StatusBadRequest:
-		return nil // there is no telling
+	case versionUnavailable(err):
+		return nil // the server cannot say
 	case err == nil && !w.Matches(found):
 		return replacedError{fmt.Sprintf("Event %s/%s was seen at version %s, where the server has no such Event", w.Namespace, w.Name, w.Version)}
 	default:
@@ -75,11 +73,11 @@ func (r *reader) examine(ctx context.Context, w dedupe.Witness) error {
 	}
 }
 
-// glance stands in for a witness, in a scope that has had no Event.
-func (r *reader) glance(ctx context.Context) error {
+// probe lists one Event. It takes the place of checkWitness in a scope that has had no Event.
+func (r *reader) probe(ctx context.Context) error {
 	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: 1}
-	_, err := r.page(ctx, r.scope.Namespace, query, r.checkNotBehind, func(record *event.Record) error {
-		if _, suspect := r.at.Covers(record); suspect {
+	_, err := r.readPage(ctx, r.scope.Namespace, query, r.checkServerNotBehind, func(record *event.Record) error {
+		if _, suspect := r.position.Covers(record); suspect {
 			return errWrittenLater
 		}
 		return nil
@@ -87,9 +85,19 @@ func (r *reader) glance(ctx context.Context) error {
 	return err
 }
 
-func (r *reader) checkNotBehind(serverVersion string) error {
-	if highest := r.at.Highest(); dedupe.Compare(serverVersion, highest) < 0 {
+func (r *reader) checkServerNotBehind(serverVersion string) error {
+	if highest := r.position.Highest(); dedupe.Compare(serverVersion, highest) < 0 {
 		return replacedError{fmt.Sprintf("the server is at version %s, behind the position %s", serverVersion, highest)}
 	}
 	return nil
+}
+
+// reportReplacedHistory emits the gap, with an empty position, so that every Event that exists is sent again.
+func (r *reader) reportReplacedHistory() error {
+	from := r.position.CaughtUp
+	if anchor := r.position.Anchor; anchor != nil && anchor.CaughtUp.Before(from) {
+		from = anchor.CaughtUp
+	}
+	gap := event.Gap{From: from, To: time.Now().UTC(), Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
+	return r.emit(gaps.Entry(gap, dedupe.Position{}))
 }

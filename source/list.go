@@ -1,9 +1,11 @@
 package source
 
+// A list brings the position up to date when no watch can. Its items come in the order of their keys
+// (namespace/name), not of their versions. So the position moves by ranges of keys, and gets a new version only at the end.
+
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -13,251 +15,254 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/feed"
-	"event-exporter/internal/gaps"
 )
 
 const (
-	// Pages double from firstPageSize: the first records come soon, and a
-	// long list needs few pages, for each of which etcd counts all the rest.
+	// Pages double in size from firstPageSize. So the first records come soon, and a long
+	// list needs few pages, which matters because etcd counts all remaining Events for each page.
 	firstPageSize = 500
 	maxPageSize   = 1 << 20
 )
 
-var errDisorder = errors.New("the list is not in the order of its keys")
+var errUnsorted = errors.New("the list is not in the order of its keys")
 
-// A listing is a list in progress. It outlives a failed page, so that the list goes on from there.
-type listing struct {
-	reason   string
+// A list is a list in progress. It outlives a failed page, so that the reader can go on from that page.
+type list struct {
+	// reason is the state that started the list.
+	reason   state
 	pageSize int64
-	// crossed is when the bridge last ran. It is zero if the bridge may spare the list a new snapshot.
-	crossed time.Time
-	// exact is the version to list at, or empty for the latest.
-	exact string
-	// unordered says that keys cannot mark progress, so none is recorded until the end.
-	unordered bool
+	// nextReplay is when to try the replay again, in case it can make the rest of the list needless.
+	nextReplay time.Time
+	// exactVersion is the version to list at, or empty for the latest.
+	exactVersion string
+	// unsorted says that keys cannot mark progress, so no progress is recorded until the end.
+	unsorted bool
 
-	// token asks for the page of the keys past after.
-	token, after string
-	// first is the first page's version and began its time; version is the last page's.
-	first, version string
-	began          time.Time
-	written        time.Time
-	witness        dedupe.Witness
-	sent, skipped  int
+	// continueToken asks for the page that follows lastKey.
+	continueToken, lastKey string
+	// These describe the pages since the list last started from its first page.
+	began                     time.Time
+	firstVersion, pageVersion string
+	witness                   dedupe.Witness
+
+	newestWrite   time.Time
+	sent, skipped int
 }
 
-// list brings the position up to date without a watch. Items come in the order of
-// their keys, so the position moves by ranges of keys, and its version only at the end.
-func (r *reader) list(ctx context.Context) error {
-	if r.listing == nil {
-		if err := r.beginList(ctx); err != nil {
-			return err
+// startList prepares a list, unless the replay makes the list needless.
+func (r *reader) startList(ctx context.Context) (state, error) {
+	canVerify := r.position.Witness != (dedupe.Witness{}) || len(r.position.Inherited) > 0
+	if canVerify && r.state != stateReplaced {
+		if err := r.verifyHistory(ctx); err != nil {
+			return r.state, err
 		}
 	}
-	for l := r.listing; r.listing != nil; {
-		// A sink may have held the list up for so long that only the bridge still has the rest.
-		if time.Since(l.crossed) > r.options.EventTTL/2 {
-			if bridged, err := r.cross(ctx); bridged || err != nil {
-				return err
-			}
-			l.crossed = time.Now()
-		}
-		err := r.listPage(ctx, l)
-		switch rest := restOfList(err); {
-		case err == nil:
-		case rest != "" && rest != l.token:
-			// The snapshot is gone. The rest comes at a newer version, which its range records.
-			l.token, l.exact, l.crossed = rest, "", time.Time{}
-		case l.exact != "" && l.token == "" && (expired(err) || statusOf(err).Code == http.StatusBadRequest):
-			l.exact = ""
-		case errors.Is(err, errDisorder):
-			r.log.Warn().Err(err).Msg("listing again, so some records may repeat")
-			l.unordered, l.token, l.after = true, "", ""
-			next := r.at.Settle()
-			next.Ranges = nil
-			if err := r.emit(&feed.Entry{Position: next, Listed: true}); err != nil {
-				return err
-			}
-		case expired(err):
-			// The list must start over. Larger pages let it finish some time.
-			l.token, l.after, l.pageSize, l.crossed = "", "", min(l.pageSize*4, maxPageSize), time.Time{}
-			return err
-		default:
-			return err
+	if moved, err := r.runReplay(ctx); moved || err != nil {
+		return r.startingState(), err
+	}
+	if r.state == stateReplaced {
+		if err := r.reportReplacedHistory(); err != nil {
+			return r.state, err
 		}
 	}
-	return nil
+	r.options.Metrics.Relists.WithLabelValues(string(r.state)).Inc()
+	r.list = &list{reason: r.state, pageSize: min(int64(r.options.PageSize), firstPageSize), nextReplay: r.nextReplayTime()}
+	if earlier := r.position.Inherited; r.position.Version == "" && len(earlier) > 0 {
+		// The scope has changed. After a list at the old scopes' version, the watch brings every version since then.
+		r.list.exactVersion = slices.MinFunc(earlier, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) }).Version
+	}
+	return stateListing, nil
 }
 
-// cross runs the bridge, and reports whether it led to a position that is worth a watch.
-func (r *reader) cross(ctx context.Context) (bool, error) {
-	if r.bridge == nil {
+// runReplay emits what the spool has kept beyond the position, and reports whether that gave a new position to start from.
+func (r *reader) runReplay(ctx context.Context) (moved bool, err error) {
+	if r.replay == nil {
 		return false, nil
 	}
-	from := r.at.Version
-	moved := false
-	err := r.bridge(ctx, r.at, func(e *feed.Entry) error {
+	from := r.position.Version
+	inNewHistory := false
+	err = r.replay(ctx, r.position, func(e *feed.Entry) error {
 		if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
-			r.relist, r.listing, moved = relistInitial, nil, true
+			inNewHistory = true
 		}
 		return r.emit(e)
 	})
-	if err != nil || r.relist == relistReplaced || (!moved && r.at.Version == from) {
-		return false, err
+	if r.state == stateReplaced {
+		return inNewHistory, err // a later position in the old history is of no use
 	}
-	if r.verified, r.listing = false, nil; r.at.Version != "" {
-		r.relist = ""
-	}
-	return true, nil
+	return inNewHistory || r.position.Version != from, err
 }
 
-// beginList leaves r.listing nil if the bridge has made a list needless.
-func (r *reader) beginList(ctx context.Context) error {
-	if r.relist != relistReplaced && (r.at.Witness != (dedupe.Witness{}) || len(r.at.Inherited) > 0) {
-		if err := r.verify(ctx); err != nil {
-			return err
+// nextReplayTime allows for a sink that holds a list up for so long that only the spool still has the remaining Events.
+func (r *reader) nextReplayTime() time.Time { return time.Now().Add(r.options.EventTTL / 2) }
+
+// continueList reads one page, and adapts the list to the errors that it can get round.
+func (r *reader) continueList(ctx context.Context) (state, error) {
+	l := r.list
+	if time.Now().After(l.nextReplay) {
+		if moved, err := r.runReplay(ctx); moved || err != nil {
+			return r.startingState(), err
 		}
+		l.nextReplay = r.nextReplayTime()
 	}
-	if bridged, err := r.cross(ctx); bridged || err != nil {
-		return err
+
+	done, err := r.listPage(ctx)
+	newToken := tokenAfterExpiry(err)
+	switch {
+	case done && time.Since(l.began) < shortTime:
+		return stateVerified, err
+	case done:
+		return stateUnverified, err // the history may have changed while the list ran
+	case newToken != "" && newToken != l.continueToken:
+		// etcd has compacted the list's version. The remaining keys come at a newer version, which their range records.
+		l.continueToken = newToken
+		l.exactVersion = ""
+		l.nextReplay = time.Time{}
+		return stateListing, nil
+	case l.exactVersion != "" && l.continueToken == "" && versionUnavailable(err):
+		l.exactVersion = ""
+		return stateListing, nil
+	case errors.Is(err, errUnsorted):
+		r.log.Warn().Err(err).Msg("listing again, so some records may repeat")
+		l.unsorted = true
+		l.continueToken, l.lastKey = "", ""
+		next := r.position.Settle()
+		next.Ranges = nil
+		return stateListing, r.emit(&feed.Entry{Position: next, Listed: true})
+	case expired(err):
+		// The list must start over. With larger pages it will finish in the end.
+		l.continueToken, l.lastKey = "", ""
+		l.pageSize = min(l.pageSize*4, maxPageSize)
+		l.nextReplay = time.Time{}
 	}
-	if r.relist == relistReplaced {
-		from := r.at.CaughtUp
-		if anchor := r.at.Anchor; anchor != nil && anchor.CaughtUp.Before(from) {
-			from = anchor.CaughtUp
-		}
-		gap := event.Gap{From: from, To: time.Now().UTC(), Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
-		if err := r.emit(gaps.Entry(gap, dedupe.Position{})); err != nil {
-			return err
-		}
-	}
-	r.options.Metrics.Relists.WithLabelValues(r.relist).Inc()
-	r.listing = &listing{pageSize: min(int64(r.options.PageSize), firstPageSize), crossed: time.Now(), reason: r.relist}
-	if r.relist == relistReplaced {
-		r.relist = relistInitial // the position is now one of the new history
-	}
-	if earlier := r.at.Inherited; r.at.Version == "" && len(earlier) > 0 {
-		// Listing where the old scopes stood lets the watch bring every version since.
-		r.listing.exact = slices.MinFunc(earlier, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) }).Version
-	}
-	return nil
+	return stateListing, err
 }
 
-func (r *reader) listPage(ctx context.Context, l *listing) error {
-	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: l.pageSize, Continue: l.token}
-	if l.token == "" {
-		l.began, l.first, l.version, l.witness = time.Now().UTC(), "", "", dedupe.Witness{}
-		if l.exact != "" {
-			l.began = r.at.CaughtUp
-			query.ResourceVersion, query.ResourceVersionMatch = l.exact, metav1.ResourceVersionMatchExact
+// listPage emits the new Events of one page, and reports whether that page was the last.
+func (r *reader) listPage(ctx context.Context) (done bool, err error) {
+	l := r.list
+	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: l.pageSize, Continue: l.continueToken}
+	if l.continueToken == "" {
+		l.began = time.Now().UTC()
+		l.firstVersion, l.pageVersion = "", ""
+		l.witness = dedupe.Witness{}
+		if l.exactVersion != "" {
+			l.began = r.position.CaughtUp
+			query.ResourceVersion = l.exactVersion
+			query.ResourceVersionMatch = metav1.ResourceVersionMatchExact
 		}
 	}
-	// Items are judged by what was known before this page, and passed is the last one's key.
-	var known dedupe.Position
-	passed := l.after
+
+	var beforePage dedupe.Position
+	currentKey := l.lastKey
 	progress := func() dedupe.Position {
-		if l.unordered {
-			return known
+		if l.unsorted {
+			return beforePage
 		}
-		return known.Scanned(l.after, passed, dedupe.Mark{Version: l.version, Written: l.written})
+		return beforePage.Scanned(l.lastKey, currentKey, dedupe.Mark{Version: l.pageVersion, Written: l.newestWrite})
 	}
-	begin := func(version string) error {
-		err := r.enterSnapshot(l, version)
-		known = r.at.Settle()
-		l.written = latest(l.written, known.NewestWrite())
+	onVersion := func(version string) error {
+		err := r.notePageVersion(version)
+		beforePage = r.position.Settle()
+		l.newestWrite = latest(l.newestWrite, beforePage.NewestWrite())
 		return err
 	}
-	meta, err := r.page(ctx, r.scope.Namespace, query, begin, func(record *event.Record) error {
+	meta, err := r.readPage(ctx, r.scope.Namespace, query, onVersion, func(record *event.Record) error {
 		key := dedupe.Key(record)
-		if key <= passed && !l.unordered {
-			return errDisorder
+		if key <= currentKey && !l.unsorted {
+			return errUnsorted
 		}
-		passed = key
-		wanted, err := r.judge(l, &known, record)
-		if !wanted {
+		currentKey = key
+		isNew, err := r.noteItem(&beforePage, record)
+		if !isNew {
 			return err
 		}
-		recurred := record.CreationTimestamp.Time.Before(known.Written)
+		recurred := record.CreationTimestamp.Time.Before(beforePage.Written)
 		return r.emit(&feed.Entry{Record: record, Position: progress(), Listed: true, Recurred: recurred})
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	if meta.Continue == "" {
-		return r.finishList(l, known)
+		return true, r.finishList(beforePage)
 	}
+
 	err = r.emit(&feed.Entry{Position: progress(), Listed: true})
-	if !dedupe.StorableKey(passed) {
-		l.pageSize = pastOddKey(l.pageSize)
-		return err
+	if !dedupe.StorableKey(currentKey) {
+		l.pageSize = pageSizePastBadKey(l.pageSize)
+		return false, err
 	}
-	l.token, l.after = meta.Continue, passed
+	l.continueToken, l.lastKey = meta.Continue, currentKey
 	l.pageSize = max(l.pageSize, min(2*l.pageSize, int64(r.options.PageSize)))
-	return err
+	return false, err
 }
 
-// pastOddKey is the size at which to ask for a page again that ended on a very long name, or one that is not UTF-8.
-// The continue token holds that name, so the server would answer it with 431, or go on from the wrong key.
-func pastOddKey(pageSize int64) int64 { return min(2*pageSize+1, maxPageSize) }
+// pageSizePastBadKey is the size at which to repeat a page that ended on a very long name, or on one that is not UTF-8.
+// The continue token holds that name, so the server would answer the token with 431, or go on from the wrong key.
+func pageSizePastBadKey(pageSize int64) int64 { return min(2*pageSize+1, maxPageSize) }
 
-// enterSnapshot sees each page's version. A new snapshot lacks what was replaced or deleted before it.
-func (r *reader) enterSnapshot(l *listing, version string) error {
-	if version == l.version {
+// notePageVersion announces a page at a new version, because that page lacks whatever was replaced or deleted earlier.
+func (r *reader) notePageVersion(version string) error {
+	l := r.list
+	if version == l.pageVersion {
 		return nil
 	}
-	if l.version = version; l.first == "" {
-		l.first = version
+	l.pageVersion = version
+	if l.firstVersion == "" {
+		l.firstVersion = version
 	}
-	if l.exact != "" {
+	if l.exactVersion != "" {
 		return nil
 	}
-	if err := r.checkNotBehind(version); err != nil {
+	if err := r.checkServerNotBehind(version); err != nil {
 		return err
 	}
 	return r.reportSnapshot()
 }
 
-// judge reports whether a listed Event is still owed.
-func (r *reader) judge(l *listing, known *dedupe.Position, record *event.Record) (bool, error) {
-	covered, suspect := known.Covers(record)
+// noteItem counts a listed Event, and reports whether the sinks at position still need it. This is the deduplication.
+func (r *reader) noteItem(position *dedupe.Position, record *event.Record) (isNew bool, err error) {
+	l := r.list
+	covered, suspect := position.Covers(record)
 	if suspect {
 		return false, errWrittenLater
 	}
-	l.written = latest(l.written, record.Written)
+	l.newestWrite = latest(l.newestWrite, record.Written)
 	if w := dedupe.WitnessOf(record); dedupe.Compare(w.Version, l.witness.Version) > 0 && w.Usable() {
 		l.witness = w
 	}
-	switch {
-	case covered:
-		l.skipped++
+	if covered {
 		r.options.Metrics.Duplicates.Inc()
-	case known.Skips(record):
-		l.skipped++
-	default:
-		l.sent++
-		return true, nil
 	}
-	return false, nil
+	if covered || position.Skips(record) {
+		l.skipped++
+		return false, nil
+	}
+	l.sent++
+	return true, nil
 }
 
-func (r *reader) finishList(l *listing, known dedupe.Position) error {
-	after, mark := l.after, dedupe.Mark{Version: l.version, Written: l.written}
-	if l.unordered {
-		after, mark.Version = "", l.first
+// finishList emits the position from which the watch will start.
+func (r *reader) finishList(beforePage dedupe.Position) error {
+	l := r.list
+	mark := dedupe.Mark{Version: l.pageVersion, Written: l.newestWrite}
+	after := l.lastKey
+	if l.unsorted {
+		mark.Version = l.firstVersion
+		after = ""
 	}
-	next := known.Listed(after, mark)
-	next.CaughtUp, next.Watched = latest(next.CaughtUp, l.began), latest(next.Watched, l.began)
-	next.Witness, next.Anchor = l.witness, &dedupe.Anchor{Witness: l.witness, CaughtUp: next.CaughtUp}
+	next := beforePage.Listed(after, mark)
+	next.CaughtUp = latest(next.CaughtUp, l.began)
+	next.Watched = latest(next.Watched, l.began)
+	next.Witness = l.witness
+	next.Anchor = &dedupe.Anchor{Witness: l.witness, CaughtUp: next.CaughtUp}
 
 	level := zerolog.InfoLevel
-	if l.reason == relistExpired && l.sent == 0 {
+	if l.reason == stateExpired && l.sent == 0 {
 		level = zerolog.DebugLevel // a quiet namespace does this all day
 	}
-	r.log.WithLevel(level).Str("reason", l.reason).Int("new", l.sent).Int("skipped", l.skipped).
+	r.log.WithLevel(level).Str("reason", string(l.reason)).Int("new", l.sent).Int("skipped", l.skipped).
 		Str("resourceVersion", next.Version).Msg("listed Events")
-	r.relist, r.listing = "", nil
-	// A list that a slow sink held up says little about the history by now.
-	r.verified = time.Since(l.began) < atOnce
 	return r.emit(&feed.Entry{Position: next, Listed: true})
 }
 

@@ -3,7 +3,7 @@ package source
 // This decoder is written by hand because the stock one holds a whole page, copies each frame
 // three times, and allocates every string and all of managedFields. Here a record's strings share
 // two buffers, and fields that it does not know are skipped. FuzzProtobufMatchesTheStockDecoder
-// holds it to the stock one. The field numbers are those of k8s.io/api's generated.proto.
+// compares the two. The field numbers are those of k8s.io/api's generated.proto.
 
 import (
 	"bufio"
@@ -42,11 +42,11 @@ type protobufDecoder struct {
 	in *bufio.Reader
 	// left counts the bytes of the list that are still to come.
 	left int
-	// bad is the flag that the cursors share. A local one would be allocated for every frame.
-	bad bool
+	// malformed is set by any cursor. As a local variable, it would be allocated for every frame.
+	malformed bool
 }
 
-// next returns n bytes, which are good until the next read.
+// next returns n bytes, which are valid until the next read.
 func (d *protobufDecoder) next(n int) ([]byte, error) {
 	if n > maxObjectBytes {
 		return nil, fmt.Errorf("an object of %d bytes is past the limit of %d MiB", n, maxObjectBytes>>20)
@@ -54,28 +54,29 @@ func (d *protobufDecoder) next(n int) ([]byte, error) {
 	if n > d.in.Size() {
 		data := make([]byte, n)
 		_, err := io.ReadFull(d.in, data)
-		return data, unexpected(err)
+		return data, markCutOff(err)
 	}
 	data, err := d.in.Peek(n)
 	_, _ = d.in.Discard(len(data)) // they are buffered
-	return data, unexpected(err)
+	return data, markCutOff(err)
 }
 
-func unexpected(err error) error {
+// markCutOff turns an end in the middle of a message into a failure of the connection.
+func markCutOff(err error) error {
 	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is marked already
 		return transportError{io.ErrUnexpectedEOF}
 	}
 	return err
 }
 
-// ReadByte counts, for binary.ReadUvarint.
+// ReadByte lets binary.ReadUvarint read from the list.
 func (d *protobufDecoder) ReadByte() (byte, error) {
 	d.left--
 	b, err := d.in.ReadByte()
-	return b, unexpected(err)
+	return b, markCutOff(err)
 }
 
-// header reads up to the content of a list's next field.
+// header reads the number and size of the list's next field, and stops before the field's content.
 func (d *protobufDecoder) header() (number uint64, size int, err error) {
 	tag, err := binary.ReadUvarint(d)
 	if err != nil {
@@ -115,17 +116,25 @@ func (d *protobufDecoder) field(want uint64) ([]byte, bool, error) {
 
 func (d *protobufDecoder) listMeta() (meta metav1.ListMeta, err error) {
 	start, err := d.next(len(magic))
-	if err == nil && !bytes.Equal(start, magic) {
-		err = errMalformed
-	}
-	// The envelope's field 2 is the list, whose field 1 is its meta.
-	for number, size := uint64(0), 0; err == nil && number != 2; d.left = size {
-		if _, err = d.next(size); err == nil {
-			number, size, err = d.header()
-		}
-	}
 	if err != nil {
 		return meta, err
+	}
+	if !bytes.Equal(start, magic) {
+		return meta, errMalformed
+	}
+	// The envelope's field 2 is the list, and the list's field 1 is its meta.
+	for {
+		number, size, err := d.header()
+		if err != nil {
+			return meta, err
+		}
+		if number == 2 {
+			d.left = size
+			break
+		}
+		if _, err := d.next(size); err != nil {
+			return meta, err
+		}
 	}
 	data, _, err := d.field(1)
 	if err != nil {
@@ -179,11 +188,11 @@ func kindOf(name []byte) watch.EventType {
 
 // A cursor walks the fields of a message. After next, the field's value is in data or in integer.
 type cursor[T string | []byte] struct {
-	rest    T
-	number  uint64
-	data    T
-	integer uint64
-	bad     *bool
+	rest      T
+	number    uint64
+	data      T
+	integer   uint64
+	malformed *bool
 }
 
 func (c *cursor[T]) next() bool {
@@ -193,12 +202,16 @@ func (c *cursor[T]) next() bool {
 	// Nearly every field is short and of bytes, with one byte for its tag and one for its size.
 	if rest := c.rest; len(rest) > 1 && rest[0]&0x87 == wireBytes && rest[1] < 0x80 && int(rest[1]) <= len(rest)-2 {
 		end := 2 + int(rest[1])
-		c.number, c.integer, c.data, c.rest = uint64(rest[0]>>3), 0, rest[2:end], rest[end:]
+		c.number = uint64(rest[0] >> 3)
+		c.integer = 0
+		c.data, c.rest = rest[2:end], rest[end:]
 		return true
 	}
 	tag := c.varint()
+	c.number = tag >> 3
+	c.integer = 0
 	var size uint64
-	switch c.number, c.integer = tag>>3, 0; tag & 7 {
+	switch tag & 7 {
 	case wireVarint:
 		c.integer = c.varint()
 	case wireBytes:
@@ -208,9 +221,10 @@ func (c *cursor[T]) next() bool {
 	case wireFixed32:
 		size = 4
 	default:
-		*c.bad = true
+		*c.malformed = true
 	}
-	if *c.bad = *c.bad || size > uint64(len(c.rest)); *c.bad {
+	if *c.malformed || size > uint64(len(c.rest)) {
+		*c.malformed = true
 		return false
 	}
 	c.data, c.rest = c.rest[:size], c.rest[size:]
@@ -220,17 +234,18 @@ func (c *cursor[T]) next() bool {
 func (c *cursor[T]) varint() (v uint64) {
 	for i := 0; i < len(c.rest) && i < binary.MaxVarintLen64; i++ {
 		b := c.rest[i]
-		if v |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+		v |= uint64(b&0x7f) << (7 * i)
+		if b < 0x80 {
 			c.rest = c.rest[i+1:]
 			return v
 		}
 	}
-	*c.bad = true
+	*c.malformed = true
 	return 0
 }
 
 // inner walks the current field's own fields.
-func (c *cursor[T]) inner() cursor[T] { return cursor[T]{rest: c.data, bad: c.bad} }
+func (c *cursor[T]) inner() cursor[T] { return cursor[T]{rest: c.data, malformed: c.malformed} }
 
 // time reads the current field as a Time, or to the microsecond as a MicroTime.
 func (c *cursor[T]) time(micro bool) time.Time {
@@ -249,7 +264,7 @@ func (c *cursor[T]) time(micro bool) time.Time {
 }
 
 func (d *protobufDecoder) find(message []byte, number uint64) []byte {
-	for c := (cursor[[]byte]{rest: message, bad: &d.bad}); c.next(); {
+	for c := (cursor[[]byte]{rest: message, malformed: &d.malformed}); c.next(); {
 		if c.number == number {
 			return c.data
 		}
@@ -260,14 +275,14 @@ func (d *protobufDecoder) find(message []byte, number uint64) []byte {
 func (d *protobufDecoder) event(data []byte) (*event.Record, error) {
 	r := new(event.Record)
 	// The metadata comes first. It is cut off so that its managedFields are never copied.
-	if head := (cursor[[]byte]{rest: data, bad: &d.bad}); head.next() && head.number == 1 {
+	if head := (cursor[[]byte]{rest: data, malformed: &d.malformed}); head.next() && head.number == 1 {
 		decodeMetadata(head.inner(), r)
 		data = head.rest
 	}
-	for c := (cursor[string]{rest: string(data), bad: &d.bad}); c.next(); {
+	for c := (cursor[string]{rest: string(data), malformed: &d.malformed}); c.next(); {
 		decodeEventField(&c, r)
 	}
-	if d.bad {
+	if d.malformed {
 		return nil, errMalformed
 	}
 	if r.CreationTimestamp.After(r.Written) {
@@ -333,6 +348,7 @@ func decodeReference(c cursor[string], o *corev1.ObjectReference) {
 	decodeStrings(c, &o.Kind, &o.Namespace, &o.Name, (*string)(&o.UID), &o.APIVersion, &o.ResourceVersion, &o.FieldPath)
 }
 
+// decodeMetadata takes only the newest time from managedFields (field 17), and copies the other fields.
 func decodeMetadata(c cursor[[]byte], r *event.Record) {
 	kept := c.rest[:0]
 	for all := c.rest; c.next(); {
@@ -349,7 +365,7 @@ func decodeMetadata(c cursor[[]byte], r *event.Record) {
 			}
 		}
 	}
-	for m := (cursor[string]{rest: string(kept), bad: c.bad}); m.next(); {
+	for m := (cursor[string]{rest: string(kept), malformed: c.malformed}); m.next(); {
 		decodeMetadataField(&m, &r.ObjectMeta)
 	}
 }
@@ -383,7 +399,9 @@ func decodeMetadataField(c *cursor[string], m *metav1.ObjectMeta) {
 		decodePair(c.inner(), &m.Annotations)
 	case 13:
 		var owner metav1.OwnerReference
-		*c.bad = *c.bad || owner.Unmarshal([]byte(c.data)) != nil
+		if err := owner.Unmarshal([]byte(c.data)); err != nil {
+			*c.malformed = true
+		}
 		m.OwnerReferences = append(m.OwnerReferences, owner)
 	case 14:
 		m.Finalizers = append(m.Finalizers, c.data)

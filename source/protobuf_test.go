@@ -93,7 +93,7 @@ func nested(into []byte, number protowire.Number, message []byte) []byte {
 func TestFieldsOfANewerServerDoNoHarm(t *testing.T) {
 	e := eventtest.Random(2)
 	var item []byte
-	for c := (cursor[[]byte]{rest: marshal(e), bad: new(bool)}); c.next(); {
+	for c := (cursor[[]byte]{rest: marshal(e), malformed: new(bool)}); c.next(); {
 		switch number := protowire.Number(c.number); number {
 		case 1, 2, 5, 11, 13:
 			item = nested(item, number, withNewFields(bytes.Clone(c.data)))

@@ -12,141 +12,178 @@ import (
 	"event-exporter/internal/backoff"
 )
 
-// The values of relists_total's reason.
+// A state says what a reader does next. Only [reader.run] changes it, to what a step or [reader.stateAfter] returns.
+type state string
+
+// In these four states, the reader starts a list. They are also the values of relists_total's reason.
 const (
-	relistInitial  = "initial"
-	relistExpired  = "expired"
-	relistStuck    = "stuck"
-	relistReplaced = "history_replaced"
+	// stateInitial means that the position has no version to watch from.
+	stateInitial state = "initial"
+	// stateExpired means that the server answered 410: etcd has compacted the position away.
+	stateExpired state = "expired"
+	// stateStuck means that watches keep failing at this position, although lists work.
+	stateStuck state = "stuck"
+	// stateReplaced means that etcd was wiped or restored, so the position means nothing.
+	stateReplaced state = "history_replaced"
 )
 
 const (
-	// stuckAfter is how often a watch may fail at one position while lists work. A list
-	// gives up the versions in between, so it is not the answer to a first failure.
-	stuckAfter = 3
-	// doubtAfter is how long watches fail before it is worth a request to see if lists work.
-	doubtAfter = 10 * time.Second
+	// stateListing reads the next page of the list in progress.
+	stateListing state = "listing"
+	// stateUnverified watches, but first checks that etcd's history is still the one that the position belongs to.
+	stateUnverified state = "unverified"
+	// stateVerified watches. A list request has just worked, and found the history intact.
+	stateVerified state = "verified"
+)
+
+const (
+	// maxWatchFailures is how often a watch may fail at one position, while lists work, before the reader is stuck.
+	// A list loses the versions in between, so one failure is not enough.
+	maxWatchFailures = 3
+	// longFailure is how long watches must fail before the reader spends a request to see whether lists work.
+	longFailure = 10 * time.Second
 )
 
 // A reader is one run of a feed.
 type reader struct {
 	*Source
 	scope  dedupe.Scope
-	bridge feed.Feed
-	out    func(*feed.Entry) error
+	replay feed.Feed
+	output func(*feed.Entry) error
 	log    zerolog.Logger
-	at     dedupe.Position
 
-	// relist is why a list must come before the next watch, and listing is that list once it has begun.
-	relist  string
-	listing *listing
-	// verified says that a list has just worked and found the position's history intact.
-	verified bool
+	state    state
+	position dedupe.Position
+	// list is the list in progress. It has a meaning only in stateListing.
+	list *list
 
 	retry        backoff.Backoff
 	failingSince time.Time
-	strikes      int
-	lastWasGone  bool
-	// trouble is the reason of the last failure that was logged.
-	trouble string
+	// watchFailures counts towards maxWatchFailures.
+	watchFailures int
+	// positionWasRefused says that the last error was a 410 or a replaced history.
+	positionWasRefused bool
+	// loggedReason is the reason of the last failure that was logged. It is empty while reading works.
+	loggedReason reason
 }
 
 func (r *reader) run(ctx context.Context) error {
-	if r.at.Version == "" {
-		r.relist = relistInitial
-	}
-	for {
-		step := r.watch
-		if r.relist != "" {
-			step = r.list
+	r.state = r.startingState()
+	for ctx.Err() == nil {
+		var err error
+		switch r.state {
+		case stateInitial, stateExpired, stateStuck, stateReplaced:
+			r.state, err = r.startList(ctx)
+		case stateListing:
+			r.state, err = r.continueList(ctx)
+		case stateUnverified, stateVerified:
+			r.state, err = r.watch(ctx)
 		}
-		err := step(ctx)
-		if stop, ok := errors.AsType[stopError](err); ok {
-			return stop.error
+		if emitErr, ok := errors.AsType[emitError](err); ok {
+			return emitErr.error
 		}
 		if err != nil && ctx.Err() == nil {
-			_ = backoff.Sleep(ctx, r.react(err))
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+			delay := r.delayAfter(err)
+			r.report(err)
+			r.state = r.stateAfter(err)
+			_ = backoff.Sleep(ctx, delay) // the loop checks ctx
 		}
 	}
+	return ctx.Err()
 }
 
-// react decides what follows an error, and how much later.
-func (r *reader) react(err error) time.Duration {
-	listsWork := r.verified
-	r.verified = false
-	if listsWork && is[frameError](err) && !expired(err) && r.trouble != reasonStream {
-		r.retry.Reset() // the outage is over, and this is new trouble
+// startingState is the state for a position that came from the checkpoint or from the replay.
+func (r *reader) startingState() state {
+	if r.position.Version == "" {
+		return stateInitial
+	}
+	return stateUnverified
+}
+
+// stateAfter returns the state that follows an error.
+func (r *reader) stateAfter(err error) state {
+	switch {
+	case is[replacedError](err):
+		return stateReplaced
+	case expired(err) && (r.state == stateVerified || r.state == stateUnverified):
+		return stateExpired
+	case expired(err):
+		return r.state
+	case r.state != stateVerified:
+		r.watchFailures = 0
+		return r.state
+	}
+
+	// Lists work, and the watch failed all the same.
+	if reason := reasonOf(err); reason == reasonThrottled || reason == reasonTransport {
+		r.watchFailures = 0
+	} else if is[frameError](err) || r.hasFailedForLong() {
+		r.watchFailures++
+	}
+	if r.watchFailures < maxWatchFailures {
+		return stateUnverified
+	}
+	r.watchFailures = 0
+	return stateStuck
+}
+
+// delayAfter returns how long to wait after an error.
+func (r *reader) delayAfter(err error) time.Duration {
+	if r.state == stateVerified && is[frameError](err) && !expired(err) && r.loggedReason != reasonStream {
+		r.retry.Reset() // the outage is over, and this is a new kind of failure
 	}
 	if r.retry.Failures() == 0 {
 		r.failingSince = time.Now()
 	}
 	delay := max(r.retry.Next(), retryAfter(err))
 
-	if replaced := is[replacedError](err); replaced || expired(err) {
-		if replaced {
-			r.log.Warn().Str("sign", err.Error()).Msg("etcd's history is not the one that the position belongs to")
-			r.relist, r.listing = relistReplaced, nil
-		} else if r.relist == "" {
-			r.relist = relistExpired
-		}
-		// One 410 is routine, and waiting would widen the gap. Only a run of them is paced.
-		inARun := r.lastWasGone && r.retry.Failures() > 1
-		r.lastWasGone = true
-		if inARun {
-			return delay
-		}
+	// One 410 is routine, and a wait would widen the gap. Only several in a row are slowed down.
+	repeated := r.positionWasRefused && r.retry.Failures() > 1
+	r.positionWasRefused = expired(err) || is[replacedError](err)
+	if r.positionWasRefused && !repeated {
 		return 0
-	}
-	r.lastWasGone = false
-
-	reason := reasonOf(err)
-	r.options.Metrics.SourceErrors.WithLabelValues(reason).Inc()
-	if reason != r.trouble {
-		level := zerolog.WarnLevel
-		if reason == reasonForbidden || reason == reasonUnauthorized {
-			level = zerolog.ErrorLevel
-		}
-		r.log.WithLevel(level).Err(err).Str("reason", reason).Msg("cannot read Events; retrying")
-		r.trouble = reason
-	}
-
-	switch {
-	case r.relist != "" || !listsWork || reason == reasonThrottled || reason == reasonTransport:
-		r.strikes = 0
-	case is[frameError](err) || r.inDoubt():
-		if r.strikes++; r.strikes >= stuckAfter {
-			r.relist, r.strikes = relistStuck, 0
-		}
 	}
 	return delay
 }
 
-func (r *reader) inDoubt() bool {
-	return r.retry.Failures() > 0 && time.Since(r.failingSince) >= doubtAfter
+// report counts a failure, and logs it unless the last one had the same reason. A 410 is no failure.
+func (r *reader) report(err error) {
+	if is[replacedError](err) {
+		r.log.Warn().Str("sign", err.Error()).Msg("etcd's history is not the one that the position belongs to")
+		return
+	}
+	if expired(err) {
+		return
+	}
+	reason := reasonOf(err)
+	r.options.Metrics.SourceErrors.WithLabelValues(string(reason)).Inc()
+	if reason == r.loggedReason {
+		return
+	}
+	level := zerolog.WarnLevel
+	if reason == reasonForbidden || reason == reasonUnauthorized {
+		level = zerolog.ErrorLevel
+	}
+	r.log.WithLevel(level).Err(err).Str("reason", string(reason)).Msg("cannot read Events; retrying")
+	r.loggedReason = reason
 }
 
-// working notes that the server is delivering again.
-func (r *reader) working() {
-	r.retry.Reset()
-	r.strikes = 0
-	r.troubleOver()
-}
-
-func (r *reader) troubleOver() {
-	if r.trouble != "" {
+func (r *reader) reportRecovery() {
+	if r.loggedReason != "" {
 		r.log.Info().Msg("reading Events again")
-		r.trouble = ""
+		r.loggedReason = ""
 	}
 }
 
-// emit is the only way in which the position moves.
+func (r *reader) hasFailedForLong() bool {
+	return r.retry.Failures() > 0 && time.Since(r.failingSince) >= longFailure
+}
+
+// emit passes an entry on. Nothing else moves the reader to a new version.
 func (r *reader) emit(e *feed.Entry) error {
-	r.at = e.Position
-	if err := r.out(e); err != nil {
-		return stopError{err}
+	r.position = e.Position
+	if err := r.output(e); err != nil {
+		return emitError{err}
 	}
 	return nil
 }

@@ -28,120 +28,123 @@ const (
 
 var errSilent = errors.New("the API server went silent")
 
-// An answer is the body of a 200. Its deadline runs only while it is read, so
-// that what has arrived is not thrown away because a sink was slow to take it.
-type answer struct {
+// A response is the body of an HTTP 200. Its timer runs only during a Read, so
+// that data which has arrived is not thrown away because a sink was slow to take it.
+type response struct {
 	source *Source
 	body   io.ReadCloser
-	json   bool
+	isJSON bool
 
-	ctx    context.Context //nolint:containedctx // the request's, which lives as long
+	ctx    context.Context //nolint:containedctx // the request's context lives as long as the body
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
-	// until is when the server should be done. A read may wait until then, and for patience in any case.
-	until    time.Time
-	patience time.Duration
-	// waited is how long the last read waited.
-	waited time.Duration
+	// A Read may wait until deadline, and for minWait in any case.
+	deadline time.Time
+	minWait  time.Duration
+	// lastWait is how long the last Read waited.
+	lastWait time.Duration
 
-	// idle holds a token only while Read waits. Whoever takes it may use the reader, and Read returns once it is back.
+	// idle holds a token only while Read waits. A goroutine that takes the token may
+	// use the feed's reader, because Read does not return until the token is back.
 	idle chan struct{}
-	// busySince is when Read last returned, and busyFor the time outside Read since ifMostlyIdle last looked.
-	busySince, lookedAt time.Time
-	busyFor             time.Duration
+	// busyFor is the time spent outside Read since lastIdleCheck.
+	busyFor                 time.Duration
+	lastRead, lastIdleCheck time.Time
 }
 
-// get makes one request. It bypasses the REST client's own Do and
-// Stream, which retry by themselves and read an error without a bound.
-func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOptions) (*answer, error) {
-	a := &answer{source: s, patience: s.options.Timeout, idle: make(chan struct{}, 1)}
-	a.ctx, a.cancel = context.WithCancelCause(ctx)
-	a.timer = time.AfterFunc(s.options.Timeout, func() { a.cancel(errSilent) })
-	defer a.timer.Stop()
-
+// get makes one request. It bypasses the REST client's Do and Stream,
+// which retry by themselves and read an error's body without a bound.
+func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOptions) (*response, error) {
 	url := s.client.Get().NamespaceIfScoped(namespace, namespace != "").Resource("events").VersionedParams(&query, kube.Parameters).URL()
-	request, err := http.NewRequestWithContext(a.ctx, http.MethodGet, url.String(), http.NoBody)
+	request, err := http.NewRequest(http.MethodGet, url.String(), http.NoBody)
 	if err != nil {
-		a.cancel(nil)
 		return nil, err
 	}
 	request.Header.Set("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)
-	response, err := s.client.Client.Do(request) //nolint:bodyclose // the answer closes it
+
+	r := &response{source: s, minWait: s.options.Timeout, idle: make(chan struct{}, 1)}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	r.timer = time.AfterFunc(s.options.Timeout, func() { r.cancel(errSilent) })
+	defer r.timer.Stop()
+	answer, err := s.client.Client.Do(request.WithContext(r.ctx)) //nolint:bodyclose // response.close closes it
 	if err != nil {
-		defer a.cancel(nil)
-		return nil, a.broken(err)
+		defer r.cancel(nil)
+		return nil, r.connectionFailed(err)
 	}
-	a.body, a.json = response.Body, strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeJSON)
-	if response.StatusCode != http.StatusOK {
-		defer a.close()
-		return nil, refusal(response)
+	r.body = answer.Body
+	if answer.StatusCode != http.StatusOK {
+		defer r.close()
+		return nil, statusError(answer)
 	}
 	s.options.Metrics.LastContact.SetToCurrentTime()
-	a.busySince, a.lookedAt = time.Now(), time.Now()
-	return a, nil
+	r.isJSON = strings.HasPrefix(answer.Header.Get("Content-Type"), runtime.ContentTypeJSON)
+	r.lastRead = time.Now()
+	r.lastIdleCheck = r.lastRead
+	return r, nil
 }
 
-func (a *answer) Read(p []byte) (int, error) {
+func (r *response) Read(p []byte) (int, error) {
 	start := time.Now()
-	a.timer.Reset(max(a.until.Sub(start), a.patience))
-	a.busyFor += start.Sub(a.busySince)
-	a.idle <- struct{}{}
-	n, err := a.body.Read(p)
-	a.timer.Stop()
-	a.waited = time.Since(start)
-	<-a.idle
-	a.busySince = start.Add(a.waited)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return n, a.broken(err)
+	r.timer.Reset(max(r.deadline.Sub(start), r.minWait))
+	r.busyFor += start.Sub(r.lastRead)
+	r.idle <- struct{}{}
+	n, err := r.body.Read(p)
+	r.timer.Stop()
+	r.lastWait = time.Since(start)
+	<-r.idle
+	r.lastRead = start.Add(r.lastWait)
+	if err != nil && err != io.EOF {
+		return n, r.connectionFailed(err)
 	}
-	a.source.options.Metrics.LastContact.Set(float64(start.Add(a.waited).Unix()))
+	r.source.options.Metrics.LastContact.Set(float64(r.lastRead.Unix()))
 	return n, err
 }
 
-// ifMostlyIdle calls f, while Read waits, if the reader has kept up with the stream since the last call.
-func (a *answer) ifMostlyIdle(f func()) {
+// ifMostlyIdle calls f if Read is waiting now, and has been waiting for most of the time since the last call.
+func (r *response) ifMostlyIdle(f func()) {
 	select {
-	case <-a.idle:
+	case <-r.idle:
 	default:
 		return
 	}
-	defer func() { a.idle <- struct{}{} }()
-	if a.ctx.Err() == nil && a.busyFor < time.Since(a.lookedAt)/2 {
+	defer func() { r.idle <- struct{}{} }()
+	if r.ctx.Err() == nil && r.busyFor < time.Since(r.lastIdleCheck)/2 {
 		f()
 	}
-	a.busyFor, a.lookedAt = 0, time.Now()
+	r.busyFor = 0
+	r.lastIdleCheck = time.Now()
 }
 
-// broken drops the idle connections too, which likely share the fate of this one.
-func (a *answer) broken(err error) error {
-	utilnet.CloseIdleConnectionsFor(a.source.client.Client.Transport)
-	if errors.Is(context.Cause(a.ctx), errSilent) {
+// connectionFailed classifies err. It also closes the idle connections, which have probably failed too.
+func (r *response) connectionFailed(err error) error {
+	utilnet.CloseIdleConnectionsFor(r.source.client.Client.Transport)
+	if errors.Is(context.Cause(r.ctx), errSilent) {
 		return errSilent
 	}
 	return transportError{err}
 }
 
-func (a *answer) close() {
-	_ = a.body.Close() // only read
-	a.cancel(nil)
+func (r *response) close() {
+	_ = r.body.Close() // nothing was written
+	r.cancel(nil)
 }
 
-func (a *answer) decoder() decoder {
-	if a.json {
-		return newJSONDecoder(a)
+func (r *response) decoder() decoder {
+	if r.isJSON {
+		return newJSONDecoder(r)
 	}
-	return &protobufDecoder{in: bufio.NewReaderSize(a, bufferBytes)}
+	return &protobufDecoder{in: bufio.NewReaderSize(r, bufferBytes)}
 }
 
-// refusal reads a status from the server, or makes one of a proxy's answer.
-func refusal(response *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxStatusBytes))
+// statusError reads the API server's Status. A proxy sends none, so its answer gets a plain message.
+func statusError(answer *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(answer.Body, maxStatusBytes))
 	status := decodeStatus(body)
 	if status.Code == 0 {
-		status.Message = fmt.Sprintf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		status.Message = fmt.Sprintf("the server answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
 	}
-	status.Code = int32(response.StatusCode) //nolint:gosec // three digits
-	if wait := backoff.RetryAfter(response.Header); wait > 0 {
+	status.Code = int32(answer.StatusCode) //nolint:gosec // three digits
+	if wait := backoff.RetryAfter(answer.Header); wait > 0 {
 		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(wait.Seconds())}
 	}
 	return &apierrors.StatusError{ErrStatus: status}
@@ -155,39 +158,41 @@ func decodeStatus(data []byte) metav1.Status {
 	return status
 }
 
-// page reads one page of a list, item by item. Begin, if given, sees the page's version first.
-func (s *Source) page(
-	ctx context.Context, namespace string, query metav1.ListOptions, begin func(version string) error, each func(*event.Record) error,
+// readPage reads one page of a list. It calls onVersion, which may be nil, with the page's version, and then onItem for each Event.
+func (s *Source) readPage(
+	ctx context.Context, namespace string, query metav1.ListOptions, onVersion func(string) error, onItem func(*event.Record) error,
 ) (metav1.ListMeta, error) {
-	a, err := s.get(ctx, namespace, query)
+	body, err := s.get(ctx, namespace, query)
 	if err != nil {
 		return metav1.ListMeta{}, kube.Explain(err, "list", "events", namespace)
 	}
-	defer a.close()
-	items := a.decoder()
-	meta, err := items.listMeta()
+	defer body.close()
+	page := body.decoder()
+	meta, err := page.listMeta()
 	if err == nil {
 		err = dedupe.CheckVersion(meta.ResourceVersion)
 	}
-	if err == nil && begin != nil {
-		err = begin(meta.ResourceVersion)
+	if err == nil && onVersion != nil {
+		err = onVersion(meta.ResourceVersion)
 	}
 	for err == nil {
-		var r *event.Record
-		if r, err = items.item(); r == nil {
+		var record *event.Record
+		record, err = page.item()
+		if record == nil {
 			break
 		}
-		if err = s.admit(r); err == nil {
-			err = each(r)
+		err = s.prepare(record)
+		if err == nil {
+			err = onItem(record)
 		}
 	}
 	return meta, err
 }
 
-// admit checks what a position will take from a record, and completes the record.
-func (s *Source) admit(r *event.Record) error {
-	// A client may write managedFields itself, and a position's write time never comes down again.
-	// The Event expires long before a time that is left out here could seem to be in the past.
+// prepare adds the cluster's name to a record, and checks the fields that will go into a position.
+func (s *Source) prepare(r *event.Record) error {
+	// A client can put any time into managedFields, and a position's write time never goes back. So a time far
+	// in the future is ignored. The Event will have expired long before that time comes.
 	if r.Written.After(r.CreationTimestamp.Time) && time.Until(r.Written) > max(24*time.Hour, 2*s.options.EventTTL) {
 		r.Written = r.CreationTimestamp.Time
 	}
@@ -195,11 +200,11 @@ func (s *Source) admit(r *event.Record) error {
 	return dedupe.CheckVersion(r.ResourceVersion)
 }
 
-// A decoder reads one answer: a list's meta and then its items, or a watch's frames.
+// A decoder reads one response: a list's meta and then its items, or a watch's frames.
 type decoder interface {
 	listMeta() (metav1.ListMeta, error)
 	// item returns nil after the last one.
 	item() (*event.Record, error)
-	// frame returns io.EOF, and nothing that wraps it, at a clean end.
+	// frame returns io.EOF at a clean end.
 	frame() (frame, error)
 }

@@ -1,8 +1,8 @@
-// Package source lists and watches Events from a position. Every quirk of the API server lives here.
+// Package source lists and watches Events, starting from a position. It handles every quirk of the API server.
 //
-// While a position is within etcd's history, its feed yields every version of every Event.
-// Past that, it yields the latest version of each that still exists, and reports the time
-// that no watch covered as a gap. It keeps no Event in memory.
+// While etcd still has the history after a position, a feed yields every version of every Event.
+// After that, the feed yields the latest version of each Event that still exists, and reports
+// the time that no watch covered as a gap. The package keeps no Event in memory.
 package source
 
 import (
@@ -68,7 +68,7 @@ type Source struct {
 // New makes a source. It uses no network.
 func New(config *rest.Config, options Options) (*Source, error) {
 	config = kube.Dedicated(config)
-	config.Timeout = 0 // it would cut watches; each request has its own
+	config.Timeout = 0 // a timeout here would cut watches short, so each request has its own
 	config.DisableCompression = true
 	if config.Dial == nil {
 		config.Dial = dialBuffered
@@ -81,42 +81,44 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	return &Source{options, client.Core}, nil
 }
 
-// Feed returns the feed of a scope. Before it falls back on a list, it runs bridge, if there is one:
-// a feed that yields what it has kept of the history that etcd has dropped, and then returns nil.
-func (s *Source) Feed(scope dedupe.Scope, bridge feed.Feed) feed.Feed {
+// Feed returns the feed of a scope. If replay is not nil, the feed runs it before any list. A replay is a feed
+// that yields stored entries which etcd no longer has, and then returns nil. The exporter's replay reads its spool.
+func (s *Source) Feed(scope dedupe.Scope, replay feed.Feed) feed.Feed {
 	log := s.options.Log
 	if scope.Namespace != "" {
 		log = log.With().Str("namespace", scope.Namespace).Logger()
 	}
 	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
 		r := reader{
-			Source: s, scope: scope, bridge: bridge, out: emit, at: from, log: log,
+			Source: s, scope: scope, replay: replay, output: emit, position: from, log: log,
 			retry: backoff.Backoff{First: time.Second, Max: 30 * time.Second},
 		}
 		return r.run(ctx)
 	}
 }
 
-// List calls each for the latest version of every Event in a scope, in the order of their keys.
-// It makes one attempt.
+// List passes the latest version of every Event in a scope to each, in the order of their keys. It does not retry.
 func (s *Source) List(ctx context.Context, scope dedupe.Scope, each func(*event.Record) error) error {
 	query := metav1.ListOptions{FieldSelector: scope.FieldSelector, Limit: int64(s.options.PageSize)}
-	// A page that is asked for again repeats the keys up to repeated.
-	var last, repeated string
+	// When a page is requested a second time, the keys up to skipThrough have been passed on already.
+	var lastKey, skipThrough string
 	for {
-		meta, err := s.page(ctx, scope.Namespace, query, nil, func(r *event.Record) error {
-			if last = dedupe.Key(r); last <= repeated {
+		meta, err := s.readPage(ctx, scope.Namespace, query, nil, func(r *event.Record) error {
+			lastKey = dedupe.Key(r)
+			if lastKey <= skipThrough {
 				return nil
 			}
 			return each(r)
 		})
-		switch rest := restOfList(err); {
-		case rest != "" && rest != query.Continue:
-			query.Continue = rest
+		newToken := tokenAfterExpiry(err)
+		switch {
+		case newToken != "" && newToken != query.Continue:
+			query.Continue = newToken
 		case err != nil || meta.Continue == "":
 			return err
-		case !dedupe.StorableKey(last):
-			query.Limit, repeated = pastOddKey(query.Limit), max(repeated, last)
+		case !dedupe.StorableKey(lastKey):
+			query.Limit = pageSizePastBadKey(query.Limit)
+			skipThrough = max(skipThrough, lastKey)
 		default:
 			query.Continue = meta.Continue
 		}

@@ -238,7 +238,7 @@ func TestAWriteTimeFromTheFarFutureIsIgnored(t *testing.T) {
 	e.CreationTimestamp = metav1.Now()
 	e.ManagedFields = []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)}}}
 	r := event.New(&e)
-	if err := new(Source).admit(r); err != nil || !r.Written.Equal(e.CreationTimestamp.Time) {
+	if err := new(Source).prepare(r); err != nil || !r.Written.Equal(e.CreationTimestamp.Time) {
 		t.Errorf("written %s, %v; no checkpoint could hold a year of five digits", r.Written, err)
 	}
 }

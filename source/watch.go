@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -18,87 +19,105 @@ import (
 )
 
 const (
-	// atOnce is the least that a watch must last to count as working.
-	atOnce = 500 * time.Millisecond
-	// overtime is how long a watch may outlast the timeout that it was asked to keep.
+	// shortTime counts as no time at all. A watch that ends sooner, with no frame, has failed.
+	shortTime = 500 * time.Millisecond
+	// overtime is how long a watch may outlast the timeout that the server was given.
 	overtime = 5 * time.Second
 )
 
-// A frame has a record, unless it is an error.
+// errWatchEnded is the clean end of a watch. It counts as a failure only if the watch ended at once.
+var errWatchEnded = errors.New("the watch ended at once")
+
+// A frame is one message of a watch. It has a status if its kind is Error, and otherwise a record.
 type frame struct {
 	kind   watch.EventType
 	record *event.Record
 	status metav1.Status
 }
 
-// watch follows one stream to its end. It returns nil if the stream worked and may simply be renewed.
-func (r *reader) watch(ctx context.Context) error {
-	if r.inDoubt() {
-		if err := r.verify(ctx); err != nil {
-			return err
+// watch opens one watch and reads it to its end. The error is nil if the watch worked and may simply be renewed.
+func (r *reader) watch(ctx context.Context) (state, error) {
+	if r.state == stateUnverified && r.hasFailedForLong() {
+		// The check also shows whether lists work while watches do not.
+		if err := r.verifyHistory(ctx); err != nil {
+			return stateUnverified, err
 		}
+		return stateVerified, nil
 	}
 	seconds := int64((r.options.WatchTimeout + backoff.Jitter(r.options.WatchTimeout/2)).Seconds())
-	a, err := r.get(ctx, r.scope.Namespace, metav1.ListOptions{
-		Watch: true, ResourceVersion: r.at.Version, FieldSelector: r.scope.FieldSelector,
+	stream, err := r.get(ctx, r.scope.Namespace, metav1.ListOptions{
+		Watch: true, ResourceVersion: r.position.Version, FieldSelector: r.scope.FieldSelector,
 		TimeoutSeconds: &seconds, AllowWatchBookmarks: true,
 	})
 	if err != nil {
-		return kube.Explain(err, "watch", "events", r.scope.Namespace)
+		return r.state, kube.Explain(err, "watch", "events", r.scope.Namespace)
 	}
-	defer a.close()
+	defer stream.close()
 	opened := time.Now()
-	a.until, a.patience = opened.Add(time.Duration(seconds)*time.Second+overtime), overtime
+	stream.deadline = opened.Add(time.Duration(seconds)*time.Second + overtime)
+	stream.minWait = overtime
 
-	// A watch on a replaced history looks like any other, so no frame is trusted before this.
-	if err := r.verify(ctx); err != nil {
-		return err
+	// A watch on a replaced history looks like any other, so no frame is trusted before this check.
+	if r.state == stateUnverified {
+		if err := r.verifyHistory(ctx); err != nil {
+			return stateUnverified, err
+		}
 	}
-	if r.trouble != reasonStream && r.trouble != reasonSilent {
-		r.troubleOver() // those two show only once the stream has been read
+	if err := r.readWatch(stream, opened); err != nil {
+		return stateVerified, err
 	}
-	from := r.at.Version
-	err = r.followAndNoteWatched(a)
-	// If the stream ended while we waited for it, it had nothing more to give.
-	drained := err == io.EOF && a.waited >= atOnce/2 //nolint:errorlint // only a bare EOF is a clean end
-	lasted := time.Since(opened) >= atOnce
-	if r.at.Version != from || (lasted && (err == io.EOF || is[transportError](err) || expired(err))) { //nolint:errorlint // as above
-		r.working()
+	return stateUnverified, nil
+}
+
+// readWatch reads an open watch to its end, and decides whether the watch worked.
+func (r *reader) readWatch(stream *response, opened time.Time) error {
+	if r.loggedReason != reasonStream && r.loggedReason != reasonSilent {
+		r.reportRecovery() // those two failures are over only once a frame has come
 	}
-	if err != io.EOF { //nolint:errorlint // as above
+	from := r.position.Version
+	err := r.readFramesAndUpdateWatched(stream)
+
+	ended := errors.Is(err, errWatchEnded)
+	lasted := time.Since(opened) >= shortTime
+	worked := r.position.Version != from || (lasted && (ended || is[transportError](err) || expired(err)))
+	if worked {
+		r.retry.Reset()
+		r.watchFailures = 0
+		r.reportRecovery()
+	}
+	switch {
+	case !ended:
 		return kube.Explain(err, "watch", "events", r.scope.Namespace)
-	}
-	if r.at.Version == from && !lasted {
-		return errEndedAtOnce
-	}
-	r.verified = false
-	if !drained {
+	case !worked:
+		return err
+	case stream.lastWait < shortTime/2:
 		return nil
 	}
-	next := r.at
+	// The watch ended while the reader was waiting for a frame, so the server had nothing more to send.
+	next := r.position
 	next.CaughtUp = time.Now().UTC()
 	return r.emit(&feed.Entry{Position: next})
 }
 
-func (r *reader) follow(frames decoder) error {
+// readFrames emits an entry for each frame. It never returns nil.
+func (r *reader) readFrames(frames decoder) error {
 	for {
 		f, err := frames.frame()
 		switch {
-		case err == io.EOF, is[transportError](err), err == errSilent: //nolint:errorlint // neither is wrapped yet
+		case is[transportError](err), errors.Is(err, errSilent):
 			return err
+		case errors.Is(err, io.EOF):
+			return errWatchEnded
 		case err != nil:
 			return frameError{err}
 		case f.kind == watch.Error:
 			return frameError{&apierrors.StatusError{ErrStatus: f.status}}
 		}
-		if err := r.admit(f.record); err != nil {
-			return frameError{err}
-		}
 		entry, err := r.entryFor(f)
 		if err != nil {
 			return frameError{err}
 		}
-		r.troubleOver()
+		r.reportRecovery()
 		if err := r.emit(entry); err != nil {
 			return err
 		}
@@ -107,23 +126,25 @@ func (r *reader) follow(frames decoder) error {
 
 func (r *reader) entryFor(f frame) (*feed.Entry, error) {
 	record := f.record
-	switch f.kind {
-	case watch.Deleted, watch.Bookmark:
-		return &feed.Entry{Position: r.at.Advance(record.ResourceVersion, nil)}, nil
-	case watch.Added, watch.Modified:
-	default:
+	if err := r.prepare(record); err != nil {
+		return nil, err
+	}
+	if f.kind == watch.Deleted || f.kind == watch.Bookmark {
+		return &feed.Entry{Position: r.position.Advance(record.ResourceVersion, nil)}, nil
+	}
+	if f.kind != watch.Added && f.kind != watch.Modified {
 		return nil, fmt.Errorf("a frame of the unknown type %q", event.Cut(string(f.kind), 20))
 	}
-	entry := &feed.Entry{Position: r.at.Advance(record.ResourceVersion, record), Recurred: f.kind == watch.Modified}
-	if anchor := r.at.Anchor; anchor != nil && anchor.Witness == (dedupe.Witness{}) {
-		// The watch began without a witness, so its first record is the oldest to be had.
+	entry := &feed.Entry{Position: r.position.Advance(record.ResourceVersion, record), Recurred: f.kind == watch.Modified}
+	if anchor := r.position.Anchor; anchor != nil && anchor.Witness == (dedupe.Witness{}) {
+		// The watch began without a witness, so its first record becomes the anchor.
 		entry.Position.Anchor = &dedupe.Anchor{Witness: entry.Position.Witness, CaughtUp: anchor.CaughtUp}
 	}
-	// The frame may be old, so it vouches only for the time of its own write.
-	if written := record.Written; written.After(r.at.CaughtUp) && written.Before(time.Now()) {
-		entry.Position.CaughtUp = written.UTC()
+	// The frame may be old, so the reader is caught up only to the time when the Event was written.
+	if record.Written.After(r.position.CaughtUp) && record.Written.Before(time.Now()) {
+		entry.Position.CaughtUp = record.Written.UTC()
 	}
-	if covered, _ := r.at.Covers(record); covered {
+	if covered, _ := r.position.Covers(record); covered {
 		r.options.Metrics.Duplicates.Inc()
 	} else {
 		entry.Record = record

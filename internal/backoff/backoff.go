@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Backoff doubles its delay from First to Max. The zero count is ready for use.
+// A Backoff doubles its delay from First to Max. It needs no set-up.
 type Backoff struct {
 	First, Max time.Duration
 	failures   int

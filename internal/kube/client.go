@@ -72,17 +72,17 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return c, nil
 }
 
-// ConfigMaps returns those of a namespace, or for List of all if it is empty.
+// ConfigMaps returns the ConfigMaps of a namespace. With an empty namespace, List covers all namespaces.
 func (c *Client) ConfigMaps(namespace string) Resource[corev1.ConfigMap] {
 	return Resource[corev1.ConfigMap]{c.Core, namespace, "configmaps"}
 }
 
-// Namespaces returns the cluster's.
+// Namespaces returns the cluster's namespaces.
 func (c *Client) Namespaces() Resource[corev1.Namespace] {
 	return Resource[corev1.Namespace]{c.Core, "", "namespaces"}
 }
 
-// Leases returns those of a namespace.
+// Leases returns the Leases of a namespace.
 func (c *Client) Leases(namespace string) Resource[coordinationv1.Lease] {
 	return Resource[coordinationv1.Lease]{c.coordination, namespace, "leases"}
 }

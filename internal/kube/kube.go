@@ -1,4 +1,4 @@
-// Package kube finds the cluster's credentials and words its refusals.
+// Package kube finds the cluster's credentials, makes clients, and explains the API server's errors.
 package kube
 
 import (
@@ -17,10 +17,10 @@ import (
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
-// A Cluster is a way to an API server.
+// A Cluster says how to reach an API server.
 type Cluster struct {
 	Config *rest.Config
-	// Namespace is the pod's, else the kubeconfig context's.
+	// Namespace is the pod's namespace or, outside a pod, the kubeconfig context's.
 	Namespace string
 }
 
@@ -62,8 +62,8 @@ func find(kubeconfig, context string) (Cluster, error) {
 	return Cluster{Config: config, Namespace: namespace}, err
 }
 
-// Dedicated returns a config whose client has connections of its own, and speaks HTTP/1.1. A request
-// that fails then takes its connection with it, where HTTP/2 would send the retry down the same dead one.
+// Dedicated returns a config whose client has connections of its own, and speaks HTTP/1.1. A failed
+// request then closes its connection. With HTTP/2, the retry would use the same dead connection.
 func Dedicated(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.NextProtos = []string{"http/1.1"}
@@ -75,7 +75,7 @@ func Dedicated(config *rest.Config) *rest.Config {
 	return config
 }
 
-// Explain says what was being done, and for a refusal what to grant.
+// Explain adds the request to err. For a 403, it also says which permission to grant.
 func Explain(err error, verb, resource, namespace string) error {
 	where := "in all namespaces"
 	if namespace != "" {
