@@ -85,7 +85,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	}
 	if s := d.openSpool(state); s != nil {
 		defer s.Close()
-		options.Recorder = s
+		options.Spool = s
 		options.Feed = func(scope dedupe.Scope) feed.Feed { return d.feeds.Feed(scope, s.Bridge(scope, d.feeds.Source.List)) }
 	}
 	d.contacted.Store(true)
@@ -95,7 +95,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 		return
 	}
 
-	options.Stored = d.keeper.Await
+	options.AwaitCheckpoint = d.keeper.Await
 	p := pipeline.New(options)
 	reading, stopReading := context.WithCancel(ctx)
 	// The checkpoint is kept through the drain, in case the process is killed before its end.

@@ -15,217 +15,205 @@ import (
 )
 
 const (
-	// leastCount is how many records a queue takes whatever their size,
-	// so that a few huge ones which the sink refuses cannot close it.
-	leastCount = 4
-	// landing is how long the requests in flight may take once no more are started.
-	landing   = 2 * time.Second
-	drainPoll = 5 * time.Millisecond
+	// minQueueRecords is how many records a queue takes whatever their size, so that a few huge, refused records cannot fill it.
+	minQueueRecords = 4
+	// inFlightGrace is how long the requests in flight may take after the drain has ended.
+	inFlightGrace = 2 * time.Second
+	drainPoll     = 5 * time.Millisecond
 )
 
-// A lane is everything between the cohorts and one sink.
+// A lane is everything between the watch groups and one sink.
 type lane struct {
 	name        string
 	filter      *route.Filter
 	giveUpAfter time.Duration
 	options     *Options
 	metrics     *telemetry.Sink
-	// These are signalled when the inbox has a record, when a held record may have news, and when the lane is stuck.
-	arrived, holding, stuck chan struct{}
+	// These signals wake runInbox, runLookups and runProbes.
+	inboxSignal, lookupSignal, stuckSignal signal
 
 	mu sync.Mutex
-	// shares has one entry for each scope.
-	shares []*share
-	inbox  inbox
-	// deadLetter is nil if there is none.
+	// subscribers has one element for each scope.
+	subscribers   []*laneSubscriber
+	waitingGroups []signal
+	inbox         inbox
+	// deadLetter may be nil. senders lists sender and, if there is one, deadLetter.
 	sender, deadLetter *sender
-	report             report
-	watchers           []chan<- struct{}
-	// lookups counts those under way for held records, and lastLookup is when the latest began.
-	lookups    int
-	lastLookup time.Time
-	// heldSeen is how many held records the loop for them knows of.
-	heldSeen int
-	// probes holds, by id, the items that were taken out of turn and whose turn has yet to come.
+	senders            []*sender
+	status             laneStatus
+	lookups            lookupState
+	// probes holds, by record id, the items that were queued ahead of their entry.
 	probes map[string]*item
 }
 
 func newLane(s Sink, options *Options) *lane {
 	log := options.Log.With().Str("sink", s.Name).Logger()
-	m := options.Metrics.Sink(s.Name)
+	metrics := options.Metrics.Sink(s.Name)
 	l := &lane{
-		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options, metrics: m,
-		arrived: make(chan struct{}, 1), holding: make(chan struct{}, 1), stuck: make(chan struct{}, 1),
-		probes: map[string]*item{}, report: newReport(log, m, s.Stored),
+		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options,
+		inboxSignal: newSignal(), lookupSignal: newSignal(), stuckSignal: newSignal(),
+		metrics: metrics, status: newLaneStatus(log, metrics, s.Stored), probes: map[string]*item{},
 	}
-	l.sender = newSender(l, s.Sink, s.QueueBytes, newHealth("the sink", "", log, m.Errors, s.Stored.LastError), m.Delivered)
+	l.sender = l.addSender(s.Sink, s.QueueBytes, newSenderStatus("the sink", "", log, metrics, s.Stored.LastError), metrics.Delivered)
 	if s.DeadLetter != nil {
-		l.deadLetter = newSender(l, s.DeadLetter, s.QueueBytes, newHealth("the dead letter", "dead letter: ", log, m.Errors, nil), m.DeadLetters)
+		status := newSenderStatus("the dead letter", "dead letter: ", log, metrics, nil)
+		l.deadLetter = l.addSender(s.DeadLetter, s.QueueBytes, status, metrics.DeadLetters)
 	}
-	for _, p := range s.Stored.Positions {
-		l.shares = append(l.shares, &share{ledger: checkpoint.NewLedger(p.Position), offered: &p.Position})
+	for i, stored := range s.Stored.Positions {
+		l.subscribers = append(l.subscribers, &laneSubscriber{
+			lane: l, scope: options.Scopes[i], ledger: checkpoint.NewLedger(stored.Position), lastAdded: &stored.Position,
+		})
 	}
 	return l
 }
 
-func (l *lane) senders() []*sender {
-	if l.deadLetter == nil {
-		return []*sender{l.sender}
-	}
-	return []*sender{l.sender, l.deadLetter}
-}
-
-// run sends until reading ends, and then drains.
+// run sends until reading ends, and then drains the queues.
 func (l *lane) run(reading, abort context.Context, grace time.Duration) {
-	l.metrics.Watch(l.gauges)
-	defer l.metrics.Watch(nil)
-	// A request that is cut off may have landed all the same, so none is until the very end.
-	sending, cutOff := context.WithCancel(context.WithoutCancel(abort))
-	defer cutOff()
-	judging, stopJudging := context.WithCancel(abort)
-	var running sync.WaitGroup
-	for _, s := range l.senders() {
-		for range s.pace.limits.InFlight {
-			running.Go(func() { s.run(sending) })
+	l.metrics.SetBacklog(l.backlog)
+	defer l.metrics.SetBacklog(nil)
+	// A cancelled request may still have been accepted, so requests are cancelled only at the very end.
+	sending, cancelSends := context.WithCancel(context.WithoutCancel(abort))
+	defer cancelSends()
+	filtering, stopFiltering := context.WithCancel(abort)
+	var workers sync.WaitGroup
+	for _, s := range l.senders {
+		for range s.throttle.limits.InFlight {
+			workers.Go(func() { s.run(sending) })
 		}
 	}
-	running.Go(func() { l.judgeInbox(judging) })
-	running.Go(func() { l.recheckHeld(judging, reading) })
-	running.Go(func() { l.probeWhenStuck(reading) })
+	workers.Go(func() { l.runInbox(filtering) })
+	workers.Go(func() { l.runLookups(filtering, reading) })
+	workers.Go(func() { l.runProbes(reading) })
 
 	<-reading.Done()
-	l.drain(abort, max(grace-landing, grace/2))
-	stopJudging()
+	l.drain(abort, max(grace-inFlightGrace, grace/2))
+	stopFiltering()
 	l.eachSender((*sender).close)
-	defer time.AfterFunc(min(landing, grace/2), cutOff).Stop()
-	running.Wait()
+	defer time.AfterFunc(min(inFlightGrace, grace/2), cancelSends).Stop()
+	workers.Wait()
 }
 
 func (l *lane) eachSender(do func(*sender)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, s := range l.senders() {
+	for _, s := range l.senders {
 		do(s)
 	}
 }
 
-// drain waits for the queues to empty, but not for a sink that is failing or has gone quiet.
+// drain waits for the queues to empty, but not for a sink that is failing or has stopped answering.
 func (l *lane) drain(abort context.Context, limit time.Duration) {
-	l.eachSender((*sender).hurry)
-	signal(l.holding)
-	began := time.Now()
-	for done := false; !done && time.Since(began) < limit && backoff.Sleep(abort, drainPoll) == nil; {
-		l.mu.Lock()
-		// What is still in the inbox is newer than all that was sent, so a restart repeats nothing for it.
-		done = !slices.ContainsFunc(l.sender.queue.held.items(), func(it *item) bool { return it.hold.slow })
-		for _, s := range l.senders() {
-			done = done && s.drained(began, limit/2)
+	l.eachSender((*sender).startDrain)
+	l.lookupSignal.notify()
+	for began := time.Now(); time.Since(began) < limit; {
+		if err := backoff.Sleep(abort, drainPoll); err != nil || l.isDrained(began, limit/2) {
+			return
 		}
-		l.mu.Unlock()
 	}
 }
 
-// load is what the lane holds in memory.
-func (l *lane) load() (weight, count int) {
-	weight, count = l.inbox.weight+l.sender.queue.weight, l.inbox.count+l.sender.queue.count
-	if l.deadLetter != nil {
-		weight, count = weight+l.deadLetter.queue.weight, count+l.deadLetter.queue.count
+// isDrained ignores the inbox. Its items are newer than all that were sent, so they cause no repeats after a restart.
+func (l *lane) isDrained(began time.Time, maxQuiet time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	awaitsSlowLookup := slices.ContainsFunc(l.sender.queue.awaitingLookup.items(), func(it *item) bool { return it.slowLookup })
+	return !awaitsSlowLookup && !slices.ContainsFunc(l.senders, func(s *sender) bool { return !s.isDrained(began, maxQuiet) })
+}
+
+// size adds up the items that the lane keeps in memory.
+func (l *lane) size() (weight, count int) {
+	weight, count = l.inbox.weight, l.inbox.count
+	for _, s := range l.senders {
+		weight += s.queue.weight
+		count += s.queue.count
 	}
 	return weight, count
 }
 
-func (l *lane) hasRoom() bool {
-	weight, count := l.load()
-	return weight < l.sender.queue.capacity || count < leastCount
+func (l *lane) isFull() bool {
+	weight, count := l.size()
+	return weight >= l.sender.queue.capacity && count >= minQueueRecords
 }
 
-func (l *lane) mood(wake chan<- struct{}) mood {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if wake != nil && !slices.Contains(l.watchers, wake) {
-		l.watchers = append(l.watchers, wake)
-	}
-	return l.currentMood()
+func (l *lane) state() queueState {
+	weight, _ := l.size()
+	idle := l.sender.queue.ready.len() == 0 && l.inbox.count == 0
+	hasRoom := weight < l.sender.queue.capacity/2 || (idle && !l.isFull())
+	return queueState{hasRoom: hasRoom, idle: idle, failing: l.sender.throttle.failing()}
 }
 
-func (l *lane) currentMood() mood {
-	s := l.sender
-	weight, _ := l.load()
-	hungry := s.queue.ready.len() == 0 && l.inbox.count == 0
-	return mood{eager: weight < s.queue.capacity/2 || (hungry && l.hasRoom()), hungry: hungry, failing: s.pace.failing()}
-}
-
-// changed wakes whatever waits on the queues: the cohorts, and the loops for held records and for probes.
-func (l *lane) changed() {
+// queueChanged wakes the goroutines that depend on the queues: runProbes, runLookups and the watch groups.
+func (l *lane) queueChanged() {
 	if l.isStuck() {
-		signal(l.stuck)
+		l.stuckSignal.notify()
 	}
-	if held := &l.sender.queue.held; held.len() > l.heldSeen {
-		signal(l.holding)
+	if l.sender.queue.awaitingLookup.len() > l.lookups.knownItems {
+		l.lookupSignal.notify()
 	}
-	if len(l.watchers) == 0 {
+	if len(l.waitingGroups) == 0 {
 		return
 	}
-	if mood := l.currentMood(); mood.eager || mood.failing {
-		for _, wake := range l.watchers {
-			signal(wake)
+	if state := l.state(); state.hasRoom || state.failing {
+		for _, wake := range l.waitingGroups {
+			wake.notify()
 		}
-		l.watchers = nil
+		l.waitingGroups = nil
 	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func (l *lane) moved(left bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.report.moved(left)
 }
 
 func (l *lane) progress() checkpoint.Sink {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stored := checkpoint.Sink{LastError: l.sender.health.lastError, Gaps: l.report.gaps, Undecided: l.report.undecided}
+	stored := checkpoint.Sink{LastError: l.sender.status.lastError, Gaps: l.status.gaps, Undecided: l.status.undecided}
 	if l.deadLetter != nil {
-		stored.LastError = morePressing(stored.LastError, l.deadLetter.health.lastError)
+		stored.LastError = moreUrgent(stored.LastError, l.deadLetter.status.lastError)
 	}
-	if waiting := l.waiting(); !waiting.IsZero() {
-		stored.Waiting = waiting.UTC().Truncate(time.Second)
-	}
-	for i, share := range l.shares {
-		stored.Positions = append(stored.Positions, dedupe.Scoped{Scope: l.options.Scopes[i], Position: share.ledger.Position()})
+	stored.Waiting = l.waitingSince().UTC().Truncate(time.Second)
+	for _, s := range l.subscribers {
+		stored.Positions = append(stored.Positions, dedupe.Scoped{Scope: s.scope, Position: s.ledger.Position()})
 	}
 	return stored
 }
 
-// morePressing puts a dead letter's outage first, since it holds the position whatever the sink does.
-func morePressing(sink, deadLetter *checkpoint.Failure) *checkpoint.Failure {
-	if deadLetter != nil && (deadLetter.Ongoing || sink == nil || !sink.Ongoing && !sink.Time.After(deadLetter.Time)) {
-		return deadLetter
-	}
-	return sink
-}
-
-func (l *lane) waiting() (since time.Time) {
-	for _, share := range l.shares {
-		if t := cmp.Or(share.ledger.Waiting(), share.waiting); !t.IsZero() && (since.IsZero() || t.Before(since)) {
-			since = t
+// waitingSince returns when the oldest undelivered record was due, or zero if there is no such record.
+func (l *lane) waitingSince() (oldest time.Time) {
+	for _, s := range l.subscribers {
+		due := cmp.Or(s.ledger.Waiting(), s.nextDue)
+		if !due.IsZero() && (oldest.IsZero() || due.Before(oldest)) {
+			oldest = due
 		}
 	}
-	return since
+	return oldest
 }
 
-func (l *lane) gauges() (lag time.Duration, queueBytes int) {
+func (l *lane) backlog() (lag time.Duration, queueBytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if since := l.waiting(); !since.IsZero() {
+	if since := l.waitingSince(); !since.IsZero() {
 		lag = time.Since(since)
 	}
-	queueBytes, _ = l.load()
+	queueBytes, _ = l.size()
 	return lag, queueBytes
+}
+
+// A signal wakes one goroutine. A notification is kept until that goroutine waits.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// wait waits for a notification or the timeout, which may be nil. It returns false if ctx has ended.
+func (s signal) wait(ctx context.Context, timeout <-chan time.Time) bool {
+	select {
+	case <-s:
+	case <-timeout:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

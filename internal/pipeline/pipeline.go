@@ -1,9 +1,11 @@
 // Package pipeline carries records from the feeds to the sinks, and acknowledgements back.
 //
-// Each sink has a lane: a queue bounded in bytes, and the one retry policy. Lanes that
-// stand at the same position form a cohort and share a feed. A full lane blocks its feed,
-// since the API server is the buffer; if that starves another, it is left to catch up
-// on a feed of its own. The price of isolation is that second watch.
+// Each sink has a lane: a queue that is bounded in bytes, and a sender that retries. Lanes at the same position form a
+// watch group and share a feed. A full lane blocks its feed, because the API server is the buffer. If that keeps another
+// lane idle, the full lane leaves the group and catches up on its own feed. The price of isolation is that second watch.
+//
+// A record passes through [watchGroup.deliver], [laneSubscriber.tryAdd], [sender.add], [sender.run] and
+// [sender.handleResult] to [item.ack]. For a record that fails, see policy.go.
 package pipeline
 
 import (
@@ -22,13 +24,13 @@ import (
 	"event-exporter/sinks"
 )
 
-// A Sink is a destination, and where it stands.
+// A Sink is a destination with its settings and its stored state.
 type Sink struct {
 	Name       string
 	Sink       sinks.Sink
 	Rules      route.Rules
 	QueueBytes int
-	// GiveUpAfter is how long a record may keep failing while others are accepted. Zero means for ever.
+	// GiveUpAfter is how long a record may keep failing while other records are accepted. Zero means for ever.
 	GiveUpAfter time.Duration
 	// DeadLetter, which may be nil, gets the records that Sink gives up.
 	DeadLetter sinks.Sink
@@ -36,16 +38,16 @@ type Sink struct {
 	Stored checkpoint.Sink
 }
 
-// A Recorder takes every entry, on the feed's goroutine. It never blocks.
-type Recorder interface {
+// A Spool takes every entry, on the feed's goroutine. Its methods never block.
+type Spool interface {
 	Position(dedupe.Scope) dedupe.Position
-	// Append reports whether it had room for the entry.
+	// Append reports whether the spool had room for the entry.
 	Append(dedupe.Scope, *feed.Entry) bool
-	// KeepsUp reports whether it has plenty of room. If not, and wake is given, it signals wake once it has.
+	// KeepsUp reports whether the spool has plenty of room. If not, wake (which may be nil) is signalled once there is room.
 	KeepsUp(wake chan<- struct{}) bool
 }
 
-// Options describe a pipeline. Recorder and the functions after it may be nil.
+// Options describe a pipeline. Spool and the functions after it may be nil.
 type Options struct {
 	ClusterName string
 	Scopes      []dedupe.Scope
@@ -54,38 +56,38 @@ type Options struct {
 	Log         zerolog.Logger
 	Metrics     *telemetry.Metrics
 
-	Recorder Recorder
-	// Lookup enriches a held record again.
+	Spool Spool
+	// Lookup enriches a record again after its lookup failed or was slow.
 	Lookup func(context.Context, *event.Record) *event.Record
 	// LookupWait is how long a record waits for a slow lookup that no rule needs.
 	LookupWait time.Duration
-	// MaySend is asked before every send. Once it says no, the pipeline is about to be aborted.
+	// MaySend is called before every send. Once it returns false, the pipeline is about to be aborted.
 	MaySend func() bool
-	// Stored returns once all progress so far is in the checkpoint.
-	Stored func(context.Context) error
+	// AwaitCheckpoint returns once all progress so far is in the checkpoint.
+	AwaitCheckpoint func(context.Context) error
 }
 
-// A Pipeline runs once.
+// A Pipeline can be run only once.
 type Pipeline struct {
-	options Options
-	lanes   []*lane
-	tally   *tally
-	readers sync.WaitGroup
+	options     Options
+	lanes       []*lane
+	occurrences *occurrenceCounter
+	feeds       sync.WaitGroup
 }
 
 // New makes a pipeline.
 func New(options Options) *Pipeline {
-	p := &Pipeline{options: options, tally: newTally(options.Metrics)}
+	p := &Pipeline{options: options, occurrences: newOccurrenceCounter(options.Metrics)}
 	for _, sink := range options.Sinks {
 		for _, stored := range sink.Stored.Positions {
-			p.tally.resumed = p.tally.resumed || stored.Version != ""
+			p.occurrences.countedEarlier = p.occurrences.countedEarlier || stored.Version != ""
 		}
 		p.lanes = append(p.lanes, newLane(sink, &p.options))
 	}
 	return p
 }
 
-// Run delivers until stop ends, and then what is queued, for up to grace. When abort ends, it starts no more sends.
+// Run delivers until stop ends, and then drains the queues for up to grace. When abort ends, Run starts no more sends.
 func (p *Pipeline) Run(stop, abort context.Context, grace time.Duration) {
 	reading, stopReading := context.WithCancel(stop)
 	defer stopReading()
@@ -96,25 +98,21 @@ func (p *Pipeline) Run(stop, abort context.Context, grace time.Duration) {
 		lanes.Go(func() { l.run(reading, abort, grace) })
 	}
 	for i, scope := range p.options.Scopes {
-		s := &stream{pipeline: p, scope: scope, feed: p.options.Feed(scope), reading: reading}
-		s.start(p.members(i))
+		var subscribers []subscriber
+		for _, l := range p.lanes {
+			subscribers = append(subscribers, l.subscribers[i])
+		}
+		if p.options.Spool != nil {
+			subscribers = append(subscribers, spoolSubscriber{p.options.Spool, scope})
+		}
+		reader := &scopeReader{pipeline: p, feed: p.options.Feed(scope), ctx: reading}
+		reader.start(subscribers)
 	}
 	lanes.Wait()
-	p.readers.Wait()
+	p.feeds.Wait()
 }
 
-func (p *Pipeline) members(scope int) []member {
-	var members []member
-	for _, l := range p.lanes {
-		members = append(members, laneMember{l, l.shares[scope]})
-	}
-	if p.options.Recorder != nil {
-		members = append(members, recorderMember{p.options.Recorder, p.options.Scopes[scope]})
-	}
-	return members
-}
-
-// Progress says, by name, where each sink would resume.
+// Progress returns where each sink would resume, by the sink's name.
 func (p *Pipeline) Progress() map[string]checkpoint.Sink {
 	progress := make(map[string]checkpoint.Sink, len(p.lanes))
 	for _, l := range p.lanes {

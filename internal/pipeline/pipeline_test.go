@@ -176,7 +176,7 @@ func TestAPacedSinkGetsItsBurstAndThenDigests(t *testing.T) {
 	})
 }
 
-func TestAHungSinkIsLetGoAndRejoins(t *testing.T) {
+func TestAHungSinkIsSplitOffAndRejoins(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		hung, healthy := r.add(batches), r.add(batches)
 		hung.set(hang)
@@ -328,17 +328,17 @@ func TestNothingIsSentWithoutTheLease(t *testing.T) {
 	})
 }
 
-// A stuckRecorder has a disk that hangs.
-type stuckRecorder struct{}
+// A stuckSpool has a disk that hangs.
+type stuckSpool struct{}
 
-func (stuckRecorder) Position(dedupe.Scope) dedupe.Position { return dedupe.Position{} }
-func (stuckRecorder) Append(dedupe.Scope, *feed.Entry) bool { return false }
-func (stuckRecorder) KeepsUp(chan<- struct{}) bool          { return false }
+func (stuckSpool) Position(dedupe.Scope) dedupe.Position { return dedupe.Position{} }
+func (stuckSpool) Append(dedupe.Scope, *feed.Entry) bool { return false }
+func (stuckSpool) KeepsUp(chan<- struct{}) bool          { return false }
 
-func TestASpoolThatHangsIsLetGo(t *testing.T) {
+func TestASpoolThatHangsIsSplitOff(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(batches)
-		r.options.Recorder = stuckRecorder{}
+		r.options.Spool = stuckSpool{}
 		r.start()
 		r.emit(numbers(0, 500)...)
 		time.Sleep(1500 * time.Millisecond)

@@ -1,8 +1,11 @@
 package pipeline
 
-// The one rule for a record in trouble. A batch that fails is halved, and a record that fails alone is
-// set aside and tried again in rounds, while the rest go on. An outage never costs a record. An ambiguous
-// answer does so only on evidence: the record failed again after the sink had accepted another.
+// This file holds the rule for a record in trouble, which docs/guarantees.md describes.
+//
+//  1. A batch that fails is halved. A record that fails alone is set aside, and the other records go on (handleFailure).
+//  2. Set-aside records are retried in rounds (reviewSetAside).
+//  3. An outage never costs a record. An ambiguous answer does so only on evidence: the record failed alone, the sink
+//     accepted another record, and the first record failed again (recordFailure).
 
 import (
 	"cmp"
@@ -16,241 +19,260 @@ import (
 const (
 	// triesBeforeHalving is how often a batch is sent whole in an outage.
 	triesBeforeHalving = 3
-	// manyStrikes are no bad luck, even on a sink that fails every other request.
-	manyStrikes = 20
-	// longestQuiet is how much longer than giveUpAfter evidence outlasts the last accepted record.
-	longestQuiet = 5 * time.Minute
+	// conclusiveFailures is too many failures with evidence to be bad luck, even if the sink fails every other request.
+	conclusiveFailures = 20
+	// Evidence lapses once the sink has accepted nothing for giveUpAfter plus evidenceGrace.
+	evidenceGrace = 5 * time.Minute
 )
 
-// A trouble is what has gone wrong for one record, or for one target.
-type trouble struct {
-	failures int
-	// The latest failure. failedAt is the number of the latest attempt that had begun by then.
-	verdict  sinks.Verdict
-	err      error
-	failed   time.Time
-	failedAt uint64
-	// suspect says that it failed alone, with an ambiguous answer.
-	suspect bool
-	// outlived says that the sink accepted another record between the last two failures.
-	outlived bool
-	// evidence says that the latest failure was not the whole sink's, and strikes counts such failures.
-	evidence bool
-	strikes  int
-	// since is when there was first evidence, moved on by any time without it.
-	since time.Time
-	// notBefore is the end of a Retry-After that is meant for this record or target alone.
-	notBefore time.Time
-}
-
-func ambiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks.Doubtful }
-
-type policy struct {
-	*pace
-	queue       *queue
-	targets     targets
-	giveUpAfter time.Duration
-
-	rounds  backoff.Backoff
-	roundAt time.Time
+// policyState is the part of a sender that this file maintains.
+type policyState struct {
+	targets targets
+	// rounds gives the delay from one round of retries to the next.
+	rounds                backoff.Backoff
+	nextRound, nextReview time.Time
 	// flakyAt is when the sink last accepted a record that had kept failing.
 	flakyAt time.Time
 }
 
-func (p *policy) note(t *trouble, o *outcome, err error) {
-	now := time.Now()
-	verdict, wait := sinks.Classify(err)
-	suspect := o.failed == 1 && ambiguous(verdict)
-	t.outlived = t.failures > 0 && o.lastAccepted > t.failedAt
-	// Evidence stands through a quiet time, but not once another record fails.
-	stands := t.evidence && p.misses == 0 && now.Sub(p.active)-longestQuiet < p.giveUpAfter
-	evidence := suspect && t.suspect && (t.outlived || stands)
-	switch {
-	case evidence && t.since.IsZero():
-		t.since = now
-	case t.failures > 0 && !t.since.IsZero() && (!evidence || !t.evidence):
-		t.since = t.since.Add(now.Sub(t.failed))
-	}
-	if evidence {
-		t.strikes++
-	}
-	if wait > 0 && (t.outlived || !t.notBefore.IsZero()) {
-		t.notBefore = now.Add(min(wait, maxRetryAfter))
-	}
-	t.failures, t.verdict, t.err, t.failed, t.failedAt = t.failures+1, verdict, err, now, p.attempts
-	t.suspect, t.evidence = suspect, evidence
+// A failureHistory sums up the failures of one record, or of one target.
+type failureHistory struct {
+	failures, failuresWithEvidence int
+	// evidenceSince is when there was first evidence, moved forward by any time without evidence.
+	evidenceSince time.Time
+	// notBefore is the end of a Retry-After that applies only to this record or target.
+	notBefore time.Time
+
+	// The remaining fields describe the latest failure. lastStarted is the throttle's lastStarted at that time.
+	verdict     sinks.Verdict
+	err         error
+	failedAt    time.Time
+	lastStarted uint64
+	// suspect says that the record failed alone, with an ambiguous answer.
+	suspect bool
+	// otherAccepted says that the sink had accepted another record since the failure before.
+	otherAccepted bool
+	hasEvidence   bool
 }
 
-// troubleOf returns the trouble that speaks for an item: its target's, if that keeps failing.
-func (p *policy) troubleOf(it *item) *trouble {
-	if target := p.targets.failing(it); target != nil {
-		return target
-	}
-	return &it.trouble
-}
+func isAmbiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks.Doubtful }
 
-// failed takes an item that the sink neither accepted nor rejected, and reports whether to give it up.
-func (p *policy) failed(it *item, o *outcome, err error) (giveUp bool) {
-	verdict, wait := sinks.Classify(err)
-	alone := o.failed == 1 || (o.perRecord && verdict == sinks.Retry)
-	p.note(&it.trouble, o, err)
-	// A target that is known to fail has a backoff of its own.
-	o.pauses = o.pauses || (verdict == sinks.Retry && p.targets.find(it) == nil)
-	if target := p.targets.blame(it, alone); alone {
-		p.note(target, o, err)
+// handleFailure takes an item that the sink neither accepted nor rejected. It returns false if the item was given up.
+func (s *sender) handleFailure(it *item, a *attempt, err error) (kept bool) {
+	verdict, retryAfter := sinks.Classify(err)
+	outage := verdict == sinks.Retry
+	alone := a.failed == 1 || (a.perRecord && outage)
+	targetFailedBefore := s.targets.find(it) != nil
+	s.recordFailure(&it.history, a, err)
+	if target := s.targets.findOrAdd(it); target != nil && alone {
+		target.countRecord(it)
+		s.recordFailure(&target.history, a, err)
 	}
-	t := p.troubleOf(it)
-	if !alone || t.notBefore.IsZero() {
-		o.wait = max(o.wait, wait)
+	history := s.historyFor(it)
+
+	// Note what the failure means for the whole sink. A target that has failed before has its own backoff.
+	a.outage = a.outage || outage
+	a.needsBackoff = a.needsBackoff || (outage && !targetFailedBefore)
+	a.sinkFailure = a.sinkFailure || outage || !history.hasEvidence
+	if !alone || history.notBefore.IsZero() {
+		a.retryAfter = max(a.retryAfter, retryAfter)
 	}
-	o.outage = o.outage || verdict == sinks.Retry
-	o.miss = o.miss || o.outage || !t.evidence
+
 	switch {
 	case !alone:
-		if verdict != sinks.Retry || it.failures >= triesBeforeHalving {
-			it.batchLimit = (o.failed + 1) / 2
+		if !outage || it.history.failures >= triesBeforeHalving {
+			it.batchLimit = (a.failed + 1) / 2
 		}
-		p.queue.ready.push(it)
-	case verdict == sinks.Refused && (it.evidence || t.evidence):
-		return true
+		s.queue.ready.push(it)
+	case verdict == sinks.Refused && (it.history.hasEvidence || history.hasEvidence):
+		s.giveUp(it, verdict, err)
+		return false
 	default:
-		if o.failed == 1 {
+		if a.failed == 1 {
 			it.batchLimit = 1
 		}
-		p.setAside(it)
-		p.queue.aside.push(it)
+		s.setAside(it)
 	}
-	return false
-}
-
-func (p *policy) setAside(it *item) {
-	if p.queue.asideCount == 0 {
-		p.restartRounds()
-	}
-	if !it.aside {
-		it.aside = true
-		p.queue.asideCount++
-	}
-}
-
-func (p *policy) restartRounds() {
-	p.rounds.Reset()
-	p.roundAt = time.Now().Add(p.rounds.Next())
-}
-
-// backsOff sets an item aside untried if its target keeps failing, unless a refusal would settle the item at once.
-func (p *policy) backsOff(it *item) bool {
-	target := p.targets.failing(it)
-	if target == nil || (target.evidence && target.verdict == sinks.Refused) {
-		return false
-	}
-	p.setAside(it)
-	p.queue.aside.push(it)
 	return true
 }
 
-// acceptedItem notes that the sink took an item. If the item had kept failing, the sink is flaky.
-func (p *policy) acceptedItem(it *item) {
-	if it.aside {
-		if t := p.troubleOf(it); t.failures > 1 && ambiguous(t.verdict) {
-			p.flakyAt = time.Now()
-		}
-		p.restartRounds()
+// recordFailure adds a failure to a history, and decides whether the failure is evidence.
+func (s *sender) recordFailure(h *failureHistory, a *attempt, err error) {
+	now := time.Now()
+	verdict, retryAfter := sinks.Classify(err)
+	previous := *h
+	h.failures++
+	h.verdict, h.err = verdict, err
+	h.failedAt = now
+	h.lastStarted = s.throttle.lastStarted
+	h.suspect = a.failed == 1 && isAmbiguous(verdict)
+	h.otherAccepted = previous.failures > 0 && a.lastAccepted > previous.lastStarted
+
+	// Evidence stands through a quiet time, but not once another record fails.
+	quietTime := now.Sub(s.throttle.lastAcceptedAt)
+	evidenceStands := previous.hasEvidence && s.throttle.sinkFailures == 0 && quietTime-evidenceGrace < s.lane.giveUpAfter
+	h.hasEvidence = h.suspect && previous.suspect && (h.otherAccepted || evidenceStands)
+	if h.hasEvidence {
+		h.failuresWithEvidence++
 	}
-	p.targets.accepted(it)
+	switch {
+	case h.evidenceSince.IsZero() && h.hasEvidence:
+		h.evidenceSince = now
+	case !h.evidenceSince.IsZero() && previous.failures > 0 && (!previous.hasEvidence || !h.hasEvidence):
+		h.evidenceSince = h.evidenceSince.Add(now.Sub(previous.failedAt))
+	}
+	if retryAfter > 0 && (h.otherAccepted || !h.notBefore.IsZero()) {
+		h.notBefore = now.Add(min(retryAfter, maxRetryAfter))
+	}
 }
 
-// rejoin puts the set-aside items without evidence back into whole batches, once one like them has been accepted.
-func (p *policy) rejoin() {
-	q := p.queue
-	for _, l := range []*line{&q.aside, &q.retries} {
-		for _, it := range l.takeAll() {
-			if t := p.troubleOf(it); t.evidence || time.Now().Before(t.notBefore) {
-				l.push(it)
+// historyFor returns the history that decides about an item: its target's if the target is failing, or else its own.
+func (s *sender) historyFor(it *item) *failureHistory {
+	return cmp.Or(s.targets.historyIfFailing(it), &it.history)
+}
+
+// targetIsBackedOff reports whether to set an item aside without trying it, because its target is failing.
+// The item is tried if a refusal would give it up at once.
+func (s *sender) targetIsBackedOff(it *item) bool {
+	target := s.targets.historyIfFailing(it)
+	return target != nil && (!target.hasEvidence || target.verdict != sinks.Refused)
+}
+
+func (s *sender) setAside(it *item) {
+	s.markAside(it)
+	s.queue.aside.push(it)
+}
+
+func (s *sender) markAside(it *item) {
+	if s.queue.asideCount == 0 {
+		s.restartRounds()
+	}
+	if !it.aside {
+		it.aside = true
+		s.queue.asideCount++
+	}
+}
+
+func (s *sender) restartRounds() {
+	s.rounds.Reset()
+	s.nextRound = time.Now().Add(s.rounds.Next())
+}
+
+// noteAccepted notes that the sink accepted an item. If the item had kept failing, the sink is flaky.
+func (s *sender) noteAccepted(it *item) {
+	if it.aside {
+		if h := s.historyFor(it); h.failures > 1 && isAmbiguous(h.verdict) {
+			s.flakyAt = time.Now()
+		}
+		s.restartRounds()
+	}
+	s.targets.forget(it)
+}
+
+// restoreBatches is called when a retry was accepted. The set-aside items without evidence return to batches of full size.
+func (s *sender) restoreBatches() {
+	for _, list := range []*itemList{&s.queue.aside, &s.queue.retries} {
+		for _, it := range list.takeAll() {
+			if h := s.historyFor(it); h.hasEvidence || time.Now().Before(h.notBefore) {
+				list.push(it)
 			} else {
-				q.ready.push(it)
+				s.queue.ready.push(it)
 			}
 		}
 	}
-	for _, it := range q.ready.items() {
+	for _, it := range s.queue.ready.items() {
 		it.batchLimit = 0
 	}
 }
 
-// review returns the set-aside items that are to be given up, and lines up the others whose turn has come.
-func (p *policy) review() (givenUp []*item) {
-	q, now := p.queue, time.Now()
-	excess := q.excess()
-	mayGoEarly := p.giveUpAfter != never && now.Sub(p.flakyAt) >= p.giveUpAfter && p.misses == 0
-	round := !now.Before(p.roundAt) && q.retries.len() == 0
-	if round {
-		p.roundAt = now.Add(p.rounds.Next())
+// reviewSetAside decides for each set-aside item whether it is given up, is retried now, or keeps waiting.
+func (s *sender) reviewSetAside() {
+	now := time.Now()
+	s.nextReview = now.Add(minRetryDelay)
+	newRound := !now.Before(s.nextRound) && s.queue.retries.len() == 0
+	if newRound {
+		s.nextRound = now.Add(s.rounds.Next())
 	}
-	var due []*item
-	for _, it := range q.aside.takeAll() {
-		t := p.troubleOf(it)
-		early := mayGoEarly && excess >= 0
-		switch {
-		case t.evidence && (p.overdue(it, t) || early && t.strikes >= manyStrikes && now.Sub(t.failed) < time.Second):
-			it.trouble, excess = *t, excess-it.weight
-			givenUp = append(givenUp, it)
+	// While the queue is crowded, the oldest items with evidence are given up early, unless the sink is flaky or failing.
+	excess := s.queue.excessWeight()
+	earlyAllowed := s.lane.giveUpAfter != never && now.Sub(s.flakyAt) >= s.lane.giveUpAfter && s.throttle.sinkFailures == 0
+
+	var toGiveUp, toRetry []*item
+	for _, it := range s.queue.aside.takeAll() {
+		h := s.historyFor(it)
+		mayGoEarly := earlyAllowed && excess >= 0 && h.hasEvidence
+		conclusive := h.failuresWithEvidence >= conclusiveFailures && now.Sub(h.failedAt) < time.Second
+		if s.isOverdue(it, h) || (mayGoEarly && conclusive) {
+			it.history = *h
+			excess -= it.weight
+			toGiveUp = append(toGiveUp, it)
 			continue
-		case (round || p.accepted > t.failedAt && !t.outlived) && !now.Before(t.notBefore):
-			due = append(due, it)
-		default:
-			q.aside.push(it)
 		}
-		if t.evidence && early && p.roundAt.Sub(now) > firstRetry {
-			p.roundAt = now.Add(firstRetry) // the queue cannot wait long for the next strike
+		if mayGoEarly && s.nextRound.After(s.nextReview) {
+			s.nextRound = s.nextReview // a crowded queue cannot wait long for the next failure
+		}
+		mayGainEvidence := s.throttle.lastAccepted > h.lastStarted && !h.otherAccepted
+		if (newRound || mayGainEvidence) && !now.Before(h.notBefore) {
+			toRetry = append(toRetry, it)
+		} else {
+			s.queue.aside.push(it)
 		}
 	}
-	p.retry(due)
-	return givenUp
+
+	s.scheduleRetries(toRetry)
+	for _, it := range toGiveUp {
+		s.giveUp(it, it.history.verdict, it.history.err)
+	}
+	if len(toGiveUp) > 0 {
+		s.checkRecovered()
+		s.lane.queueChanged()
+	}
 }
 
-// overdue reports whether an item has failed for giveUpAfter. On a sink that was flaky at the time, that can be bad luck.
-func (p *policy) overdue(it *item, t *trouble) bool {
-	flaky := t.since.Sub(p.flakyAt) < p.giveUpAfter
-	return t.failed.Sub(latest(t.since, it.queued)) >= p.giveUpAfter && (!flaky || t.strikes >= manyStrikes)
+// isOverdue reports whether an item has failed with evidence for giveUpAfter.
+// If the sink was flaky at the time, that can be bad luck, so the number of failures must be conclusive too.
+func (s *sender) isOverdue(it *item, h *failureHistory) bool {
+	failingTime := h.failedAt.Sub(latest(h.evidenceSince, it.queuedAt))
+	flaky := h.evidenceSince.Sub(s.flakyAt) < s.lane.giveUpAfter
+	return h.hasEvidence && failingTime >= s.lane.giveUpAfter && (!flaky || h.failuresWithEvidence >= conclusiveFailures)
 }
 
-// retry lines up one item for each failing target, and only one batch while the sink accepts nothing.
-func (p *policy) retry(due []*item) {
-	slices.SortFunc(due, func(a, b *item) int {
-		return cmp.Or(cmp.Compare(p.troubleOf(a).failedAt, p.troubleOf(b).failedAt), cmp.Compare(a.failedAt, b.failedAt), cmp.Compare(b.order, a.order))
+// scheduleRetries picks one item for each failing target, and only one batch in all while the sink accepts nothing.
+// The items that were tried longest ago come first.
+func (s *sender) scheduleRetries(items []*item) {
+	slices.SortFunc(items, func(a, b *item) int {
+		return cmp.Or(
+			cmp.Compare(s.historyFor(a).lastStarted, s.historyFor(b).lastStarted),
+			cmp.Compare(a.history.lastStarted, b.history.lastStarted),
+			cmp.Compare(b.sequence, a.sequence))
 	})
-	q, tried := p.queue, map[*trouble]bool{}
-	for _, it := range due {
-		t := p.troubleOf(it)
-		if t != &it.trouble {
+	scheduled := map[*failureHistory]bool{}
+	for _, it := range items {
+		h := s.historyFor(it)
+		if h != &it.history { // the item's target is failing
 			it.batchLimit = 1
 		}
-		if tried[t] || (p.misses > 0 && q.retries.len() >= cmp.Or(it.batchLimit, p.limits.Records)) {
-			q.aside.push(it)
+		batchIsFull := s.queue.retries.len() >= cmp.Or(it.batchLimit, s.throttle.limits.Records)
+		if scheduled[h] || (s.throttle.sinkFailures > 0 && batchIsFull) {
+			s.queue.aside.push(it)
 		} else {
-			q.retries.push(it)
-			tried[t] = true
+			s.queue.retries.push(it)
+			scheduled[h] = true
 		}
 	}
 }
 
-// passOn lets the evidence against an item that is given up stand against a mere recurrence, and in a crowded
-// queue against any next version. Were each version to need its own, an Event that recurs quickly would fill the queue.
-func (p *policy) passOn(it *item) {
+// passEvidenceToNextVersion lets the evidence against an item that is given up stand against the Event's next version, if that
+// has the same message or the queue is half full. Otherwise an Event that recurs quickly would fill the queue.
+func (s *sender) passEvidenceToNextVersion(it *item) {
 	next := it.next
-	if next == nil || next.sending || next.record.UID != it.record.UID || !it.evidence {
+	if next == nil || next.sending || next.record.UID != it.record.UID || !it.history.hasEvidence {
 		return
 	}
-	next.since = it.since
-	if next.record.Message == it.record.Message || p.queue.weight >= p.queue.capacity/2 {
-		next.trouble, next.batchLimit = it.trouble, 1
-		p.setAside(next)
+	next.history.evidenceSince = it.history.evidenceSince
+	if next.record.Message == it.record.Message || s.queue.weight >= s.queue.capacity/2 {
+		next.history = it.history
+		next.batchLimit = 1
+		s.markAside(next)
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -1,7 +1,7 @@
 package pipeline
 
 // Evidence needs a record that the sink accepts. If one tenant's records fill the whole queue, as they can in a list,
-// no such record would ever come. The lane then reads ahead on feeds of its own, and sends one record out of turn: a probe.
+// no such record would ever arrive. The lane then reads ahead on its own feeds, and sends one record early: a probe.
 
 import (
 	"context"
@@ -16,127 +16,109 @@ import (
 )
 
 const (
-	// maxKeptProbes bounds the probes that are remembered, so that they are not sent again in their turn.
-	maxKeptProbes = 256
-	// recentFailure is how long a target's failure keeps its records from being probes.
+	// maxProbes limits the probes that are remembered. A remembered probe is not sent again when its entry arrives.
+	maxProbes = 256
+	// recentFailure is how long a target's failure keeps the target's records from being probes.
 	recentFailure = time.Minute
 )
 
-// isStuck reports whether the queue is full, and only an accepted record could show whose fault that is.
+// isStuck reports whether the queue is full, and only an accepted record could show if the sink or the records are at fault.
 func (l *lane) isStuck() bool {
 	s := l.sender
-	return s.pace.misses > 0 && !s.pace.inOutage && s.queue.asideCount > 0 && !l.hasRoom()
+	return s.throttle.sinkFailures > 0 && !s.throttle.inOutage && s.queue.asideCount > 0 && l.isFull()
 }
 
-// probeWhenStuck runs until ctx ends.
-func (l *lane) probeWhenStuck(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-l.stuck:
-		}
-		// The sink may simply be broken, so each search lasts longer and the API server gets few.
-		search := backoff.Backoff{First: time.Second, Max: 5 * time.Minute}
-		for l.staysStuck(ctx, time.Second) {
-			if share, record := l.findProbe(ctx, search.Next()); record != nil {
-				l.sendProbe(share, record)
-			}
+// runProbes sends probes whenever the lane is stuck, until ctx ends.
+func (l *lane) runProbes(ctx context.Context) {
+	for l.stuckSignal.wait(ctx, nil) {
+		// The sink may simply be broken. Each search lasts longer than the last, so that the API server gets few requests.
+		searchTime := backoff.Backoff{First: time.Second, Max: 5 * time.Minute}
+		for l.waitWhileStuck(ctx, time.Second) {
+			l.probe(ctx, searchTime.Next())
 		}
 	}
 }
 
-// staysStuck waits for d, but only while the lane is stuck.
-func (l *lane) staysStuck(ctx context.Context, d time.Duration) bool {
-	for end := time.Now().Add(d); time.Now().Before(end); {
-		if backoff.Sleep(ctx, firstRetry) != nil {
-			return false
-		}
+// waitWhileStuck waits for d. It returns false as soon as the lane is no longer stuck, or ctx ends.
+func (l *lane) waitWhileStuck(ctx context.Context, d time.Duration) bool {
+	stuck := true
+	for end := time.Now().Add(d); stuck && time.Now().Before(end); {
+		err := backoff.Sleep(ctx, minRetryDelay)
 		l.mu.Lock()
-		stuck := l.isStuck()
+		stuck = err == nil && l.isStuck()
 		l.mu.Unlock()
-		if !stuck {
-			return false
-		}
 	}
-	return true
+	return stuck
 }
 
-// findProbe reads ahead for d, and returns the last record that could be a probe: the furthest from those that fail.
-func (l *lane) findProbe(ctx context.Context, d time.Duration) (in *share, found *event.Record) {
+// probe reads ahead for searchTime. It queues the last suitable record, which is the furthest from the failing records.
+func (l *lane) probe(ctx context.Context, searchTime time.Duration) {
 	reading, stop := context.WithCancel(ctx)
 	var feeds sync.WaitGroup
-	for i, share := range l.shares {
+	var found *event.Record
+	var foundBy *laneSubscriber
+	for _, s := range l.subscribers {
 		consider := func(e *feed.Entry) error {
-			// A recurrence could overtake an earlier version.
+			// Only an Event's first occurrence is suitable, because a later version could overtake an earlier version.
 			if r := e.Record; r != nil && r.Occurrences() == 1 && l.filter.Decide(r, time.Now()) == route.Send {
 				l.mu.Lock()
 				defer l.mu.Unlock()
-				if l.mayProbe(share, r) {
-					in, found = share, r
+				if l.canProbeWith(r, s) {
+					found, foundBy = r, s
 				}
 			}
 			return reading.Err()
 		}
 		l.mu.Lock()
-		from := *share.offered
+		from := *s.lastAdded
 		l.mu.Unlock()
-		feeds.Go(func() { _ = l.options.Feed(l.options.Scopes[i])(reading, from, consider) }) // only stop ends it
+		feeds.Go(func() { _ = l.options.Feed(s.scope)(reading, from, consider) }) // only stop ends the feed
 	}
-	stuck := l.staysStuck(ctx, d)
+	stillStuck := l.waitWhileStuck(ctx, searchTime)
 	stop()
 	feeds.Wait()
-	if !stuck {
-		return nil, nil
+	if stillStuck && found != nil {
+		l.queueProbe(found, foundBy)
 	}
-	return in, found
 }
 
-func (l *lane) mayProbe(share *share, r *event.Record) bool {
-	s := l.sender
-	had, _ := share.offered.Covers(r)
-	target := s.policy.targets.find(&item{record: r})
-	return !had && l.probes[r.ID()] == nil && s.queue.newest[s.queue.chainOf(r)] == nil &&
-		(target == nil || time.Since(target.failed) > recentFailure)
+func (l *lane) canProbeWith(r *event.Record, s *laneSubscriber) bool {
+	q := &l.sender.queue
+	alreadyAdded, _ := s.lastAdded.Covers(r)
+	target := l.sender.targets.find(&item{record: r})
+	targetFailed := target != nil && time.Since(target.history.failedAt) <= recentFailure
+	return !alreadyAdded && !targetFailed && l.probes[r.ID()] == nil && q.newest[q.orderKey(r)] == nil
 }
 
-// sendProbe queues a record in place of the probes that have failed, which come again in their turn.
-func (l *lane) sendProbe(share *share, r *event.Record) {
+// queueProbe queues a record in place of the probes that have failed. Those are sent again when their entries arrive.
+func (l *lane) queueProbe(r *event.Record, s *laneSubscriber) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q := &l.sender.queue
 	for _, it := range q.aside.takeAll() {
-		if it.opened {
+		if it.inLedger {
 			q.aside.push(it)
 		} else {
 			q.remove(it)
 			delete(l.probes, it.record.ID())
 		}
 	}
-	if len(l.probes) >= maxKeptProbes {
-		maps.DeleteFunc(l.probes, func(_ string, old *item) bool { return old.settled })
+	if len(l.probes) >= maxProbes {
+		maps.DeleteFunc(l.probes, func(_ string, old *item) bool { return old.acked })
 	}
-	if len(l.probes) < maxKeptProbes && l.mayProbe(share, r) {
-		it := &item{record: r, queued: time.Now()}
+	if len(l.probes) < maxProbes && l.canProbeWith(r, s) {
+		it := &item{record: r, queuedAt: time.Now()}
 		l.probes[r.ID()] = it
 		l.sender.add(it)
 	}
 }
 
-// wasProbe reports whether the entry's record was taken out of turn. If so, it gets its place in the ledger now.
-func (l *lane) wasProbe(share *share, e *feed.Entry) bool {
-	if len(l.probes) == 0 || e.Record == nil {
-		return false
+// takeProbe returns and forgets the probe that was queued for a record, or returns nil if there was none.
+func (l *lane) takeProbe(r *event.Record) *item {
+	if len(l.probes) == 0 || r == nil {
+		return nil
 	}
-	it := l.probes[e.Record.ID()]
-	if it == nil {
-		return false
-	}
-	delete(l.probes, e.Record.ID())
-	if it.settled {
-		share.pass(e)
-	} else {
-		share.open(it, e)
-	}
-	return true
+	it := l.probes[r.ID()]
+	delete(l.probes, r.ID())
+	return it
 }

@@ -1,73 +1,77 @@
 package pipeline
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
-	"event-exporter/sinks"
 )
 
-// recordOverhead is what a queued record takes besides its text, which it holds twice: decoded and as JSON.
+// recordOverhead is the memory that a queued record takes besides its text.
 const recordOverhead = 1500
 
-// An item is a record that a sink is owed.
+// weigh estimates the memory of a queued record, which holds its text twice: decoded and as JSON.
+func weigh(bytes int) int { return 2*bytes + recordOverhead }
+
+// An item is a record that has yet to be delivered to a sink.
 type item struct {
 	record *event.Record
-	// uncut is the record as it was before its message was cut to fit, if it was.
+	// uncut is the original record, if its message was cut to fit.
 	uncut  *event.Record
 	ticket checkpoint.Ticket
-	// opened says that the ticket is in a ledger, which a probe's is not at first.
-	opened, settled bool
-	queued          time.Time
-	order           uint64
-	// chain names the items that must arrive in order: an Event's versions, or an object's Events.
-	chain string
-	// bytes is the length of the record's JSON, and weight the memory that the item takes.
+	// inLedger is false only for a probe whose entry has not arrived yet.
+	inLedger, acked bool
+	queuedAt        time.Time
+	sequence        uint64
+	// bytes is the length of the record's JSON, and weight is the memory that the item takes.
 	bytes, weight int
 
-	// next is the chain's next item, which is blocked until this one has left the queue.
-	next    *item
-	blocked bool
-	// sending says that the item is in an attempt.
-	sending bool
-	// hold is set while the item waits for a lookup.
-	hold *hold
+	// Items with the same orderKey must arrive in order. They are an Event's versions, or an object's Events.
+	orderKey string
+	// next is the next item with the same orderKey. It is blocked until this item has left the queue.
+	next             *item
+	blocked, sending bool
 
-	// aside says that the item has been set aside. It stays set while the item is tried again.
+	// slowLookup says that the feed did not wait for the record's lookup, and that no lookup has failed yet.
+	slowLookup bool
+	// lookup is set while the item waits for a lookup.
+	lookup *pendingLookup
+
+	// aside says that the item has been set aside. It stays true while the item is retried.
 	aside bool
-	// batchLimit, if not zero, bounds the batches that it joins.
+	// batchLimit, if not zero, is the size of the largest batch that the item may join.
 	batchLimit int
-	// target is a hash of the place that a template chose, once it has been asked for.
-	target uint64
-	trouble
+	// targetKey caches the result of [targets.key].
+	targetKey uint64
+	history   failureHistory
 }
 
-// settle lets the position pass the item.
-func (it *item) settle() {
-	it.settled = true
-	if it.opened {
+// ack lets the position pass the item, which was delivered, skipped or given up.
+func (it *item) ack() {
+	it.acked = true
+	if it.inLedger {
 		it.ticket.Close()
 	}
 }
 
-func weigh(bytes int) int { return 2*bytes + recordOverhead }
-
-// A queue holds every item that is owed to one sink, and hands them out
-// oldest first, but never ahead of an earlier version of their Event.
+// A queue holds the items for one destination. It hands them out oldest first, and never ahead of an earlier version.
 type queue struct {
 	capacity int
 	byObject bool
-	// weight and count cover every item, wherever it waits. The other two cover those with aside or hold set.
-	weight, count, asideCount, heldCount int
-	// The first item of each chain is in an attempt, or in one of these. Retries are the set-aside items whose turn has come.
-	ready, retries, aside, held line
+	// weight and count cover all items. asideCount and lookupCount cover the items that have aside or lookup set.
+	weight, count, asideCount, lookupCount int
+	// Each item that is neither blocked nor being sent is in one of these lists. A set-aside item waits in aside,
+	// and moves to retries when its turn comes.
+	ready, aside, retries, awaitingLookup itemList
 
-	newest map[string]*item
-	added  uint64
+	// newest holds the last item for each orderKey.
+	newest       map[string]*item
+	lastSequence uint64
 }
 
-func (q *queue) chainOf(r *event.Record) string {
+func (q *queue) orderKey(r *event.Record) string {
 	if o := &r.InvolvedObject; q.byObject && o.Name != "" {
 		return o.Namespace + "/" + o.Kind + "/" + o.Name
 	}
@@ -75,28 +79,30 @@ func (q *queue) chainOf(r *event.Record) string {
 }
 
 func (q *queue) add(it *item) {
-	it.chain = q.chainOf(it.record)
-	q.added++
-	it.order, it.bytes = q.added, len(it.record.JSON())
+	q.lastSequence++
+	it.sequence = q.lastSequence
+	it.orderKey = q.orderKey(it.record)
+	it.bytes = len(it.record.JSON())
 	it.weight = weigh(it.bytes)
 	q.weight += it.weight
 	q.count++
-	if it.hold != nil {
-		q.heldCount++
+	if it.lookup != nil {
+		q.lookupCount++
 	}
-	if earlier := q.newest[it.chain]; earlier != nil {
-		earlier.next, it.blocked = it, true
+	if earlier := q.newest[it.orderKey]; earlier != nil {
+		earlier.next = it
+		it.blocked = true
 	} else {
-		q.put(it)
+		q.putInList(it)
 	}
-	q.newest[it.chain] = it
+	q.newest[it.orderKey] = it
 }
 
-// put makes an unblocked item available.
-func (q *queue) put(it *item) {
+// putInList makes an unblocked item available.
+func (q *queue) putInList(it *item) {
 	switch {
-	case it.hold != nil:
-		q.held.push(it)
+	case it.lookup != nil:
+		q.awaitingLookup.push(it)
 	case it.aside:
 		q.retries.push(it)
 	default:
@@ -104,15 +110,16 @@ func (q *queue) put(it *item) {
 	}
 }
 
-// replace gives another record to an item that is in no line.
-func (q *queue) replace(it *item, r *event.Record) {
+// replaceRecord changes the record of an item that is in no list.
+func (q *queue) replaceRecord(it *item, r *event.Record) {
 	q.weight -= it.weight
-	it.record, it.bytes = r, len(r.JSON())
-	it.weight = max(it.weight, weigh(it.bytes)) // it may keep the uncut record too
+	it.record = r
+	it.bytes = len(r.JSON())
+	it.weight = max(it.weight, weigh(it.bytes)) // the item may keep the uncut record too
 	q.weight += it.weight
 }
 
-// remove takes an item that is in no line out of the queue. Its ticket stays open.
+// remove takes an item that is in no list out of the queue, and unblocks the next item. It does not acknowledge the item.
 func (q *queue) remove(it *item) {
 	q.weight -= it.weight
 	q.count--
@@ -120,19 +127,21 @@ func (q *queue) remove(it *item) {
 		q.asideCount--
 	}
 	if it.next == nil {
-		delete(q.newest, it.chain)
+		delete(q.newest, it.orderKey)
 		return
 	}
-	if it.next.blocked = false; !it.next.sending {
-		q.put(it.next)
+	it.next.blocked = false
+	if !it.next.sending {
+		q.putInList(it.next)
 	}
 }
 
-// excess is by how much the set-aside and held items, and those behind them, pass half the capacity.
-func (q *queue) excess() int {
+// excessWeight returns by how much the delayed items exceed half the capacity. At zero or more, the queue is crowded.
+// The delayed items are those that are set aside or wait for a lookup, and the items that they block.
+func (q *queue) excessWeight() int {
 	weight := 0
-	for _, l := range []*line{&q.aside, &q.retries, &q.held} {
-		for _, it := range l.items() {
+	for _, list := range []*itemList{&q.aside, &q.retries, &q.awaitingLookup} {
+		for _, it := range list.items() {
 			for ; it != nil; it = it.next {
 				weight += it.weight
 			}
@@ -141,34 +150,54 @@ func (q *queue) excess() int {
 	return weight - q.capacity/2
 }
 
-// take removes the next batch from a line. An item for which diverts is true leaves the line without joining the batch.
-func take(heads *line, limits sinks.Limits, diverts func(*item) bool) []*item {
-	batch := make([]*item, 0, min(limits.Records, heads.len()))
-	// followers are the next versions of the batch's Events, which an ordered sink may take along.
-	var followers line
-	for bytes := 0; ; {
-		from := heads
-		if followers.len() > 0 && (from.len() == 0 || followers.first().order < from.first().order) {
-			from = &followers
-		}
-		if from.len() == 0 {
-			return batch
-		}
-		it := from.first()
-		if from == heads && diverts(it) {
-			from.dropFirst()
-			continue
-		}
-		if it.batchLimit > 0 {
-			limits.Records = min(limits.Records, it.batchLimit)
-		}
-		if bytes += it.bytes + 1; len(batch) > 0 && (len(batch) >= limits.Records || bytes > limits.Bytes) {
-			return batch
-		}
-		from.dropFirst()
-		it.sending, batch = true, append(batch, it)
-		if limits.Ordered && it.next != nil && it.next.hold == nil {
-			followers.push(it.next)
-		}
+// An itemList keeps items sorted by sequence, oldest first. New items join at the end, and
+// items that come back mostly belong near the front, so a sorted slice is faster than a heap.
+type itemList struct {
+	// The items are buffer[start:].
+	buffer        []*item
+	start, weight int
+}
+
+func (l *itemList) items() []*item { return l.buffer[l.start:] }
+func (l *itemList) len() int       { return len(l.buffer) - l.start }
+func (l *itemList) first() *item   { return l.buffer[l.start] }
+
+func (l *itemList) push(it *item) {
+	l.weight += it.weight
+	items := l.items()
+	at := len(items)
+	if at > 0 && it.sequence < items[at-1].sequence {
+		at, _ = slices.BinarySearchFunc(items, it, func(a, b *item) int { return cmp.Compare(a.sequence, b.sequence) })
 	}
+	if l.start > 0 && at < len(items)/2 { // moving the front is cheaper than moving the back
+		l.start--
+		copy(l.items(), items[:at])
+		l.items()[at] = it
+		return
+	}
+	if l.start > len(items) { // more than half of the buffer is unused
+		l.buffer = slices.Delete(l.buffer, 0, l.start)
+		l.start = 0
+	}
+	l.buffer = slices.Insert(l.buffer, l.start+at, it)
+}
+
+func (l *itemList) dropFirst() {
+	l.weight -= l.first().weight
+	l.buffer[l.start] = nil
+	l.start++
+}
+
+func (l *itemList) takeLast() *item {
+	last := len(l.buffer) - 1
+	it := l.buffer[last]
+	l.weight -= it.weight
+	l.buffer = slices.Delete(l.buffer, last, last+1)
+	return it
+}
+
+func (l *itemList) takeAll() []*item {
+	items := l.items()
+	*l = itemList{}
+	return items
 }

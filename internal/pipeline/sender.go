@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,67 +19,63 @@ import (
 const (
 	// never is the giveUpAfter of a sink that waits for ever.
 	never = time.Duration(math.MaxInt64)
-	// A batch of burstRecords shows a burst, in which a fast sink would spend more on requests than on
-	// records. The next batch then gets gatherTime to fill. A lone record never meets this timer.
-	burstRecords = 8
-	gatherTime   = 3 * time.Millisecond
+	// A batch of burstRecords or more shows a burst, in which a fast sink would spend more on requests than on
+	// records. The next batch then gets batchFillTime to fill. A lone record never waits.
+	burstRecords  = 8
+	batchFillTime = 3 * time.Millisecond
 )
 
 // A sender delivers one queue to one destination: a lane's sink, or its dead letter. The lane's lock guards it.
 type sender struct {
-	lane   *lane
-	sink   sinks.Sink
-	queue  queue
-	pace   pace
-	policy policy
-	health health
-	// delivered counts what the destination accepts.
+	lane      *lane
+	sink      sinks.Sink
+	queue     queue
+	throttle  throttle
+	status    senderStatus
 	delivered prometheus.Counter
+	policyState
 
-	// work is signalled when there may be something to do, and alarm does that at a later time.
+	// work wakes a worker when there may be something to do. alarm signals work at a later time.
 	work     sync.Cond
 	alarm    *time.Timer
-	reviewAt time.Time
 	inFlight int
-	// retried says that the last attempt was a retry, so that the next is for the other records.
-	retried bool
-	// gathering says that a burst is on, and the next batch may have a moment to fill.
-	gathering bool
-	closed    bool
+	// lastWasRetry lets retries take turns with the other records.
+	lastWasRetry bool
+	// fillingBatch is true during batchFillTime.
+	fillingBatch bool
+	closed       bool
 }
 
-func newSender(l *lane, sink sinks.Sink, capacity int, health health, delivered prometheus.Counter) *sender {
-	limits := sink.Limits()
-	limits.Records, limits.InFlight, limits.Bytes = max(limits.Records, 1), max(limits.InFlight, 1), cmp.Or(limits.Bytes, math.MaxInt)
-	s := &sender{
-		lane: l, sink: sink, health: health, delivered: delivered,
-		queue: queue{capacity: capacity, byObject: limits.ByObject, newest: map[string]*item{}},
-		pace:  pace{limits: limits, window: 1, outages: backoff.Backoff{First: firstRetry, Max: longestRetry}},
-	}
-	s.policy = policy{
-		pace: &s.pace, queue: &s.queue, targets: newTargets(sink), giveUpAfter: l.giveUpAfter,
-		// A record is given up at a failure, so a short giveUpAfter needs short rounds.
-		rounds: backoff.Backoff{First: firstRetry, Max: min(max(l.giveUpAfter/4, firstRetry), longestRetry)},
-	}
+func (l *lane) addSender(sink sinks.Sink, capacity int, status senderStatus, delivered prometheus.Counter) *sender {
+	s := &sender{lane: l, sink: sink, throttle: newThrottle(sink.Limits()), status: status, delivered: delivered}
+	s.queue = queue{capacity: capacity, byObject: s.throttle.limits.ByObject, newest: map[string]*item{}}
+	s.targets = newTargets(sink)
+	// A record is given up only when it fails, so a short giveUpAfter needs short rounds.
+	s.rounds = backoff.Backoff{First: minRetryDelay, Max: min(max(l.giveUpAfter/4, minRetryDelay), maxRetryDelay)}
 	s.work.L = &l.mu
+	s.alarm = time.AfterFunc(never, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		s.work.Signal()
+	})
+	l.senders = append(l.senders, s)
 	return s
 }
 
 func (s *sender) add(it *item) {
 	s.queue.add(it)
-	if s.mayStart() {
+	if s.hasBatch() {
 		s.work.Signal()
 	}
 }
 
-// run makes one attempt after another until the sender is closed. As many run at once as may be in flight.
+// run is one worker, which makes attempts until the sender is closed. There is a worker for each request that may be in flight.
 func (s *sender) run(ctx context.Context) {
 	var records []*event.Record
-	mu := &s.lane.mu
-	mu.Lock()
-	defer mu.Unlock()
+	s.lane.mu.Lock()
+	defer s.lane.mu.Unlock()
 	for !s.closed {
-		a, ok := s.next()
+		a, ok := s.startAttempt()
 		if !ok {
 			s.work.Wait()
 			continue
@@ -86,129 +83,148 @@ func (s *sender) run(ctx context.Context) {
 		for _, it := range a.items {
 			records = append(records, it.record)
 		}
-		mu.Unlock()
+
+		s.lane.mu.Unlock()
 		start := time.Now()
 		err := s.sink.Send(ctx, records)
 		s.lane.metrics.SendDuration.Observe(time.Since(start).Seconds())
 		clear(records)
 		records = records[:0]
-		mu.Lock()
+		s.lane.mu.Lock()
+
 		s.inFlight--
-		// Being cut off is no failure of the sink's, but what it had accepted by then counts.
-		if results, _ := errors.AsType[sinks.PerRecord](err); err == nil || ctx.Err() == nil || countFailed(results) < len(results) {
-			s.settle(a, err)
-			s.lane.changed()
+		// A cancelled request is not the sink's failure, but the records that the sink had accepted by then count.
+		results, _ := errors.AsType[sinks.PerRecord](err)
+		if err == nil || ctx.Err() == nil || slices.Contains(results, nil) {
+			s.handleResult(&a, err)
+			s.lane.queueChanged()
 		}
-		if len(a.items) >= burstRecords && !s.gathering {
-			s.gathering = true
-			time.AfterFunc(gatherTime-time.Since(start), s.gathered)
+		if len(a.items) >= burstRecords && !s.fillingBatch {
+			s.fillingBatch = true
+			time.AfterFunc(batchFillTime-time.Since(start), s.stopFillingBatch)
 		}
 	}
 }
 
-func (s *sender) gathered() {
+func (s *sender) stopFillingBatch() {
 	s.lane.mu.Lock()
 	defer s.lane.mu.Unlock()
-	s.gathering = false
+	s.fillingBatch = false
 	s.work.Signal()
 }
 
-// mayStart reports whether a batch is worth sending. While one is in flight
-// the next forms by itself, and goes alongside only once it is full.
-func (s *sender) mayStart() bool {
+// hasBatch reports whether a batch is worth sending now. While a batch is in flight, the next is sent only if it is full.
+func (s *sender) hasBatch() bool {
 	ready := &s.queue.ready
-	full := ready.len() >= s.pace.limits.Records || ready.weight >= s.queue.capacity/4
-	return s.inFlight < s.pace.window && (s.queue.retries.len() > 0 || ready.len() > 0 && (full || s.inFlight == 0 && !s.gathering))
+	full := ready.len() >= s.throttle.limits.Records || ready.weight >= s.queue.capacity/4
+	sendReady := ready.len() > 0 && (full || (s.inFlight == 0 && !s.fillingBatch))
+	return s.inFlight < s.throttle.maxInFlight && (sendReady || s.queue.retries.len() > 0)
 }
 
-// next starts an attempt, if one is due. If there will be work later, it sets the alarm.
-func (s *sender) next() (attempt, bool) {
-	for s.queue.count > 0 {
-		if s.queue.aside.len() > 0 && (!time.Now().Before(s.reviewAt) || s.queue.weight >= s.queue.capacity) {
-			s.review()
+// startAttempt takes the next batch, if one is due. If there will be work later, it sets the alarm.
+func (s *sender) startAttempt() (attempt, bool) {
+	q := &s.queue
+	for q.count > 0 {
+		if q.aside.len() > 0 && (!time.Now().Before(s.nextReview) || q.weight >= q.capacity) {
+			s.reviewSetAside()
 		}
-		wait := s.pace.wait()
-		if s.queue.aside.len() > 0 {
-			s.setAlarm(max(wait, time.Until(s.reviewAt)))
-		}
-		if wait > 0 {
-			s.setAlarm(wait)
-		}
-		if maySend := s.lane.options.MaySend; wait > 0 || !s.mayStart() || (maySend != nil && !maySend()) {
+		if delay := s.throttle.delay(); delay > 0 {
+			s.alarm.Reset(delay)
 			break
 		}
-		a := s.take()
-		s.lane.changed()
-		if len(a.items) > 0 { // else they were all for failing targets
-			a.lastAccepted, a.number = s.pace.accepted, s.pace.begin()
-			if s.inFlight++; s.mayStart() {
-				s.work.Signal()
-			}
-			return a, true
+		if q.aside.len() > 0 {
+			s.alarm.Reset(time.Until(s.nextReview))
 		}
+		if maySend := s.lane.options.MaySend; !s.hasBatch() || (maySend != nil && !maySend()) {
+			break
+		}
+		a := s.chooseBatch()
+		s.lane.queueChanged()
+		if len(a.items) == 0 {
+			continue // all the items were for failing targets
+		}
+		s.throttle.attemptStarted(&a)
+		s.inFlight++
+		if s.hasBatch() {
+			s.work.Signal()
+		}
+		return a, true
 	}
 	return attempt{}, false
 }
 
-// take chooses the next batch. Retries take turns with the other records.
-func (s *sender) take() attempt {
-	q, limits := &s.queue, s.pace.limits
-	s.retried = q.retries.len() > 0 && (q.ready.len() == 0 || !s.retried)
+func (s *sender) chooseBatch() attempt {
+	q := &s.queue
+	s.lastWasRetry = q.retries.len() > 0 && (q.ready.len() == 0 || !s.lastWasRetry)
 	switch {
-	case s.retried:
-		return attempt{items: take(&q.retries, limits, func(*item) bool { return false }), retry: true}
-	case s.pace.misses > freeMisses && !s.pace.inOutage:
-		// The oldest records may all be one tenant's. The newest is the likeliest to show that the sink works.
-		limits.Records = 1
-		return attempt{items: take(q.ready.takeNewest(), limits, s.policy.backsOff)}
+	case s.lastWasRetry:
+		return attempt{items: s.takeBatch(&q.retries, s.throttle.limits.Records), isRetry: true}
+	case s.throttle.sinkFailures > failuresBeforeDelay && !s.throttle.inOutage:
+		// The oldest records may all belong to one tenant. The newest record is the likeliest to show that the sink works.
+		var newest itemList
+		newest.push(q.ready.takeLast())
+		return attempt{items: s.takeBatch(&newest, 1)}
 	default:
-		return attempt{items: take(&q.ready, limits, s.policy.backsOff)}
+		return attempt{items: s.takeBatch(&q.ready, s.throttle.limits.Records)}
 	}
 }
 
-func (s *sender) review() {
-	s.reviewAt = time.Now().Add(firstRetry)
-	givenUp := s.policy.review()
-	for _, it := range givenUp {
-		s.giveUp(it, it.verdict, it.err)
+// takeBatch removes the next batch from a list. Unless they are retries, the items for failing targets are set aside instead.
+func (s *sender) takeBatch(list *itemList, maxRecords int) []*item {
+	batch := make([]*item, 0, min(maxRecords, list.len()))
+	bytes := 0
+	// An ordered sink can take later versions of an Event in the same batch.
+	var laterVersions itemList
+	for list.len() > 0 || laterVersions.len() > 0 {
+		from := list
+		if laterVersions.len() > 0 && (list.len() == 0 || laterVersions.first().sequence < list.first().sequence) {
+			from = &laterVersions
+		}
+		it := from.first()
+		if from == list && list != &s.queue.retries && s.targetIsBackedOff(it) {
+			from.dropFirst()
+			s.setAside(it)
+			continue
+		}
+		maxRecords = min(maxRecords, cmp.Or(it.batchLimit, maxRecords))
+		bytes += it.bytes + 1
+		if len(batch) > 0 && (len(batch) >= maxRecords || bytes > s.throttle.limits.Bytes) {
+			break
+		}
+		from.dropFirst()
+		it.sending = true
+		batch = append(batch, it)
+		if s.throttle.limits.Ordered && it.next != nil && it.next.lookup == nil {
+			laterVersions.push(it.next)
+		}
 	}
-	if len(givenUp) > 0 {
-		s.noteIfWell()
-		s.lane.changed()
-	}
+	return batch
 }
 
-func (s *sender) setAlarm(wait time.Duration) {
-	if s.alarm != nil {
-		s.alarm.Reset(wait)
-		return
-	}
-	s.alarm = time.AfterFunc(wait, func() {
-		s.lane.mu.Lock()
-		defer s.lane.mu.Unlock()
-		s.work.Signal()
-	})
-}
-
-// hurry drops the delays that a shutdown has no time for.
-func (s *sender) hurry() {
-	s.pace.hurried, s.pace.pause = true, time.Time{}
-	s.policy.rounds.Reset()
-	s.policy.roundAt, s.reviewAt = time.Time{}, time.Time{}
+// startDrain drops the delays that a shutdown has no time for.
+func (s *sender) startDrain() {
+	s.throttle.draining = true
+	s.throttle.backoffUntil = time.Time{}
+	s.rounds.Reset()
+	s.nextRound, s.nextReview = time.Time{}, time.Time{}
 	s.work.Broadcast()
 }
 
-// drained reports whether a drain that began then is over. Set-aside records get a second of tries.
-func (s *sender) drained(began time.Time, quiet time.Duration) bool {
-	q := &s.queue
-	idle := s.inFlight == 0 && q.ready.len() == 0 && q.retries.len() == 0
-	return idle && (q.aside.len() == 0 || time.Since(latest(began, s.pace.active)) > time.Second) || s.pace.hopeless(began, quiet)
+// isDrained reports whether the drain may end. It ends anyway once the sink has accepted nothing for maxQuiet.
+// A failing sink, and records that are set aside, get only a second.
+func (s *sender) isDrained(began time.Time, maxQuiet time.Duration) bool {
+	idle := s.inFlight == 0 && s.queue.ready.len() == 0 && s.queue.retries.len() == 0
+	if idle && s.queue.aside.len() == 0 {
+		return true
+	}
+	if idle || s.throttle.failing() {
+		maxQuiet = min(maxQuiet, time.Second)
+	}
+	return time.Since(latest(began, s.throttle.lastAcceptedAt)) > maxQuiet
 }
 
 func (s *sender) close() {
 	s.closed = true
 	s.work.Broadcast()
-	if s.alarm != nil {
-		s.alarm.Stop()
-	}
+	s.alarm.Stop()
 }

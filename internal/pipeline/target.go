@@ -9,25 +9,25 @@ import (
 )
 
 const (
-	// failingRecords is how many records in a row must fail before the fault is taken for their target's.
-	failingRecords = 3
-	maxTargets     = 4096
-	// noTarget stands for a record whose place no template chose.
+	// A target counts as failing once failingTargetRecords different records in a row have failed there.
+	failingTargetRecords = 3
+	maxTargets           = 4096
+	// noTarget is the key of a record whose target no template chose.
 	noTarget = 1
 )
 
-var targetSeed = maphash.MakeSeed()
+var hashSeed = maphash.MakeSeed()
 
-// targets remembers the places that a template chose and that have failed since they last accepted a record.
+// targets remembers the targets that a template chose and that have failed since they last accepted a record.
 type targets struct {
-	// sink is nil if it has no targets.
-	sink     sinks.Targeter
-	troubled *lru.Cache
+	// sink is nil if the sink has no targets.
+	sink   sinks.Targeter
+	failed *lru.Cache
 }
 
-type targetTrouble struct {
-	trouble
-	// records counts the different records that have failed.
+type failedTarget struct {
+	history failureHistory
+	// records counts the different records that have failed alone.
 	records int
 }
 
@@ -36,56 +36,58 @@ func newTargets(sink sinks.Sink) targets {
 	return targets{targeter, lru.New(maxTargets)}
 }
 
+// key returns a hash of the item's target.
 func (ts targets) key(it *item) uint64 {
-	if it.target == 0 {
-		it.target = noTarget
+	if it.targetKey == 0 {
+		it.targetKey = noTarget
 		if target := ts.sink.Target(it.record); target != "" {
-			it.target = maphash.String(targetSeed, target)
+			it.targetKey = maphash.String(hashSeed, target)
 		}
 	}
-	return it.target
+	return it.targetKey
 }
 
-// find renders no template while every target works.
-func (ts targets) find(it *item) *targetTrouble {
-	if ts.sink == nil || ts.troubled.Len() == 0 {
+// find returns the item's target if that has failed, or else nil. While every target works, no template is rendered.
+func (ts targets) find(it *item) *failedTarget {
+	if ts.sink == nil || ts.failed.Len() == 0 {
 		return nil
 	}
-	value, _ := ts.troubled.Get(ts.key(it))
-	found, _ := value.(*targetTrouble)
-	return found
+	value, _ := ts.failed.Get(ts.key(it))
+	target, _ := value.(*failedTarget)
+	return target
 }
 
-// failing returns the trouble of the item's target if that keeps failing or asks for a wait, and otherwise nil.
-func (ts targets) failing(it *item) *trouble {
-	if target := ts.find(it); target != nil && (target.records >= failingRecords || !target.notBefore.IsZero()) {
-		return &target.trouble
+// findOrAdd returns nil only if the item has no target.
+func (ts targets) findOrAdd(it *item) *failedTarget {
+	target := ts.find(it)
+	if target == nil && ts.sink != nil && ts.key(it) != noTarget {
+		target = new(failedTarget)
+		ts.failed.Add(it.targetKey, target)
+	}
+	return target
+}
+
+func (ts targets) forget(it *item) {
+	if ts.find(it) != nil {
+		ts.failed.Remove(it.targetKey)
+	}
+}
+
+// historyIfFailing returns the history of the item's target if the target keeps failing or has asked for a delay, or else nil.
+func (ts targets) historyIfFailing(it *item) *failureHistory {
+	if target := ts.find(it); target != nil && (target.records >= failingTargetRecords || !target.history.notBefore.IsZero()) {
+		return &target.history
 	}
 	return nil
 }
 
-// blame returns the trouble of a failed item's target, and counts the item against it if it failed alone.
-func (ts targets) blame(it *item, alone bool) *trouble {
-	if ts.sink == nil || ts.key(it) == noTarget {
-		return new(trouble)
+// countRecord counts an item that failed alone, unless the item is a retry.
+func (t *failedTarget) countRecord(it *item) {
+	if it.aside {
+		return
 	}
-	target := ts.find(it)
-	if target == nil {
-		target = new(targetTrouble)
-		ts.troubled.Add(it.target, target)
-	}
-	if alone && !it.aside {
-		target.records++
-		if target.records == failingRecords {
-			target.strikes = 0 // until now, a few bad records may have been all that failed
-		}
-	}
-	return &target.trouble
-}
-
-// accepted clears the item's target.
-func (ts targets) accepted(it *item) {
-	if ts.find(it) != nil {
-		ts.troubled.Remove(it.target)
+	t.records++
+	if t.records == failingTargetRecords {
+		t.history.failuresWithEvidence = 0 // the failures so far may have been caused by a few bad records
 	}
 }

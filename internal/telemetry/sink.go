@@ -58,9 +58,9 @@ func newSink(f factory) *Sink {
 	return s
 }
 
-// Watch sets the function that each scrape asks for the sink's backlog, so
+// SetBacklog sets the function that each scrape asks for the sink's backlog, so
 // that lag keeps growing while a sink hangs. With nil the backlog reads zero.
-func (s *Sink) Watch(backlog func() (lag time.Duration, queueBytes int)) { s.backlog.Store(&backlog) }
+func (s *Sink) SetBacklog(backlog func() (lag time.Duration, queueBytes int)) { s.backlog.Store(&backlog) }
 
 func (s *Sink) read() (lag time.Duration, queueBytes int) {
 	if backlog := s.backlog.Load(); backlog != nil && *backlog != nil {

@@ -16,8 +16,8 @@ import (
 	"event-exporter/internal/config/setting"
 )
 
-// holdOne starts the pipeline on a record that its rules must wait for, and that they drop once found is set.
-func (r *rig) holdOne(found *atomic.Bool) {
+// startWaitingForLookup starts the pipeline on a record that its rules must wait for, and that they drop once found is set.
+func (r *rig) startWaitingForLookup(found *atomic.Bool) {
 	r.setRules("drop: {labels: {team: ops}}")
 	r.options.Log = zerolog.New(io.Discard)
 	r.options.Lookup = func(_ context.Context, record *event.Record) *event.Record {
@@ -46,10 +46,10 @@ func (r *rig) wantFailing(want bool) {
 	}
 }
 
-func TestAHoldThatARestartCuresIsOver(t *testing.T) {
+func TestALookupWaitThatARestartCuresIsOver(t *testing.T) {
 	scenario(t, func(_ *testing.T, r *rig) {
 		r.add(single)
-		r.holdOne(new(atomic.Bool))
+		r.startWaitingForLookup(new(atomic.Bool))
 		r.stop()
 		r.options.Sinks[0].Stored = r.pipeline.Progress()["0"]
 		r.start()
@@ -64,11 +64,11 @@ func TestAHoldThatARestartCuresIsOver(t *testing.T) {
 	})
 }
 
-func TestAHoldThatOutlastsAnOutageIsOverOnceItsRecordIsDropped(t *testing.T) {
+func TestALookupWaitThatOutlastsAnOutageIsOverOnceItsRecordIsDropped(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(single)
 		var found atomic.Bool
-		r.holdOne(&found)
+		r.startWaitingForLookup(&found)
 		s.set(always("", errSink))
 		r.emit("a")
 		r.wantFailing(true)

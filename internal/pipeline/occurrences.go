@@ -1,0 +1,82 @@
+package pipeline
+
+import (
+	"cmp"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"event-exporter/feed"
+	"event-exporter/internal/telemetry"
+)
+
+// generationSize is how many Events each of the counter's two maps holds.
+const generationSize = 16 << 10
+
+// An occurrenceCounter turns versions into occurrences, for the metrics. One version may stand for many occurrences, so the
+// counter remembers the last count of each Event that has recurred. It looks Events up by name, because client-go creates
+// an expired Event again, with a new UID and its count so far.
+type occurrenceCounter struct {
+	metrics *telemetry.Metrics
+	// countedEarlier says that the occurrences before completeSince were counted, although they are not remembered.
+	countedEarlier bool
+
+	mu            sync.Mutex
+	recent, older map[uint64]lastCount
+	// Every recurring Event that was created after completeSince is remembered. rotatedAt is when recent was started.
+	completeSince, rotatedAt time.Time
+}
+
+type lastCount struct {
+	uid   uint64
+	count int32
+}
+
+func newOccurrenceCounter(metrics *telemetry.Metrics) *occurrenceCounter {
+	now := time.Now()
+	return &occurrenceCounter{
+		metrics: metrics, recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now,
+	}
+}
+
+func (c *occurrenceCounter) count(e *feed.Entry) {
+	c.metrics.Received.Inc()
+	count := e.Record.Occurrences()
+	var previous int32
+	if count > 1 || e.Recurred {
+		previous = c.swap(e, count)
+	}
+	if count > previous {
+		c.metrics.Count(&e.Record.Event, int(count-previous))
+	}
+}
+
+// swap stores the Event's count. It returns the previous count, or the best guess at it.
+func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
+	r := e.Record
+	key := maphash.Comparable(hashSeed, [2]string{r.Namespace, r.Name})
+	uid := maphash.String(hashSeed, string(r.UID))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := cmp.Or(c.recent[key], c.older[key])
+	if len(c.recent) >= generationSize {
+		clear(c.older)
+		c.recent, c.older = c.older, c.recent
+		c.completeSince, c.rotatedAt = c.rotatedAt, time.Now()
+		c.countedEarlier = true
+	}
+	c.recent[key] = lastCount{uid, count}
+
+	first := cmp.Or(r.FirstTimestamp.Time, r.EventTime.Time, r.CreationTimestamp.Time)
+	createdAgain := !e.Recurred && r.CreationTimestamp.Sub(first) > time.Minute
+	switch {
+	case last.uid == uid, !e.Recurred && 0 < last.count && last.count < count:
+		return last.count
+	case createdAgain && first.After(c.completeSince), e.Recurred && r.CreationTimestamp.Add(time.Second).After(c.completeSince):
+		return 1 // an earlier recurrence would have been remembered
+	case createdAgain && c.countedEarlier, e.Recurred:
+		return count - 1
+	default:
+		return 0
+	}
+}

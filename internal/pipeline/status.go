@@ -1,0 +1,217 @@
+package pipeline
+
+// This file tells the operator how a lane is doing: in the log, the metrics and the checkpoint.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"event-exporter/checkpoint"
+	"event-exporter/event"
+	"event-exporter/internal/route"
+	"event-exporter/internal/telemetry"
+	"event-exporter/sinks"
+)
+
+const (
+	maxGaps       = 5
+	maxErrorBytes = 500
+	// An Event's names can be hundreds of kilobytes long.
+	maxKindBytes, maxNameBytes = 63, 253
+
+	lookupAdvice = "grant it, or set onUnenriched to send or skip"
+)
+
+// A laneStatus reports the records that a lane has missed or skipped, and whether the lane has fallen behind.
+type laneStatus struct {
+	log, behindLog, undecidedLog zerolog.Logger
+	metrics                      *telemetry.Sink
+
+	loggedBehind bool
+	// The checkpoint may still refer to these values, so they are replaced and never changed.
+	gaps      []event.Gap
+	undecided *checkpoint.Undecided
+}
+
+func newLaneStatus(log zerolog.Logger, metrics *telemetry.Sink, stored checkpoint.Sink) laneStatus {
+	return laneStatus{
+		log: log, behindLog: rateLimited(log, 1), undecidedLog: rateLimited(log, 1),
+		metrics: metrics, gaps: stored.Gaps, undecided: stored.Undecided,
+	}
+}
+
+func (s *laneStatus) gap(g event.Gap) {
+	s.metrics.Gaps.WithLabelValues(string(g.Cause)).Inc()
+	level := zerolog.ErrorLevel
+	if g.Cause == event.Compacted {
+		level = zerolog.WarnLevel
+	}
+	s.log.WithLevel(level).Time("from", g.From).Time("to", g.To).Str("reason", string(g.Cause)).Msg("gap: " + g.String())
+	newest := s.gaps[max(len(s.gaps)-maxGaps+1, 0):]
+	s.gaps = append(slices.Clone(newest), g)
+}
+
+// decided counts the rules' decision. undecided says that the rules had to do without a lookup that they needed.
+func (s *laneStatus) decided(r *event.Record, decision route.Decision, undecided bool) {
+	if decision == route.Skip {
+		s.metrics.Filtered.Inc()
+	}
+	if !undecided {
+		return
+	}
+	s.metrics.Undecided.Inc()
+	next := &checkpoint.Undecided{Records: 1, Time: time.Now().UTC().Truncate(time.Second), Kind: kindOf(r)}
+	if s.undecided != nil {
+		next.Records += s.undecided.Records
+	}
+	s.undecided = next
+	withRecord(s.undecidedLog.Warn(), r).Msg("a record was judged without a lookup that a rule needed; see onUnenriched")
+}
+
+func (s *laneStatus) setBehind(behind bool) {
+	if behind == s.loggedBehind {
+		return
+	}
+	if !behind {
+		s.log.Info().Msg("the sink has caught up, and shares the watch again")
+		s.loggedBehind = false
+	} else if line := s.behindLog.Warn(); line.Enabled() {
+		line.Msg("the sink fell behind; it will catch up on a watch of its own")
+		s.loggedBehind = true
+	}
+}
+
+// A senderStatus reports the failures of one destination.
+type senderStatus struct {
+	// subject is "the sink" or "the dead letter". prefix starts each error in the checkpoint.
+	subject, prefix                        string
+	log, failureLog, lookupLog, discardLog zerolog.Logger
+	metrics                                *telemetry.Sink
+
+	// loggedError is the error that was logged last. It is empty once the destination has recovered.
+	loggedError string
+	lastError   *checkpoint.Failure
+}
+
+func newSenderStatus(subject, prefix string, log zerolog.Logger, metrics *telemetry.Sink, stored *checkpoint.Failure) senderStatus {
+	s := senderStatus{
+		subject: subject, prefix: prefix, metrics: metrics, lastError: stored,
+		log: log, failureLog: rateLimited(log, 2), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10),
+	}
+	// This process may have been started to fix a failed lookup. If the lookup fails again, the error is reported again.
+	// The checkpoint stores only the error's text, so the text is all there is to go by.
+	if stored != nil && strings.HasSuffix(stored.Message, lookupAdvice) {
+		s.recovered()
+	}
+	return s
+}
+
+func (s *senderStatus) ongoing() bool { return s.lastError != nil && s.lastError.Ongoing }
+
+func (s *senderStatus) setError(message string, ongoing bool) {
+	s.lastError = &checkpoint.Failure{Time: time.Now().UTC().Truncate(time.Second), Message: s.prefix + message, Ongoing: ongoing}
+}
+
+// failed reports the last item that failed in an attempt. alone says that no other item failed.
+func (s *senderStatus) failed(it *item, alone bool) {
+	s.metrics.Errors.Inc()
+	text := errorText(it.history.err)
+	outage := it.history.verdict == sinks.Retry
+	if outage || !alone {
+		s.setError(text, true)
+	} else {
+		s.setError(fmt.Sprintf("set aside %s: %s", describe(it.record), text), true)
+	}
+	// A batch that is being halved is logged only once the record at fault is known.
+	if text == s.loggedError || (!outage && !alone) {
+		return
+	}
+	line := s.failureLog.Warn()
+	if !line.Enabled() {
+		return
+	}
+	s.loggedError = text
+	if outage {
+		line.Err(it.history.err).Msg(s.subject + " is failing; its records are kept and retried")
+	} else {
+		withRecord(line, it.record).Err(it.history.err).
+			Msg(s.subject + " refuses a record, which is set aside and retried; none is given up while it accepts nothing")
+	}
+}
+
+func (s *senderStatus) recovered() {
+	if !s.ongoing() {
+		return
+	}
+	s.lastError = new(*s.lastError) // the checkpoint may still refer to the old value
+	s.lastError.Ongoing = false
+	if s.loggedError != "" {
+		s.log.Info().Msg(s.subject + " is no longer failing")
+		s.loggedError = ""
+	}
+}
+
+// gaveUp logs without a rate limit, because the log may be the only trace of the record.
+func (s *senderStatus) gaveUp(r *event.Record, target string, why *event.Rejection, toDeadLetter bool) {
+	logAs := func(level zerolog.Level, fate, message string) {
+		withRecord(s.log.WithLevel(level), r).
+			Str("target", event.Cut(target, maxNameBytes)).Str("reason", why.Reason).Str("error", why.Error).Msg(message)
+		s.setError(fmt.Sprintf("%s: %s: %s", fate, describe(r), why.Error), s.ongoing())
+	}
+	if toDeadLetter {
+		logAs(zerolog.WarnLevel, "sent to the dead letter", "the sink gave a record up, which goes to the dead letter")
+	} else {
+		logAs(zerolog.ErrorLevel, "rejected", s.subject+" rejected a record for good")
+	}
+}
+
+// discarded reports records that the destination dropped without saying which. They cannot go to a dead letter.
+func (s *senderStatus) discarded(records int, err error) {
+	reason := rejectionReasons[sinks.Invalid]
+	s.metrics.Rejected.WithLabelValues(reason).Add(float64(records))
+	s.setError("rejected: "+errorText(err), s.ongoing())
+	s.discardLog.Error().Err(err).Int("records", records).Str("reason", reason).
+		Msg(s.subject + " rejected records for good, and did not say which")
+}
+
+// lookupFailed counts as the sink's error, because a missing permission can stop a sink just as an outage does.
+func (s *senderStatus) lookupFailed(r *event.Record, why string) {
+	s.metrics.Errors.Inc()
+	s.setError(fmt.Sprintf("%s, so an Event about a %q waits; %s", why, kindOf(r), lookupAdvice), true)
+	s.lookupLog.Warn().Str("why", why).Str("kind", kindOf(r)).Msg("records wait for a lookup; " + lookupAdvice)
+}
+
+// moreUrgent picks the error to show. A dead letter's outage comes first, because it holds the position whatever the sink does.
+func moreUrgent(sink, deadLetter *checkpoint.Failure) *checkpoint.Failure {
+	switch {
+	case sink == nil, deadLetter != nil && deadLetter.Ongoing:
+		return deadLetter
+	case deadLetter == nil, sink.Ongoing, sink.Time.After(deadLetter.Time):
+		return sink
+	default:
+		return deadLetter
+	}
+}
+
+// rateLimited keeps a flapping sink, or trouble with many records, from flooding the log.
+func rateLimited(log zerolog.Logger, lines uint32) zerolog.Logger {
+	return log.Sample(&zerolog.BurstSampler{Burst: lines, Period: 30 * time.Second})
+}
+
+func withRecord(line *zerolog.Event, r *event.Record) *zerolog.Event {
+	return line.Str("id", r.ID()).Str("namespace", r.Namespace).Str("object", objectOf(r)).
+		Str("event", r.Namespace+"/"+event.Cut(r.Name, maxNameBytes))
+}
+
+func describe(r *event.Record) string {
+	return "an Event about " + objectOf(r) + " in namespace " + r.Namespace
+}
+func objectOf(r *event.Record) string {
+	return kindOf(r) + "/" + event.Cut(r.InvolvedObject.Name, maxNameBytes)
+}
+func kindOf(r *event.Record) string { return event.Cut(r.InvolvedObject.Kind, maxKindBytes) }
+func errorText(err error) string    { return event.Cut(err.Error(), maxErrorBytes) }
