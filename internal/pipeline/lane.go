@@ -29,19 +29,22 @@ type lane struct {
 	giveUpAfter time.Duration
 	options     *Options
 	metrics     *telemetry.Sink
-	// These signals wake runInbox, runLookups and runProbes.
-	inboxSignal, lookupSignal, stuckSignal signal
+	workers     sync.WaitGroup
+	// These signals wake runInbox and runProbes.
+	inboxSignal, stuckSignal signal
 
 	mu sync.Mutex
 	// subscribers has one element for each scope.
 	subscribers   []*laneSubscriber
 	waitingGroups []signal
-	inbox         inbox
+	// inbox holds the items whose CEL condition has yet to be evaluated.
+	inbox itemList
 	// deadLetter may be nil. senders lists sender and, if there is one, deadLetter.
 	sender, deadLetter *sender
 	senders            []*sender
 	status             laneStatus
-	lookups            lookupState
+	runningLookups     int
+	lastLookupAt       time.Time
 	// probes holds, by record id, the items that were queued ahead of their entry.
 	probes map[string]*item
 }
@@ -51,7 +54,7 @@ func newLane(s Sink, options *Options) *lane {
 	metrics := options.Metrics.Sink(s.Name)
 	l := &lane{
 		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options,
-		inboxSignal: newSignal(), lookupSignal: newSignal(), stuckSignal: newSignal(),
+		inboxSignal: newSignal(), stuckSignal: newSignal(),
 		metrics: metrics, status: newLaneStatus(log, metrics, s.Stored), probes: map[string]*item{},
 	}
 	l.sender = l.addSender(s.Sink, s.QueueBytes, newSenderStatus("the sink", "", log, metrics, s.Stored.LastError), metrics.Delivered)
@@ -75,22 +78,21 @@ func (l *lane) run(reading, abort context.Context, grace time.Duration) {
 	sending, cancelSends := context.WithCancel(context.WithoutCancel(abort))
 	defer cancelSends()
 	filtering, stopFiltering := context.WithCancel(abort)
-	var workers sync.WaitGroup
 	for _, s := range l.senders {
 		for range s.throttle.limits.InFlight {
-			workers.Go(func() { s.run(sending) })
+			l.workers.Go(func() { s.run(sending) })
 		}
 	}
-	workers.Go(func() { l.runInbox(filtering) })
-	workers.Go(func() { l.runLookups(filtering, reading) })
-	workers.Go(func() { l.runProbes(reading) })
+	l.workers.Go(func() { l.runInbox(filtering) })
+	l.workers.Go(func() { l.runLookups(filtering, reading) })
+	l.workers.Go(func() { l.runProbes(reading) })
 
 	<-reading.Done()
 	l.drain(abort, max(grace-inFlightGrace, grace/2))
 	stopFiltering()
 	l.eachSender((*sender).close)
 	defer time.AfterFunc(min(inFlightGrace, grace/2), cancelSends).Stop()
-	workers.Wait()
+	l.workers.Wait()
 }
 
 func (l *lane) eachSender(do func(*sender)) {
@@ -104,7 +106,7 @@ func (l *lane) eachSender(do func(*sender)) {
 // drain waits for the queues to empty, but not for a sink that is failing or has stopped answering.
 func (l *lane) drain(abort context.Context, limit time.Duration) {
 	l.eachSender((*sender).startDrain)
-	l.lookupSignal.notify()
+	l.sender.queue.lookupSignal.notify()
 	for began := time.Now(); time.Since(began) < limit; {
 		if err := backoff.Sleep(abort, drainPoll); err != nil || l.isDrained(began, limit/2) {
 			return
@@ -117,12 +119,13 @@ func (l *lane) isDrained(began time.Time, maxQuiet time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	awaitsSlowLookup := slices.ContainsFunc(l.sender.queue.awaitingLookup.items(), func(it *item) bool { return it.slowLookup })
-	return !awaitsSlowLookup && !slices.ContainsFunc(l.senders, func(s *sender) bool { return !s.isDrained(began, maxQuiet) })
+	stillSending := slices.ContainsFunc(l.senders, func(s *sender) bool { return !s.isDrained(began, maxQuiet) })
+	return !awaitsSlowLookup && !stillSending
 }
 
 // size adds up the items that the lane keeps in memory.
 func (l *lane) size() (weight, count int) {
-	weight, count = l.inbox.weight, l.inbox.count
+	weight, count = l.inbox.weight, l.inbox.len()
 	for _, s := range l.senders {
 		weight += s.queue.weight
 		count += s.queue.count
@@ -137,21 +140,15 @@ func (l *lane) isFull() bool {
 
 func (l *lane) state() queueState {
 	weight, _ := l.size()
-	idle := l.sender.queue.ready.len() == 0 && l.inbox.count == 0
+	idle := l.sender.queue.ready.len() == 0 && l.inbox.len() == 0
 	hasRoom := weight < l.sender.queue.capacity/2 || (idle && !l.isFull())
 	return queueState{hasRoom: hasRoom, idle: idle, failing: l.sender.throttle.failing()}
 }
 
-// queueChanged wakes the goroutines that depend on the queues: runProbes, runLookups and the watch groups.
+// queueChanged wakes the goroutines that depend on the queues: runProbes and the watch groups.
 func (l *lane) queueChanged() {
 	if l.isStuck() {
 		l.stuckSignal.notify()
-	}
-	if l.sender.queue.awaitingLookup.len() > l.lookups.knownItems {
-		l.lookupSignal.notify()
-	}
-	if len(l.waitingGroups) == 0 {
-		return
 	}
 	if state := l.state(); state.hasRoom || state.failing {
 		for _, wake := range l.waitingGroups {

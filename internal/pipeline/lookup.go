@@ -5,7 +5,6 @@ package pipeline
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"event-exporter/event"
@@ -20,15 +19,6 @@ const (
 	minLookupTime = 2 * time.Second
 )
 
-// lookupState is the part of a lane that this file maintains.
-type lookupState struct {
-	running     int
-	lastStarted time.Time
-	goroutines  sync.WaitGroup
-	// knownItems is how many waiting items runLookups saw last.
-	knownItems int
-}
-
 // A pendingLookup is the state of an item that waits for a lookup.
 type pendingLookup struct {
 	// wait is the value that the rules were last given.
@@ -39,14 +29,6 @@ type pendingLookup struct {
 	result  *event.Record
 	retry   backoff.Backoff
 	retryAt time.Time
-}
-
-func newPendingLookup(slow bool) *pendingLookup {
-	p := &pendingLookup{retry: backoff.Backoff{First: time.Second, Max: 30 * time.Second}}
-	if slow {
-		p.wait = route.LookupUnderWay
-	}
-	return p
 }
 
 // A recheck is a record that the rules must see again, and their answer.
@@ -61,9 +43,8 @@ type recheck struct {
 
 // runLookups applies the rules to the waiting items again, until ctx ends. It starts lookups only until reading ends.
 func (l *lane) runLookups(ctx, reading context.Context) {
-	defer l.lookups.goroutines.Wait()
 	var poll <-chan time.Time
-	for l.lookupSignal.wait(ctx, poll) {
+	for l.sender.queue.lookupSignal.wait(ctx, poll) {
 		rechecks := l.pollLookups(reading)
 		// The rules can be slow, so they run without the lock.
 		for it, r := range rechecks {
@@ -86,11 +67,11 @@ func (l *lane) pollLookups(reading context.Context) map[*item]*recheck {
 	rechecks := map[*item]*recheck{}
 	excess := l.sender.queue.excessWeight()
 	// While all the running lookups hang, the lookups that cannot start count as tried too.
-	allHang := l.lookups.running == maxLookups && time.Since(l.lookups.lastStarted) >= minLookupTime
+	allHang := l.runningLookups == maxLookups && time.Since(l.lastLookupAt) >= minLookupTime
 	for _, it := range l.sender.queue.awaitingLookup.items() {
 		p := it.lookup
 		due := p.startedAt.IsZero() && p.result == nil && !time.Now().Before(p.retryAt)
-		if due && l.lookups.running < maxLookups && reading.Err() == nil {
+		if due && l.runningLookups < maxLookups && reading.Err() == nil {
 			l.startLookup(reading, it)
 		}
 		hangs := !p.startedAt.IsZero() && time.Since(p.startedAt) >= minLookupTime
@@ -104,12 +85,12 @@ func (l *lane) pollLookups(reading context.Context) map[*item]*recheck {
 		it.slowLookup = wait == route.LookupUnderWay
 		p.wait = wait
 		p.result = nil
-		excess -= it.weight
+		excess -= it.weight // only the oldest items count as crowding the queue
 	}
 	return rechecks
 }
 
-// allowedWait says how much longer an item may wait for its lookup. In a crowded queue, the oldest items may not wait.
+// allowedWait tells the rules whether an item may go on waiting for its lookup. Until a lookup has been tried, it always may.
 func (l *lane) allowedWait(it *item, tried, crowded, draining bool) route.Wait {
 	waited := time.Since(it.queuedAt)
 	switch {
@@ -127,23 +108,21 @@ func (l *lane) allowedWait(it *item, tried, crowded, draining bool) route.Wait {
 func (l *lane) startLookup(ctx context.Context, it *item) {
 	p := it.lookup
 	p.startedAt = time.Now()
-	l.lookups.lastStarted = p.startedAt
-	l.lookups.running++
+	l.lastLookupAt = p.startedAt
+	l.runningLookups++
 	record := it.record
-	l.lookups.goroutines.Go(func() {
-		if l.options.Lookup != nil {
-			record = l.options.Lookup(ctx, record)
-		}
+	l.workers.Go(func() {
+		result := l.options.Lookup(ctx, record)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.lookups.running--
+		l.runningLookups--
 		p.startedAt = time.Time{}
 		if ctx.Err() == nil {
 			it.slowLookup = false
-			p.result = record
+			p.result = result
 			p.retryAt = time.Now().Add(p.retry.Next())
 		}
-		l.lookupSignal.notify()
+		l.sender.queue.lookupSignal.notify()
 	})
 }
 
@@ -173,12 +152,10 @@ func (l *lane) applyRechecks(rechecks map[*item]*recheck) (waiting int) {
 			q.putInList(it)
 		}
 	}
-	l.lookups.knownItems = q.awaitingLookup.len()
 	if len(rechecks) > 0 {
-		l.lookupSignal.notify() // an Event's next version may have been unblocked
 		l.sender.checkRecovered()
 		l.sender.work.Signal()
 		l.queueChanged()
 	}
-	return l.lookups.knownItems
+	return q.awaitingLookup.len()
 }

@@ -46,9 +46,7 @@ func (c *occurrenceCounter) count(e *feed.Entry) {
 	if count > 1 || e.Recurred {
 		previous = c.swap(e, count)
 	}
-	if count > previous {
-		c.metrics.Count(&e.Record.Event, int(count-previous))
-	}
+	c.metrics.Count(&e.Record.Event, int(count)-int(previous))
 }
 
 // swap stores the Event's count. It returns the previous count, or the best guess at it.
@@ -62,7 +60,8 @@ func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
 	if len(c.recent) >= generationSize {
 		clear(c.older)
 		c.recent, c.older = c.older, c.recent
-		c.completeSince, c.rotatedAt = c.rotatedAt, time.Now()
+		c.completeSince = c.rotatedAt
+		c.rotatedAt = time.Now()
 		c.countedEarlier = true
 	}
 	c.recent[key] = lastCount{uid, count}
@@ -75,7 +74,7 @@ func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
 	case createdAgain && first.After(c.completeSince), e.Recurred && r.CreationTimestamp.Add(time.Second).After(c.completeSince):
 		return 1 // an earlier recurrence would have been remembered
 	case createdAgain && c.countedEarlier, e.Recurred:
-		return count - 1
+		return count - 1 // the earlier occurrences were probably counted
 	default:
 		return 0
 	}

@@ -47,7 +47,7 @@ type Spool interface {
 	KeepsUp(wake chan<- struct{}) bool
 }
 
-// Options describe a pipeline. Spool and the functions after it may be nil.
+// Options describe a pipeline. Spool, MaySend and AwaitCheckpoint may be nil.
 type Options struct {
 	ClusterName string
 	Scopes      []dedupe.Scope

@@ -78,7 +78,8 @@ func TestOnlyTheFailedRecordsOfABatchAreSentAgain(t *testing.T) {
 		})
 		time.Sleep(time.Minute)
 		s.want(t, "x a b")
-		if r.wantPosition("4"); r.rejected("invalid") != 1 {
+		r.wantPosition("4")
+		if r.rejected("invalid") != 1 {
 			t.Errorf("%d were rejected", r.rejected("invalid"))
 		}
 	})
@@ -121,7 +122,8 @@ func TestARecordInFlightWhenAnOutageBeginsIsNoWitnessAgainstAnother(t *testing.T
 		})
 		r.emit("slipped in", "a")
 		time.Sleep(time.Minute)
-		if r.wantPosition("11"); r.rejected("refused") != 0 {
+		r.wantPosition("11")
+		if r.rejected("refused") != 0 {
 			t.Error("a good record was rejected")
 		}
 	})
@@ -137,7 +139,8 @@ func TestATooLargeRecordIsCutAndOnlyThenRejected(t *testing.T) {
 		r.emit("a", strings.Repeat("x", 8000), "huge labels", "b")
 		time.Sleep(time.Second)
 		s.want(t, "a "+strings.Repeat("x", 1000)+" b")
-		if r.wantPosition("4"); r.rejected("too_large") != 1 || !s.accepted[1].Truncated {
+		r.wantPosition("4")
+		if r.rejected("too_large") != 1 || !s.accepted[1].Truncated {
 			t.Errorf("%d rejected; truncated is %t", r.rejected("too_large"), s.accepted[1].Truncated)
 		}
 	})
@@ -263,7 +266,7 @@ func TestHealthySinksOfUnequalSpeedKeepOneWatch(t *testing.T) {
 	})
 }
 
-func TestAHeldRecordHoldsThePositionUntilItsLookupWorks(t *testing.T) {
+func TestAWaitingRecordHoldsThePositionUntilItsLookupWorks(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(batches)
 		if err := setting.Decode("rules", []byte("match: {labels: {team: pay}}"), &r.options.Sinks[0].Rules, setting.Options{}); err != nil {
@@ -291,7 +294,8 @@ func TestAHeldRecordHoldsThePositionUntilItsLookupWorks(t *testing.T) {
 		works.Store(true)
 		time.Sleep(time.Minute)
 		s.want(t, "pay1 pay2")
-		if r.wantPosition("3"); r.pipeline.Progress()["0"].LastError.Ongoing {
+		r.wantPosition("3")
+		if r.pipeline.Progress()["0"].LastError.Ongoing {
 			t.Error("the sink still counts as failing")
 		}
 	})
@@ -310,7 +314,8 @@ func TestShutdownDrainsButNotForADeadSink(t *testing.T) {
 		start := time.Now()
 		r.stop()
 		slow.want(t, "a b c d e")
-		if r.wantPosition("5"); time.Since(start) > 5*time.Second {
+		r.wantPosition("5")
+		if time.Since(start) > 5*time.Second {
 			t.Errorf("the shutdown took %s", time.Since(start))
 		}
 	})

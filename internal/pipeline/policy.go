@@ -1,6 +1,7 @@
 package pipeline
 
-// This file holds the rule for a record in trouble, which docs/guarantees.md describes.
+// This file holds the rule for a record in trouble, which docs/guarantees.md describes. An outage (such as a 503) is the
+// destination's fault. An ambiguous answer (such as a 400 or 404) may be the record's fault or the destination's.
 //
 //  1. A batch that fails is halved. A record that fails alone is set aside, and the other records go on (handleFailure).
 //  2. Set-aside records are retried in rounds (reviewSetAside).
@@ -40,7 +41,7 @@ type failureHistory struct {
 	failures, failuresWithEvidence int
 	// evidenceSince is when there was first evidence, moved forward by any time without evidence.
 	evidenceSince time.Time
-	// notBefore is the end of a Retry-After that applies only to this record or target.
+	// notBefore is the end of this record's or target's own Retry-After.
 	notBefore time.Time
 
 	// The remaining fields describe the latest failure. lastStarted is the throttle's lastStarted at that time.
@@ -61,7 +62,7 @@ func isAmbiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks
 func (s *sender) handleFailure(it *item, a *attempt, err error) (kept bool) {
 	verdict, retryAfter := sinks.Classify(err)
 	outage := verdict == sinks.Retry
-	alone := a.failed == 1 || (a.perRecord && outage)
+	alone := a.failed == 1 || (a.perRecord && outage) // halving the batch would show nothing new
 	targetFailedBefore := s.targets.find(it) != nil
 	s.recordFailure(&it.history, a, err)
 	if target := s.targets.findOrAdd(it); target != nil && alone {
@@ -115,12 +116,13 @@ func (s *sender) recordFailure(h *failureHistory, a *attempt, err error) {
 	if h.hasEvidence {
 		h.failuresWithEvidence++
 	}
-	switch {
+	switch { // only time with evidence counts towards giveUpAfter
 	case h.evidenceSince.IsZero() && h.hasEvidence:
 		h.evidenceSince = now
 	case !h.evidenceSince.IsZero() && previous.failures > 0 && (!previous.hasEvidence || !h.hasEvidence):
 		h.evidenceSince = h.evidenceSince.Add(now.Sub(previous.failedAt))
 	}
+	// If the sink accepts other records, its Retry-After is meant only for this record or target.
 	if retryAfter > 0 && (h.otherAccepted || !h.notBefore.IsZero()) {
 		h.notBefore = now.Add(min(retryAfter, maxRetryAfter))
 	}
@@ -203,7 +205,7 @@ func (s *sender) reviewSetAside() {
 		mayGoEarly := earlyAllowed && excess >= 0 && h.hasEvidence
 		conclusive := h.failuresWithEvidence >= conclusiveFailures && now.Sub(h.failedAt) < time.Second
 		if s.isOverdue(it, h) || (mayGoEarly && conclusive) {
-			it.history = *h
+			it.history = *h // h may be the target's history
 			excess -= it.weight
 			toGiveUp = append(toGiveUp, it)
 			continue

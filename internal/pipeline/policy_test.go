@@ -287,7 +287,8 @@ func TestOneTargetsRetryAfterHoldsNoOtherForLong(t *testing.T) {
 				time.Sleep(3 * time.Second)
 				r.emit(message)
 			}
-			if s.wantAll(t, forTarget("other", 200)); asked > 11 {
+			s.wantAll(t, forTarget("other", 200))
+			if asked > 11 {
 				t.Errorf("the busy target was asked %d times in ten minutes", asked)
 			}
 		})

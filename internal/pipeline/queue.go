@@ -65,6 +65,8 @@ type queue struct {
 	// Each item that is neither blocked nor being sent is in one of these lists. A set-aside item waits in aside,
 	// and moves to retries when its turn comes.
 	ready, aside, retries, awaitingLookup itemList
+	// lookupSignal wakes [lane.runLookups].
+	lookupSignal signal
 
 	// newest holds the last item for each orderKey.
 	newest       map[string]*item
@@ -103,6 +105,7 @@ func (q *queue) putInList(it *item) {
 	switch {
 	case it.lookup != nil:
 		q.awaitingLookup.push(it)
+		q.lookupSignal.notify()
 	case it.aside:
 		q.retries.push(it)
 	default:

@@ -51,7 +51,8 @@ func TestARefusedEventThatRecursDoesNotFillTheQueue(t *testing.T) {
 					r.emit(good)
 					time.Sleep(time.Minute)
 				}
-				if s.want(t, strings.Join(numbers(0, 50), " ")); message(0) == message(1) {
+				s.want(t, strings.Join(numbers(0, 50), " "))
+				if message(0) == message(1) {
 					r.wantPosition("200")
 				}
 			})

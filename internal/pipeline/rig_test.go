@@ -129,6 +129,7 @@ func scenario(t *testing.T, play func(*testing.T, *rig)) {
 		r.options = pipeline.Options{
 			Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return r.feed },
 			Log: zerolog.Nop(), Metrics: telemetry.Discard(),
+			Lookup: func(_ context.Context, record *event.Record) *event.Record { return record },
 		}
 		play(t, r)
 		r.stop()

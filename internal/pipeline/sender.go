@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
@@ -36,10 +37,9 @@ type sender struct {
 	policyState
 
 	// work wakes a worker when there may be something to do. alarm signals work at a later time.
-	work     sync.Cond
-	alarm    *time.Timer
-	inFlight int
-	// lastWasRetry lets retries take turns with the other records.
+	work         sync.Cond
+	alarm        *time.Timer
+	inFlight     int
 	lastWasRetry bool
 	// fillingBatch is true during batchFillTime.
 	fillingBatch bool
@@ -48,8 +48,9 @@ type sender struct {
 
 func (l *lane) addSender(sink sinks.Sink, capacity int, status senderStatus, delivered prometheus.Counter) *sender {
 	s := &sender{lane: l, sink: sink, throttle: newThrottle(sink.Limits()), status: status, delivered: delivered}
-	s.queue = queue{capacity: capacity, byObject: s.throttle.limits.ByObject, newest: map[string]*item{}}
-	s.targets = newTargets(sink)
+	s.queue = queue{capacity: capacity, byObject: s.throttle.limits.ByObject, newest: map[string]*item{}, lookupSignal: newSignal()}
+	s.targets.sink, _ = sink.(sinks.Targeter)
+	s.targets.failed = lru.New(maxTargets)
 	// A record is given up only when it fails, so a short giveUpAfter needs short rounds.
 	s.rounds = backoff.Backoff{First: minRetryDelay, Max: min(max(l.giveUpAfter/4, minRetryDelay), maxRetryDelay)}
 	s.work.L = &l.mu
@@ -71,7 +72,6 @@ func (s *sender) add(it *item) {
 
 // run is one worker, which makes attempts until the sender is closed. There is a worker for each request that may be in flight.
 func (s *sender) run(ctx context.Context) {
-	var records []*event.Record
 	s.lane.mu.Lock()
 	defer s.lane.mu.Unlock()
 	for !s.closed {
@@ -80,16 +80,15 @@ func (s *sender) run(ctx context.Context) {
 			s.work.Wait()
 			continue
 		}
-		for _, it := range a.items {
-			records = append(records, it.record)
+		records := make([]*event.Record, len(a.items))
+		for i, it := range a.items {
+			records[i] = it.record
 		}
 
 		s.lane.mu.Unlock()
 		start := time.Now()
 		err := s.sink.Send(ctx, records)
 		s.lane.metrics.SendDuration.Observe(time.Since(start).Seconds())
-		clear(records)
-		records = records[:0]
 		s.lane.mu.Lock()
 
 		s.inFlight--
@@ -153,6 +152,7 @@ func (s *sender) startAttempt() (attempt, bool) {
 	return attempt{}, false
 }
 
+// chooseBatch lets retries take turns with the other records.
 func (s *sender) chooseBatch() attempt {
 	q := &s.queue
 	s.lastWasRetry = q.retries.len() > 0 && (q.ready.len() == 0 || !s.lastWasRetry)
@@ -187,7 +187,7 @@ func (s *sender) takeBatch(list *itemList, maxRecords int) []*item {
 			continue
 		}
 		maxRecords = min(maxRecords, cmp.Or(it.batchLimit, maxRecords))
-		bytes += it.bytes + 1
+		bytes += it.bytes + 1 // with a separator
 		if len(batch) > 0 && (len(batch) >= maxRecords || bytes > s.throttle.limits.Bytes) {
 			break
 		}

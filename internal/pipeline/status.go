@@ -157,15 +157,15 @@ func (s *senderStatus) recovered() {
 
 // gaveUp logs without a rate limit, because the log may be the only trace of the record.
 func (s *senderStatus) gaveUp(r *event.Record, target string, why *event.Rejection, toDeadLetter bool) {
-	logAs := func(level zerolog.Level, fate, message string) {
-		withRecord(s.log.WithLevel(level), r).
-			Str("target", event.Cut(target, maxNameBytes)).Str("reason", why.Reason).Str("error", why.Error).Msg(message)
-		s.setError(fmt.Sprintf("%s: %s: %s", fate, describe(r), why.Error), s.ongoing())
+	details := func(line *zerolog.Event) {
+		withRecord(line, r).Str("target", event.Cut(target, maxNameBytes)).Str("reason", why.Reason).Str("error", why.Error)
 	}
 	if toDeadLetter {
-		logAs(zerolog.WarnLevel, "sent to the dead letter", "the sink gave a record up, which goes to the dead letter")
+		s.log.Warn().Func(details).Msg("the sink gave a record up, which goes to the dead letter")
+		s.setError(fmt.Sprintf("sent to the dead letter: %s: %s", describe(r), why.Error), s.ongoing())
 	} else {
-		logAs(zerolog.ErrorLevel, "rejected", s.subject+" rejected a record for good")
+		s.log.Error().Func(details).Msg(s.subject + " rejected a record for good")
+		s.setError(fmt.Sprintf("rejected: %s: %s", describe(r), why.Error), s.ongoing())
 	}
 }
 

@@ -18,7 +18,8 @@ const (
 
 var hashSeed = maphash.MakeSeed()
 
-// targets remembers the targets that a template chose and that have failed since they last accepted a record.
+// A target is a place that a template chose for a record, such as a path, topic or index.
+// targets remembers those that have failed since they last accepted a record.
 type targets struct {
 	// sink is nil if the sink has no targets.
 	sink   sinks.Targeter
@@ -29,11 +30,6 @@ type failedTarget struct {
 	history failureHistory
 	// records counts the different records that have failed alone.
 	records int
-}
-
-func newTargets(sink sinks.Sink) targets {
-	targeter, _ := sink.(sinks.Targeter)
-	return targets{targeter, lru.New(maxTargets)}
 }
 
 // key returns a hash of the item's target.
@@ -75,7 +71,8 @@ func (ts targets) forget(it *item) {
 
 // historyIfFailing returns the history of the item's target if the target keeps failing or has asked for a delay, or else nil.
 func (ts targets) historyIfFailing(it *item) *failureHistory {
-	if target := ts.find(it); target != nil && (target.records >= failingTargetRecords || !target.history.notBefore.IsZero()) {
+	target := ts.find(it)
+	if target != nil && (target.records >= failingTargetRecords || !target.history.notBefore.IsZero()) {
 		return &target.history
 	}
 	return nil
