@@ -1,7 +1,7 @@
 // Package daemon puts the parts together, and starts and stops them in order.
 //
 // A shutdown stops reading, drains the queues, writes the checkpoint and releases
-// the Lease, so that the next leader repeats nothing and waits for nothing.
+// the Lease, so that the next leader starts at once and repeats no record.
 package daemon
 
 import (
@@ -22,7 +22,7 @@ import (
 	"event-exporter/sinks"
 )
 
-// Options are what a daemon is made of.
+// Options configure a daemon.
 type Options struct {
 	Config  *config.Config
 	Cluster kube.Cluster
@@ -42,57 +42,57 @@ type Daemon struct {
 
 	metrics *telemetry.Metrics
 	feeds   *Feeds
-	// sinks lack their positions, which each export takes from the checkpoint.
+	// sinks have no positions here. Each call of export takes the positions from the checkpoint.
 	sinks  []pipeline.Sink
 	api    *kube.Client
 	keeper *checkpoint.Keeper
 
-	// A replica is ready once the API server has answered it, unless it leads and cannot begin.
-	contacted, beginning atomic.Bool
+	// A replica is ready once the API server has answered, except while the replica is loading the checkpoint.
+	contacted, loadingCheckpoint atomic.Bool
 }
 
-// New opens the sinks and makes the clients. It uses no network, so its error is one of the config.
+// New opens the sinks and makes the clients. It uses no network, so any error is a mistake in the config.
 func New(options Options) (*Daemon, error) {
 	c := options.Config
 	d := &Daemon{Options: options, identity: leader.Identity(), namespace: c.Checkpoint.NamespaceIn(options.Cluster)}
-	var names []string
+	d.metrics = telemetry.New(d.Version, d.Commit, nil)
+	env := sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport}
 	var errs []error
 	for _, s := range c.EnabledSinks() {
-		env := sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport}
+		d.metrics.Sink(s.Name) // a standby exposes the sink's series too
 		sink, err := s.Open(env)
 		deadLetter, deadLetterErr := s.OpenDeadLetter(env)
-		errs, names = append(errs, err, deadLetterErr), append(names, s.Name)
+		errs = append(errs, err, deadLetterErr)
 		d.sinks = append(d.sinks, pipeline.Sink{
 			Name: s.Name, Sink: sink, DeadLetter: deadLetter, Rules: s.Rules, QueueBytes: int(s.QueueBytes), GiveUpAfter: s.GiveUpAfter.Duration,
 		})
 	}
-	d.metrics = telemetry.New(d.Version, d.Commit, names)
-	if err := errors.Join(append(errs, d.connect())...); err != nil {
+	errs = append(errs, d.makeClients())
+	if err := errors.Join(errs...); err != nil {
 		d.closeSinks()
 		return nil, err
+	}
+	d.keeper = &checkpoint.Keeper{
+		Store: checkpoint.NewStore(d.api, d.namespace, c.Checkpoint.Name), Identity: d.identity,
+		Interval: c.Checkpoint.Interval, Log: d.Log, Metrics: d.metrics,
 	}
 	return d, nil
 }
 
-func (d *Daemon) connect() (err error) {
-	if d.feeds, err = NewFeeds(d.Config, d.Cluster.Config, d.Log, d.metrics); err != nil {
+func (d *Daemon) makeClients() (err error) {
+	d.feeds, err = NewFeeds(d.Config, d.Cluster.Config, d.Log, d.metrics)
+	if err != nil {
 		return err
 	}
-	if d.api, err = kube.NewClient(kube.Dedicated(d.Cluster.Config)); err != nil {
-		return err
-	}
-	d.keeper = &checkpoint.Keeper{
-		Store: checkpoint.NewStore(d.api, d.namespace, d.Config.Checkpoint.Name), Identity: d.identity,
-		Interval: d.Config.Checkpoint.Interval, Log: d.Log, Metrics: d.metrics,
-	}
-	return nil
+	d.api, err = kube.NewClient(kube.Dedicated(d.Cluster.Config))
+	return err
 }
 
 // Run exports until ctx ends, and then shuts down in order.
 func (d *Daemon) Run(ctx context.Context) error {
 	defer d.closeSinks()
 	if server := d.Config.Server; server.Address != "" {
-		ready := func() bool { return d.contacted.Load() && !d.beginning.Load() }
+		ready := func() bool { return d.contacted.Load() && !d.loadingCheckpoint.Load() }
 		stop, err := telemetry.Serve(context.WithoutCancel(ctx), telemetry.ServerOptions{Address: server.Address, Pprof: server.Pprof, Ready: ready}, d.metrics, d.Log)
 		if err != nil {
 			return err
@@ -104,7 +104,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 
 	election := d.Config.LeaderElection
 	if d.Ephemeral || !election.Enabled {
-		return d.lead(ctx, unopposed{})
+		return d.lead(ctx, endlessTerm{})
 	}
 	return leader.Run(ctx, leader.Options{
 		Leases: d.api.Leases(d.namespace), Namespace: d.namespace, Name: d.Config.Checkpoint.Name, Identity: d.identity,

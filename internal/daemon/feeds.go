@@ -6,7 +6,6 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
-	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/feed"
 	"event-exporter/internal/config"
@@ -16,7 +15,7 @@ import (
 	"event-exporter/source"
 )
 
-// Feeds yields records as a config has them prepared: read, enriched and redacted.
+// Feeds reads, enriches and redacts records, as a config specifies.
 type Feeds struct {
 	Source *source.Source
 	// enricher is nil if enrichment is off.
@@ -37,37 +36,30 @@ func NewFeeds(c *config.Config, api *rest.Config, log zerolog.Logger, metrics *t
 	return f, err
 }
 
-// Start keeps what enrichment needs up to date, until ctx ends.
+// Start keeps the data for enrichment up to date, until ctx ends.
 func (f *Feeds) Start(ctx context.Context) {
 	if f.enricher != nil {
 		f.enricher.Start(ctx)
 	}
 }
 
-// Feed returns the prepared feed of a scope, for the pipeline. For bridge, which may be nil, see [source.Source.Feed].
-func (f *Feeds) Feed(scope dedupe.Scope, bridge feed.Feed) feed.Feed {
-	return f.WrapForSinks(f.Source.Feed(scope, bridge))
+// Wrap enriches and redacts the records of a feed. Each record waits for its lookups.
+func (f *Feeds) Wrap(records feed.Feed) feed.Feed {
+	if f.enricher != nil {
+		records = f.enricher.Wrap(records)
+	}
+	return records.Map(f.redact.Apply)
 }
-
-// Wrap prepares the records of any feed. Each waits for its lookups.
-func (f *Feeds) Wrap(records feed.Feed) feed.Feed { return f.wrap(records, f.enricher.Wrap) }
 
 // WrapForSinks is Wrap for the pipeline, which waits for a slow lookup by itself.
 func (f *Feeds) WrapForSinks(records feed.Feed) feed.Feed {
-	return f.wrap(records, f.enricher.WrapForSinks)
-}
-
-func (f *Feeds) wrap(records feed.Feed, enrich func(feed.Feed) feed.Feed) feed.Feed {
 	if f.enricher != nil {
-		records = enrich(records)
+		records = f.enricher.WrapForSinks(records)
 	}
-	if len(f.redact) > 0 {
-		records = records.Map(f.redact.Apply)
-	}
-	return records
+	return records.Map(f.redact.Apply)
 }
 
-// Prepare prepares one record, and looks it up again if that was done before.
+// Prepare enriches and redacts one record. It repeats the lookups of a record that was enriched before.
 func (f *Feeds) Prepare(ctx context.Context, r *event.Record) *event.Record {
 	if f.enricher != nil {
 		r = f.enricher.Lookup(ctx, r)

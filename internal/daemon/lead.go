@@ -16,38 +16,36 @@ import (
 	"event-exporter/internal/spool"
 )
 
-// lastWriteTimeout is what a shutdown allows for the checkpoint, after the queues have had their time.
+// lastWriteTimeout limits the last write of the checkpoint, which follows the drain.
 const lastWriteTimeout = 3 * time.Second
 
-// A term is the right to export.
+// A term is the time during which this replica may export.
 type term interface {
 	Context() context.Context
 	Valid() bool
 	Confirm(context.Context) error
 }
 
-// unopposed is the term of a replica that needs no election.
-type unopposed struct{}
+// endlessTerm is the term of a replica that needs no election.
+type endlessTerm struct{}
 
-func (unopposed) Context() context.Context      { return context.Background() }
-func (unopposed) Valid() bool                   { return true }
-func (unopposed) Confirm(context.Context) error { return nil }
+func (endlessTerm) Context() context.Context      { return context.Background() }
+func (endlessTerm) Valid() bool                   { return true }
+func (endlessTerm) Confirm(context.Context) error { return nil }
 
 // lead exports until ctx or the term ends.
 func (d *Daemon) lead(ctx context.Context, t term) error {
 	d.metrics.Leader.Set(1)
 	defer d.metrics.Leader.Set(0)
 	ctx, cancel := context.WithCancel(ctx)
-	defer context.AfterFunc(t.Context(), cancel)()
-	var background sync.WaitGroup
-	defer background.Wait()
 	defer cancel()
+	defer context.AfterFunc(t.Context(), cancel)()
 
 	d.feeds.Start(ctx)
-	background.Go(func() { d.warnOfMissingNamespaces(ctx) })
-	// An operator's reset of a position ends one export, and the next applies it.
+	go d.warnAboutMissingNamespaces(ctx)
+	// When an operator resets a position, export returns, and loadCheckpoint applies the reset.
 	for ctx.Err() == nil {
-		state, err := d.begin(ctx, t)
+		state, err := d.loadCheckpoint(ctx, t)
 		if errors.Is(err, checkpoint.ErrUnusable) {
 			return err
 		}
@@ -58,7 +56,8 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 	return nil
 }
 
-func (d *Daemon) begin(ctx context.Context, t term) (checkpoint.State, error) {
+// loadCheckpoint returns the position at which each sink resumes.
+func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, error) {
 	var plans []checkpoint.Plan
 	for _, sink := range d.Config.AllSinks() {
 		plans = append(plans, sink.Plan())
@@ -68,25 +67,29 @@ func (d *Daemon) begin(ctx context.Context, t term) (checkpoint.State, error) {
 	if d.Ephemeral {
 		return resume(checkpoint.State{}), nil
 	}
-	d.beginning.Store(true)
-	defer d.beginning.Store(false)
+	d.loadingCheckpoint.Store(true)
+	defer d.loadingCheckpoint.Store(false)
 	return d.keeper.Begin(ctx, t.Confirm, resume)
 }
 
+// export runs one pipeline, and stores its progress in the checkpoint.
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options := pipeline.Options{
 		ClusterName: d.Config.ClusterName, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
-		Feed:   func(scope dedupe.Scope) feed.Feed { return d.feeds.Feed(scope, nil) },
 		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
 	}
 	for _, s := range d.sinks {
 		s.Stored = state.Sinks[s.Name]
 		options.Sinks = append(options.Sinks, s)
 	}
+	replay := func(dedupe.Scope) feed.Feed { return nil }
 	if s := d.openSpool(state); s != nil {
 		defer s.Close()
 		options.Spool = s
-		options.Feed = func(scope dedupe.Scope) feed.Feed { return d.feeds.Feed(scope, s.Bridge(scope, d.feeds.Source.List)) }
+		replay = func(scope dedupe.Scope) feed.Feed { return s.Bridge(scope, d.feeds.Source.List) }
+	}
+	options.Feed = func(scope dedupe.Scope) feed.Feed {
+		return d.feeds.WrapForSinks(d.feeds.Source.Feed(scope, replay(scope)))
 	}
 	d.contacted.Store(true)
 	d.Log.Info().Msg("exporting")
@@ -98,7 +101,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options.AwaitCheckpoint = d.keeper.Await
 	p := pipeline.New(options)
 	reading, stopReading := context.WithCancel(ctx)
-	// The checkpoint is kept through the drain, in case the process is killed before its end.
+	// The checkpoint is written during the drain too, in case the process is killed before the drain ends.
 	keeping, stopKeeping := context.WithCancel(t.Context())
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
@@ -111,7 +114,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	d.keeper.End(context.WithoutCancel(ctx), p.Progress(), lastWriteTimeout)
 }
 
-// openSpool returns nil if there is to be no spool, or none can be had.
+// openSpool returns nil if the spool is turned off or cannot be opened.
 func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 	c := d.Config
 	if c.Spool.Dir == "" {
@@ -127,7 +130,7 @@ func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 	return s
 }
 
-// oldestPositions returns, for each scope that every sink has listed, where the sink furthest behind stands.
+// oldestPositions returns, for each scope that every sink has listed, the position of the sink that is furthest behind.
 // A new spool starts there, so that a failover needs no list of all Events, and no lookups for them.
 func (d *Daemon) oldestPositions(state checkpoint.State) (oldest []dedupe.Scoped) {
 	for i := range d.Config.Source.Scopes() {
@@ -137,15 +140,15 @@ func (d *Daemon) oldestPositions(state checkpoint.State) (oldest []dedupe.Scoped
 		}
 		p := slices.MinFunc(positions, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) })
 		if p.Version != "" {
-			p.Ranges, p.Inherited = nil, nil // another sink may lack what these cover
+			p.Ranges, p.Inherited = nil, nil // another sink may lack the records that these fields cover
 			oldest = append(oldest, p)
 		}
 	}
 	return oldest
 }
 
-// warnOfMissingNamespaces catches a typo, which the API server would answer with an empty list.
-func (d *Daemon) warnOfMissingNamespaces(ctx context.Context) {
+// warnAboutMissingNamespaces catches a typo, which the API server would answer with an empty list.
+func (d *Daemon) warnAboutMissingNamespaces(ctx context.Context) {
 	for _, namespace := range d.Config.Source.Namespaces {
 		ctx, cancel := context.WithTimeout(ctx, d.Config.Source.Timeout)
 		_, err := d.api.Namespaces().Get(ctx, namespace)

@@ -12,17 +12,17 @@ import (
 	"event-exporter/feed"
 )
 
-// grace is the longest time without a watch that is no gap. A restart or a failover takes less.
-const grace = 30 * time.Second
+// maxUnwatched is the longest time without a watch that does not count as a gap. A restart or a failover takes less.
+const maxUnwatched = 30 * time.Second
 
-// Uncovered reports whether more than the grace lies between the position's last watch and listedAt.
+// Uncovered reports whether more than maxUnwatched has passed between the position's last watch and listedAt.
 func Uncovered(position *dedupe.Position, listedAt time.Time) bool {
-	return listedAt.Sub(position.CoveredUntil()) > grace
+	return listedAt.Sub(position.CoveredUntil()) > maxUnwatched
 }
 
 // Before returns the gap that a list made at listedAt leaves for a reader at position, if there is one.
 func Before(listedAt time.Time, position *dedupe.Position, scope dedupe.Scope, eventTTL time.Duration) (gap event.Gap, found bool) {
-	// The gap starts at CaughtUp, since a watch that looked open may have been dead.
+	// The gap starts at CaughtUp, because a watch that looked open may have stopped working.
 	gap = event.Gap{From: position.CaughtUp, To: listedAt, Cause: event.Compacted, Namespace: scope.Namespace}
 	if listedAt.Sub(position.CaughtUp) > eventTTL {
 		gap.Cause = event.Expired
@@ -34,7 +34,7 @@ func Before(listedAt time.Time, position *dedupe.Position, scope dedupe.Scope, e
 // Entry returns the entry that reports a gap. The entry's position is next, changed so that the same gap is not found again.
 func Entry(gap event.Gap, next dedupe.Position) *feed.Entry {
 	if gap.Cause == event.Compacted {
-		next.Watched = gap.To // CaughtUp stays, since the Events that the list has yet to show can still expire
+		next.Watched = gap.To // CaughtUp stays, because Events can still expire before the list reaches them
 	} else {
 		next.CaughtUp = gap.To
 	}

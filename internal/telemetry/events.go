@@ -13,10 +13,9 @@ import (
 const (
 	maxEventSeries = 2000
 	maxLabelBytes  = 64
-	// overflow stands for every label value that found no room.
+	// overflow replaces the label values of a new series when the counter is full.
 	overflow = "_other"
-	// idleAfter is when a series gives up its room in a full counter.
-	// Otherwise namespaces that are long gone would hold it for ever.
+	// A full counter drops the series that have not changed for idleAfter, or deleted namespaces would fill it for ever.
 	idleAfter = time.Hour
 )
 
@@ -24,13 +23,12 @@ type eventLabels struct{ eventType, reason, kind, namespace string }
 
 type eventSeries struct {
 	total uint64
-	// scraped and movedAt let a scrape tell idle series, so that counting
-	// need not read the clock.
-	scraped uint64
-	movedAt time.Time
+	// Each scrape updates scrapedTotal and changedAt, so that counting does not have to read the clock.
+	scrapedTotal uint64
+	changedAt    time.Time
 }
 
-// An eventCounter is a counter vector with a cap on its series.
+// An eventCounter is a counter vector with a limited number of series.
 type eventCounter struct {
 	desc *prometheus.Desc
 
@@ -76,19 +74,20 @@ func (c *eventCounter) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// scrape returns the totals, then makes room if there is none.
+// scrape returns the totals. If the counter is full, scrape also drops the idle series.
 func (c *eventCounter) scrape(now time.Time) map[eventLabels]uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	totals := make(map[eventLabels]uint64, len(c.series))
 	for labels, s := range c.series {
 		totals[labels] = s.total
-		if s.total != s.scraped {
-			s.scraped, s.movedAt = s.total, now
+		if s.total != s.scrapedTotal {
+			s.scrapedTotal = s.total
+			s.changedAt = now
 		}
 	}
 	if len(c.series) >= maxEventSeries {
-		maps.DeleteFunc(c.series, func(_ eventLabels, s *eventSeries) bool { return now.Sub(s.movedAt) >= idleAfter })
+		maps.DeleteFunc(c.series, func(_ eventLabels, s *eventSeries) bool { return now.Sub(s.changedAt) >= idleAfter })
 	}
 	return totals
 }
@@ -101,12 +100,12 @@ func (l eventLabels) overflowed() eventLabels {
 	return eventLabels{l.eventType, overflow, overflow, overflow}
 }
 
-// clone lets go of the buffer that the Event was decoded from.
+// clone copies the strings, so that a series does not keep the Event's whole buffer in memory.
 func (l eventLabels) clone() eventLabels {
 	return eventLabels{strings.Clone(l.eventType), strings.Clone(l.reason), strings.Clone(l.kind), strings.Clone(l.namespace)}
 }
 
-// label bounds untrusted text. One invalid byte would fail the whole scrape.
+// label shortens untrusted text and removes invalid UTF-8, which would fail the whole scrape.
 func label(s string) string {
 	return strings.ToValidUTF8(s[:min(len(s), maxLabelBytes)], "")
 }

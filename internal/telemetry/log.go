@@ -14,9 +14,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// NewLogger returns a logger that writes lines of JSON to w, or lines for
-// people if format is "console". An unknown level means info. Control
-// characters are always escaped: a log line may quote an Event.
+// NewLogger returns a logger that writes JSON lines to w, or plain text if format is "console". An unknown level means info.
+// Control characters are always escaped, because a log line may quote an Event.
 func NewLogger(w io.Writer, level, format string) zerolog.Logger {
 	var out io.Writer = escapingWriter{zerolog.SyncWriter(w)}
 	if format == "console" {
@@ -29,9 +28,8 @@ func NewLogger(w io.Writer, level, format string) zerolog.Logger {
 	return zerolog.New(out).Level(threshold).With().Timestamp().Logger()
 }
 
-// RouteKlog sends what client-go logs to log, all at debug level: client-go
-// reports every retry, where the exporter reports each change of state once.
-// Its verbose levels, which print requests, stay off.
+// RouteKlog sends client-go's messages to log. They get the debug level, because client-go reports every retry.
+// The verbose levels of client-go, which print requests, stay off.
 func RouteKlog(log zerolog.Logger) {
 	sink := funcr.New(func(_, entry string) {
 		log.Debug().Str("klog", entry).Msg("client-go")
@@ -44,7 +42,7 @@ func wantsColor(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == ""
 }
 
-// escapeMessage covers the one part that the console format prints unquoted.
+// escapeMessage escapes the message, which is the only field that the console format prints without quotes.
 func escapeMessage(fields map[string]any) error {
 	if message, ok := fields[zerolog.MessageFieldName].(string); ok {
 		fields[zerolog.MessageFieldName] = escape(message, unicode.IsControl)
@@ -52,8 +50,8 @@ func escapeMessage(fields map[string]any) error {
 	return nil
 }
 
-// An escapingWriter escapes the controls that JSON allows in a string and a
-// terminal still obeys. Each write is a whole line.
+// An escapingWriter escapes the control characters that JSON allows in a string
+// but that a terminal would obey. Each write is a whole line.
 type escapingWriter struct{ out io.Writer }
 
 func (w escapingWriter) Write(line []byte) (int, error) {

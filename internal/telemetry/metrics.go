@@ -1,9 +1,7 @@
-// Package telemetry is how the exporter reports on itself: metrics, health
-// endpoints and the log.
+// Package telemetry provides the exporter's metrics, health endpoints and log.
 //
-// Every series that an alert reads exists from the start, and their number is
-// bounded whatever the cluster does. The price is that past a cap, new kinds
-// of Event are counted together.
+// Every series that an alert reads exists from the start, and the number of series has a limit.
+// The price is that beyond the limit, new kinds of Event are counted together.
 package telemetry
 
 import (
@@ -17,7 +15,7 @@ import (
 
 const prefix = "event_exporter_"
 
-// Metrics holds the exporter's metrics, in a registry of its own.
+// Metrics holds the exporter's metrics, in a private registry.
 type Metrics struct {
 	Received, Duplicates, CheckpointErrors prometheus.Counter
 	LastContact, LastCheckpoint, Leader    prometheus.Gauge
@@ -62,11 +60,8 @@ func New(version, commit string, sinks []string) *Metrics {
 // Discard returns metrics that nobody reads.
 func Discard() *Metrics { return New("", "", nil) }
 
-// Count adds occurrences of e to events_total. It keeps no reference to e.
+// Count adds occurrences of e to events_total, unless the number is zero or less. It keeps no reference to e.
 func (m *Metrics) Count(e *corev1.Event, occurrences int) { m.events.add(e, occurrences) }
-
-// Register adds a collector. It panics if one of its metrics already exists.
-func (m *Metrics) Register(c prometheus.Collector) { m.registry.MustRegister(c) }
 
 // A factory registers metrics under the exporter's prefix.
 type factory struct{ promauto.Factory }
@@ -83,8 +78,7 @@ func (f factory) gauge(name, help string) prometheus.Gauge {
 	return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 }
 
-// byReason starts each known reason at 0, since increase() cannot see the
-// step that brings a series into being.
+// byReason starts each known reason at 0, because increase() misses the first value of a new series.
 func (f factory) byReason(name, help string, reasons ...string) *prometheus.CounterVec {
 	vec := f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
 	for _, reason := range reasons {

@@ -72,7 +72,8 @@ func TestIdleSeriesMakeRoomOnlyWhenThereIsNone(t *testing.T) {
 	c, now := newEventCounter(), time.Now()
 	c.add(warning("Busy", "shop"), 1)
 	c.scrape(now)
-	if c.scrape(now.Add(2 * idleAfter)); len(c.series) != 1 {
+	c.scrape(now.Add(2 * idleAfter))
+	if len(c.series) != 1 {
 		t.Fatal("dropped a series while there was room")
 	}
 	for i := range maxEventSeries {

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -20,13 +19,12 @@ import (
 type ServerOptions struct {
 	Address string
 	Pprof   bool
-	// Ready decides /readyz. Nil means always.
+	// Ready gives the answer of /readyz. Nil means always ready.
 	Ready func() bool
 }
 
-// Serve answers /metrics, /healthz and /readyz until stop is called. It is
-// listening when it returns. The end of ctx does not stop it, so that probes
-// and scrapes are answered while the exporter drains.
+// Serve starts a server for /metrics, /healthz and /readyz, which runs until stop is called.
+// The server outlives ctx, so that probes and scrapes are answered while the exporter drains.
 func Serve(ctx context.Context, o ServerOptions, m *Metrics, log zerolog.Logger) (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Address)
 	if err != nil {
@@ -36,23 +34,19 @@ func Serve(ctx context.Context, o ServerOptions, m *Metrics, log zerolog.Logger)
 		Handler:           handler(o, m),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      30 * time.Second, // pprof extends its own
+		WriteTimeout:      30 * time.Second, // pprof extends this timeout for a long profile
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          stdlog.New(log, "", 0),
 	}
 	log.Info().Stringer("address", listener.Addr()).Msg("serving metrics and health")
 
-	var serving sync.WaitGroup
-	serving.Go(func() {
+	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			log.Error().Err(err).Msg("stopped serving metrics and health")
 		}
-	})
-	return func() {
-		_ = server.Close() // a scrape that is cut short is simply made again
-		serving.Wait()
-	}, nil
+	}()
+	return func() { _ = server.Close() }, nil // Prometheus repeats a scrape that is interrupted
 }
 
 func handler(o ServerOptions, m *Metrics) http.Handler {

@@ -47,22 +47,24 @@ func newSink(f factory) *Sink {
 	}
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_lag_seconds", Help: "How long the sink's oldest undelivered record has waited."},
 		func() float64 {
-			lag, _ := s.read()
+			lag, _ := s.readBacklog()
 			return lag.Seconds()
 		})
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_queue_bytes", Help: "Size of the records waiting in memory for the sink."},
 		func() float64 {
-			_, queueBytes := s.read()
+			_, queueBytes := s.readBacklog()
 			return float64(queueBytes)
 		})
 	return s
 }
 
 // SetBacklog sets the function that each scrape asks for the sink's backlog, so
-// that lag keeps growing while a sink hangs. With nil the backlog reads zero.
-func (s *Sink) SetBacklog(backlog func() (lag time.Duration, queueBytes int)) { s.backlog.Store(&backlog) }
+// that the lag keeps growing while a sink hangs. With nil, the backlog is zero.
+func (s *Sink) SetBacklog(backlog func() (lag time.Duration, queueBytes int)) {
+	s.backlog.Store(&backlog)
+}
 
-func (s *Sink) read() (lag time.Duration, queueBytes int) {
+func (s *Sink) readBacklog() (lag time.Duration, queueBytes int) {
 	if backlog := s.backlog.Load(); backlog != nil && *backlog != nil {
 		return (*backlog)()
 	}
