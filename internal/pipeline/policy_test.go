@@ -256,7 +256,7 @@ func TestAnOutageBetweenTwoFlakyTimesCostsNothing(t *testing.T) {
 }
 
 func TestEvidenceLapsesWhenTheSinkHasLongAcceptedNothing(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		s := r.addWithRule(single)
 		s.set(always("team/", errDoubt))
 		r.start()
