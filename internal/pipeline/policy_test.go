@@ -256,7 +256,7 @@ func TestAnOutageBetweenTwoFlakyTimesCostsNothing(t *testing.T) {
 }
 
 func TestEvidenceLapsesWhenTheSinkHasLongAcceptedNothing(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		s := r.addWithRule(single)
 		s.set(always("team/", errDoubt))
 		r.start()
@@ -287,7 +287,8 @@ func TestOneTargetsRetryAfterHoldsNoOtherForLong(t *testing.T) {
 				time.Sleep(3 * time.Second)
 				r.emit(message)
 			}
-			if s.wantAll(t, forTarget("other", 200)); asked > 11 {
+			s.wantAll(t, forTarget("other", 200))
+			if asked > 11 {
 				t.Errorf("the busy target was asked %d times in ten minutes", asked)
 			}
 		})
