@@ -9,27 +9,26 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// An outcome is how a lookup ended.
+// An outcome says how a lookup ended. The outcomes before present are the failures.
 type outcome uint8
 
 const (
-	// The outcomes before present are the failures.
 	unanswered outcome = iota
-	// slow is a failure too: a feed did not wait for the answer.
+	// slow means that a feed did not wait for the answer.
 	slow
 	forbidden
 	present
 	gone
-	// ignored is for what is not looked up: a Secret, a kind that is not served, an impossible name.
+	// ignored means that no request is made: for a Secret, a kind that is not served, or an invalid name.
 	ignored
 )
 
-// An entry is what is known of an object or a kind. It never changes once it is shared.
-type entry struct {
+// A result is what a lookup found out about an object, a kind or a collection. It never changes once it is shared.
+type result struct {
 	outcome outcome
 	// seen says that the object was read at some time, even if it has since gone.
 	seen bool
-	// afterScheduling says that the object was read for an Event which told of its node.
+	// afterScheduling says that the object was read for a Scheduled Event.
 	afterScheduling bool
 	expires         time.Time
 
@@ -37,77 +36,77 @@ type entry struct {
 	owners              []metav1.OwnerReference
 	node                string
 
+	// resource says where a kind is served.
 	resource *resource
 	// pages is the length of a collection's list.
 	pages int
 }
 
-var noAnswer, nothingToFind = entry{outcome: unanswered}, entry{outcome: ignored}
+var noAnswer, nothingToFind = result{outcome: unanswered}, result{outcome: ignored}
 
-func lasting(o outcome, ttl time.Duration) entry {
-	return entry{outcome: o, expires: time.Now().Add(ttl)}
+func newResult(o outcome, ttl time.Duration) result {
+	return result{outcome: o, expires: time.Now().Add(ttl)}
 }
 
-func (e *entry) failed() bool { return e.outcome < present }
+func (r *result) failed() bool { return r.outcome < present }
 
-func (e *entry) current() bool { return e != nil && time.Now().Before(e.expires) }
+func (r *result) fresh() bool { return time.Now().Before(r.expires) }
 
-// weight estimates the bytes that an entry takes in the cache.
-func weight(key string, e *entry) int {
-	const perEntry, perMap, perPair, perOwner = 300, 300, 48, 200
-	n := perEntry + len(key) + len(e.node)
-	for _, m := range [...]map[string]string{e.labels, e.annotations} {
+// cachedBytes estimates the memory that a result takes in the cache.
+func cachedBytes(key string, r *result) int {
+	const perResult, perMap, perPair, perOwner = 300, 300, 48, 200
+	n := perResult + len(key) + len(r.node)
+	for _, m := range [...]map[string]string{r.labels, r.annotations} {
 		n += perMap * min(len(m), 1)
 		for k, v := range m {
 			n += perPair + len(k) + len(v)
 		}
 	}
-	for _, owner := range e.owners {
+	for _, owner := range r.owners {
 		n += perOwner + len(owner.Name)
 	}
 	return n
 }
 
-// A cache keeps the entries that were used last, within a number of bytes.
-// It lets one caller load an entry while the others wait for it.
+// A cache keeps the most recently used results, within a number of bytes.
+// One caller at a time loads a missing result, and the other callers wait for that load.
 type cache struct {
-	mu      sync.Mutex
-	entries *lru.Cache
-	room    int
-	loading map[load]chan struct{}
+	mu        sync.Mutex
+	results   *lru.Cache
+	freeBytes int
+	loading   map[loadKey]chan struct{}
 }
 
-// A load names the callers that wait for each other. An impatient one never waits for one that is not.
-type load struct {
-	key       string
-	impatient bool
+// A loadKey groups the callers that share a load. A caller that skips slow answers never waits for a caller that does not.
+type loadKey struct {
+	key      string
+	skipSlow bool
 }
 
 func newCache(bytes int) *cache {
-	c := &cache{room: bytes, loading: map[load]chan struct{}{}}
-	c.entries = lru.NewWithEvictionFunc(0, func(key lru.Key, value any) {
-		name, _ := key.(string)
-		evicted, _ := value.(*entry)
-		c.room += weight(name, evicted)
+	c := &cache{freeBytes: bytes, loading: map[loadKey]chan struct{}{}}
+	c.results = lru.NewWithEvictionFunc(0, func(key lru.Key, value any) {
+		c.freeBytes += cachedBytes(key.(string), value.(*result))
 	})
 	return c
 }
 
-// get returns a current entry and true, or, once ctx has ended, any old one and false.
-// Outdated, if given, may find fault with an entry that has yet to expire.
-func (c *cache) get(ctx context.Context, l load, outdated func(*entry) bool, fetch func(old entry) entry) (*entry, bool) {
+// getOrLoad returns a fresh result and true. If the cache has none, it stores what load makes of the old result.
+// Outdated may be nil, and can reject a result that has not expired. Once ctx has ended, it returns the old result and false.
+func (c *cache) getOrLoad(ctx context.Context, id loadKey, outdated func(*result) bool, load func(old result) result) (*result, bool) {
 	for {
 		c.mu.Lock()
-		old := c.peek(l.key)
-		if usable := old.current() && (outdated == nil || !outdated(old)); usable || ctx.Err() != nil {
+		old := c.getLocked(id.key)
+		usable := old.fresh() && (outdated == nil || !outdated(old))
+		if usable || ctx.Err() != nil {
 			c.mu.Unlock()
 			return old, usable
 		}
-		loaded, underWay := c.loading[l]
-		if !underWay {
-			c.loading[l] = make(chan struct{})
+		loaded, isLoading := c.loading[id]
+		if !isLoading {
+			c.loading[id] = make(chan struct{})
 			c.mu.Unlock()
-			return c.load(ctx, l, old, fetch)
+			return c.loadAndStore(ctx, id, old, load)
 		}
 		c.mu.Unlock()
 		select {
@@ -117,50 +116,45 @@ func (c *cache) get(ctx context.Context, l load, outdated func(*entry) bool, fet
 	}
 }
 
-func (c *cache) load(ctx context.Context, l load, old *entry, fetch func(old entry) entry) (*entry, bool) {
+func (c *cache) loadAndStore(ctx context.Context, id loadKey, old *result, load func(old result) result) (*result, bool) {
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		close(c.loading[l])
-		delete(c.loading, l)
+		close(c.loading[id])
+		delete(c.loading, id)
 	}()
-	before := noAnswer
-	if old != nil {
-		before = *old
-	}
-	found := fetch(before)
-	// That this caller gave up says nothing to the next.
+	found := load(*old)
+	// A cancelled load says nothing about the object, so its result is not stored for the next caller.
 	if ctx.Err() != nil {
 		return old, false
 	}
-	c.put(l.key, &found)
+	c.put(id.key, &found)
 	return &found, true
 }
 
-func (c *cache) peek(key string) *entry {
-	value, _ := c.entries.Get(key)
-	found, _ := value.(*entry)
-	return found
-}
-
-// current returns noAnswer in place of an entry that is missing or has expired.
-func (c *cache) current(key string) *entry {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if found := c.peek(key); found.current() {
-		return found
+// getLocked returns the stored result, even if it has expired, or else noAnswer.
+func (c *cache) getLocked(key string) *result {
+	if value, ok := c.results.Get(key); ok {
+		return value.(*result)
 	}
 	return &noAnswer
 }
 
-func (c *cache) has(key string) bool { return c.current(key) != &noAnswer }
-
-func (c *cache) put(key string, e *entry) {
+// get returns the stored result, and whether it is fresh.
+func (c *cache) get(key string) (found *result, fresh bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.entries.Remove(key)
-	c.entries.Add(key, e)
-	for c.room -= weight(key, e); c.room < 0; {
-		c.entries.RemoveOldest()
+	found = c.getLocked(key)
+	return found, found.fresh()
+}
+
+func (c *cache) put(key string, r *result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.results.Remove(key) // gives back the old result's bytes
+	c.results.Add(key, r)
+	c.freeBytes -= cachedBytes(key, r)
+	for c.freeBytes < 0 {
+		c.results.RemoveOldest()
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,32 +25,42 @@ const (
 	acceptJSON         = "application/json"
 	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-)
 
-const (
 	maxResponseBytes = 32 << 20
 	maxInFlight      = 32
 	burst            = 2
 
-	leastRetryWait, mostRetryWait = 200 * time.Millisecond, 3 * time.Second
+	minRetryWait, maxRetryWait = 200 * time.Millisecond, 3 * time.Second
 )
 
-// A client makes GET requests within a rate. It does without client-go's REST
-// client, which reads responses of any size and retries for as long as it is told to.
+var (
+	errNotNeeded         = errors.New("the request is no longer needed")
+	errRecentlyForbidden = errors.New("the same request was forbidden a moment ago")
+	errDeadConnection    = errors.New("the API server went silent")
+	errSlow              = errors.New("the API server is slow to answer")
+	errKindPaused        = errors.New("lookups of this kind keep timing out")
+	errNotAList          = errors.New("the answer is not a list")
+
+	// finalErrors are not worth a second try.
+	finalErrors = []error{errNotNeeded, errRecentlyForbidden, errSlow, errKindPaused, errNotAList, context.DeadlineExceeded}
+)
+
+// A client makes GET requests within a rate limit. It does not use client-go's REST client,
+// which reads responses of any size and retries for as long as the server asks.
 type client struct {
 	transport http.RoundTripper
 	server    string
 	timeout   time.Duration
-	rate      *rate.Limiter
-	// turn lets one request at a time wait for the rate. The limiter gives back only
-	// the newest reservation, so requests that are given up would otherwise use it up.
+	limiter   *rate.Limiter
+	// turn lets one request at a time wait for the limiter. The limiter gives back only
+	// the newest reservation, so cancelled requests would otherwise use up the rate.
 	turn semaphore
-	// Requests that wait out the whole timeout have slots of their own, so that they cannot take all of a feed's.
-	inFlight, inFlightPatient semaphore
+	// Requests that wait for the whole timeout have their own limit, so that they cannot block the requests that skip slow answers.
+	inFlightSkipSlow, inFlightFullTimeout semaphore
 	// queued counts the requests that wait for their turn.
 	queued atomic.Int32
-	// answers counts responses of any status.
-	answers atomic.Int64
+	// responses counts responses of any status.
+	responses atomic.Int64
 }
 
 func newClient(api *rest.Config, c Config) (*client, error) {
@@ -65,28 +74,21 @@ func newClient(api *rest.Config, c Config) (*client, error) {
 	}
 	return &client{
 		transport: transport, server: strings.TrimSuffix(server.String(), "/"), timeout: c.Timeout,
-		rate: rate.NewLimiter(rate.Limit(c.QPS), burst), turn: make(semaphore, 1),
-		inFlight: make(semaphore, maxInFlight), inFlightPatient: make(semaphore, maxInFlight),
+		limiter: rate.NewLimiter(rate.Limit(c.QPS), burst), turn: make(semaphore, 1),
+		inFlightSkipSlow: make(semaphore, maxInFlight), inFlightFullTimeout: make(semaphore, maxInFlight),
 	}, nil
 }
 
 type request struct {
 	path, accept string
-	// skip, if given, is asked when the request's turn has come. Its error ends the request.
-	skip func() error
-	// patience, if given, is how long the server may take to begin its answer. Past that, the error is errSlow.
-	patience time.Duration
-	// ended, if given, is told how each try went.
-	ended func(took time.Duration, err error)
-	// isPage lets the request keep to the rate without queueing. Many lookups wait for a list, whose pages come one by one.
-	isPage bool
+	// slowAfter, if set, is how long the server may take to begin its answer. After that time, the error is errSlow.
+	slowAfter time.Duration
 }
 
-var (
-	errNeedless = errors.New("the request is no longer needed")
-	errRefused  = errors.New("the same request was forbidden a moment ago")
-	errSilent   = errors.New("the API server went silent")
-)
+// A precheck runs when a request's turn has come, before the request uses the rate limit. An error cancels the request.
+type precheck func() error
+
+func noPrecheck() error { return nil }
 
 type statusError struct {
 	code       int
@@ -102,66 +104,72 @@ func hasStatus(err error, code int) bool {
 	return ok && status.code == code
 }
 
-// settled reports whether the error is an answer about the request, and no trouble of the server's.
-func settled(err error) bool {
-	status, answered := errors.AsType[statusError](err)
-	return answered && status.code != http.StatusTooManyRequests && status.code < http.StatusInternalServerError
+// isDefinite reports whether the error is the server's answer to the request, such as a 404, and not a fault or an overload.
+func isDefinite(err error) bool {
+	status, ok := errors.AsType[statusError](err)
+	return ok && status.code != http.StatusTooManyRequests && status.code < http.StatusInternalServerError
 }
 
-// finalErrors are not worth a second try.
-var finalErrors = []error{errNeedless, errRefused, errSlow, errResting, errNoList, context.DeadlineExceeded}
-
-// get decodes a response. It tries a second time after a fault that may pass at once.
-func (c *client) get(ctx context.Context, r request, decode decoder) error {
-	err := c.try(ctx, r, decode)
+// retryOnce calls try a second time if the first call ends in a fault that may soon pass.
+func retryOnce(ctx context.Context, try func() error) error {
+	err := try()
 	status, _ := errors.AsType[statusError](err)
 	final := slices.ContainsFunc(finalErrors, func(final error) bool { return errors.Is(err, final) })
-	if err == nil || settled(err) || final || status.retryAfter > mostRetryWait {
+	if err == nil || isDefinite(err) || final || status.retryAfter > maxRetryWait {
 		return err
 	}
-	if backoff.Sleep(ctx, max(status.retryAfter, leastRetryWait)) != nil {
+	if backoff.Sleep(ctx, max(status.retryAfter, minRetryWait)) != nil {
 		return err
 	}
-	return c.try(ctx, r, decode)
+	return try()
 }
 
-func (c *client) try(ctx context.Context, r request, decode decoder) error {
-	if r.isPage {
-		if err := c.awaitRate(ctx); err != nil {
-			return err
-		}
-		return c.read(ctx, r, decode)
-	}
-	slots := c.inFlight
-	if r.patience == 0 {
-		slots = c.inFlightPatient
-	}
+// busy reports whether a new request would wait for half a second or more.
+func (c *client) busy() bool { return rate.Limit(c.queued.Load()) >= c.limiter.Limit()/2 }
+
+// admit waits until a request may be sent. After it returns nil, the caller must release inFlight.
+func (c *client) admit(ctx context.Context, inFlight semaphore, check precheck) error {
 	c.queued.Add(1)
-	err := slots.acquire(ctx)
-	if err == nil {
-		defer slots.release()
-		err = c.awaitTurn(ctx, r)
-	}
-	if c.queued.Add(-1); err != nil {
+	defer c.queued.Add(-1)
+	if err := inFlight.acquire(ctx); err != nil {
 		return err
 	}
-	began := time.Now()
-	err = c.read(ctx, r, decode)
-	if r.ended != nil {
-		r.ended(time.Since(began), err)
+	err := c.awaitTurn(ctx, check)
+	if err != nil {
+		inFlight.release()
 	}
 	return err
 }
 
-func (c *client) read(ctx context.Context, r request, decode decoder) error {
+func (c *client) awaitTurn(ctx context.Context, check precheck) error {
+	if err := c.turn.acquire(ctx); err != nil {
+		return err
+	}
+	defer c.turn.release()
+	if err := check(); err != nil {
+		return err
+	}
+	return c.awaitRateLimit(ctx)
+}
+
+func (c *client) awaitRateLimit(ctx context.Context) error {
+	reservation := c.limiter.Reserve()
+	if backoff.Sleep(ctx, reservation.Delay()) != nil {
+		reservation.Cancel()
+	}
+	return ctx.Err()
+}
+
+// send makes one request, within the timeout, and passes the response's body to decode.
+func (c *client) send(ctx context.Context, r request, decode func(body io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	tooSlow := time.AfterFunc(cmp.Or(r.patience, math.MaxInt64), cancel)
-	body, err := c.openOrHangUp(ctx, r)
+	slowTimer := time.AfterFunc(cmp.Or(r.slowAfter, math.MaxInt64), cancel)
+	body, err := c.openOrDisconnect(ctx, r)
 	if err == nil {
 		defer body.Close()
 	}
-	if !tooSlow.Stop() {
+	if inTime := slowTimer.Stop(); !inTime {
 		return errSlow
 	}
 	if err != nil {
@@ -170,62 +178,36 @@ func (c *client) read(ctx context.Context, r request, decode decoder) error {
 	return decode(io.LimitReader(body, maxResponseBytes))
 }
 
-type decoder func(body io.Reader) error
-
-func into(value any) decoder {
-	return func(body io.Reader) error {
-		data, err := io.ReadAll(body)
-		if err != nil {
-			return err
-		}
-		// A server that cannot cut an object down to its metadata sends a spec of any shape.
-		err = json.Unmarshal(data, value)
-		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && strings.HasPrefix(mismatch.Field, "spec") {
-			return nil
-		}
+// decodeJSON reads a whole body into value.
+func decodeJSON(body io.Reader, value any) error {
+	data, err := io.ReadAll(body)
+	if err != nil {
 		return err
 	}
+	// A server that cannot reduce an object to its metadata sends the spec too, and a spec can have any shape.
+	err = json.Unmarshal(data, value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && strings.HasPrefix(mismatch.Field, "spec") {
+		return nil
+	}
+	return err
 }
 
-// busy reports whether a new request would wait for half a second or more.
-func (c *client) busy() bool { return rate.Limit(c.queued.Load()) >= c.rate.Limit()/2 }
-
-func (c *client) awaitTurn(ctx context.Context, r request) error {
-	if err := c.turn.acquire(ctx); err != nil {
-		return err
-	}
-	defer c.turn.release()
-	if r.skip != nil {
-		if err := r.skip(); err != nil {
-			return err
-		}
-	}
-	return c.awaitRate(ctx)
-}
-
-func (c *client) awaitRate(ctx context.Context) error {
-	reserved := c.rate.Reserve()
-	if backoff.Sleep(ctx, reserved.Delay()) != nil {
-		reserved.Cancel()
-	}
-	return ctx.Err()
-}
-
-// openOrHangUp closes a connection on which nothing was answered for a whole timeout. HTTP/2
-// would send every lookup down it until its own ping fails, which takes 45 s.
-func (c *client) openOrHangUp(ctx context.Context, r request) (io.ReadCloser, error) {
+// openOrDisconnect is open, but closes a reused connection on which no response came for a whole timeout.
+// HTTP/2 would send every lookup down that connection until its own ping fails, which takes 45 s.
+func (c *client) openOrDisconnect(ctx context.Context, r request) (io.ReadCloser, error) {
 	var used atomic.Pointer[httptrace.GotConnInfo]
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { used.Store(&info) }}
-	before := c.answers.Load()
+	responsesBefore := c.responses.Load()
 	body, err := c.open(httptrace.WithClientTrace(ctx, trace), r)
-	if info := used.Load(); errors.Is(err, context.DeadlineExceeded) && info != nil && info.Reused && c.answers.Load() == before {
-		_ = info.Conn.Close() // it is of no more use either way
-		return nil, errSilent
+	silent := errors.Is(err, context.DeadlineExceeded) && c.responses.Load() == responsesBefore
+	if info := used.Load(); silent && info != nil && info.Reused {
+		_ = info.Conn.Close() // the connection is useless even if closing fails
+		return nil, errDeadConnection
 	}
 	return body, err
 }
 
-// open follows no redirect, which would take the credentials along.
+// open returns the body of a 200 response. It follows no redirect, because a redirect would take the credentials along.
 func (c *client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server+r.path, nil)
 	if err != nil {
@@ -236,17 +218,17 @@ func (c *client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.answers.Add(1); response.StatusCode == http.StatusOK {
+	c.responses.Add(1)
+	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
-	// Reading a short answer to its end keeps the connection.
+	// Reading a short body to its end lets the connection be reused.
 	_, _ = io.CopyN(io.Discard, response.Body, 4096)
-	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-	return nil, statusError{response.StatusCode, time.Duration(seconds) * time.Second}
+	return nil, statusError{response.StatusCode, backoff.RetryAfter(response.Header)}
 }
 
-// A semaphore lets callers through in the order they came.
+// A semaphore lets callers through in the order in which they came.
 type semaphore chan struct{}
 
 func (s semaphore) acquire(ctx context.Context) error {

@@ -25,10 +25,10 @@ type Config struct {
 func (c *Config) SetDefaults() {
 	*c = Config{
 		Enabled: true,
-		// With the burst, no second sees more than 50.
+		// With the burst of 2, no second has more than 50 requests.
 		QPS:     48,
 		Timeout: 10 * time.Second,
-		// Inside etcd's five minutes of history, so that lookups cost no version of an Event.
+		// This is within etcd's five minutes of history, so that waiting for lookups loses no version of an Event.
 		MaxDelay:   3 * time.Minute,
 		CacheTTL:   time.Minute,
 		CacheBytes: 8 << 20,
@@ -44,32 +44,32 @@ func (c *Config) Exports(key string) bool { return pattern.Any(c.Annotations, ke
 // A KeyPattern is a regular expression for a whole annotation key.
 type KeyPattern struct{ pattern.Whole }
 
-// leadingStar finds a star that, in a regular expression for a key, can only be a slip for ".*".
+// leadingStar finds a "*" at the start of a key or after a slash, where the user can only have meant ".*".
 var leadingStar = regexp.MustCompile(`(^|/)\*`)
 
-// UnmarshalText compiles the expression, reading "*" and "example.com/*" as they are meant.
+// UnmarshalText compiles the expression. It reads "*" as ".*", and "example.com/*" as "example.com/.*".
 func (p *KeyPattern) UnmarshalText(text []byte) error {
 	return p.Whole.UnmarshalText(leadingStar.ReplaceAll(text, []byte("${1}.*")))
 }
 
-// A Permission is one thing that enrichment asks of the API server.
+// A Permission is a verb on a resource that enrichment uses.
 type Permission struct {
 	Verb, Group, Resource string
 	// ClusterScoped says that the resource is in no namespace.
 	ClusterScoped bool
 }
 
-// Needs lists what enrichment must be allowed for the common kinds. Any other
-// kind that Events name needs get as well. Without one, records go on unenriched.
+// Needs lists the permissions that enrichment needs for the common kinds. Any other kind
+// that Events name needs get as well. If a permission is missing, records go on unenriched.
 func Needs(c Config) []Permission {
 	if !c.Enabled {
 		return nil
 	}
 	needs := []Permission{{"list", "", "namespaces", true}, {"watch", "", "namespaces", true}}
-	for _, kind := range slices.Sorted(maps.Keys(common)) {
-		r := common[kind]
+	for _, kind := range slices.Sorted(maps.Keys(commonKinds)) {
+		r := commonKinds[kind]
 		needs = append(needs, Permission{"get", r.group, r.name, !r.namespaced})
-		if slices.Contains(sweptKinds, kind) {
+		if slices.Contains(bulkListKinds, kind) {
 			needs = append(needs, Permission{"list", r.group, r.name, false})
 		}
 	}

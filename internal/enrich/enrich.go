@@ -1,9 +1,8 @@
 // Package enrich adds to a record what the cluster knows about its involved
 // object: labels, owners, workload, node and namespace.
 //
-// A lookup that fails marks the record and never loses it, a feed keeps its order, and no
-// Secret is ever read. The price is that records wait for lookups, up to a
-// limit, and that what they carry may be as old as the cache allows.
+// A failed lookup marks the record and never loses it, a feed keeps its order, and no Secret is ever read.
+// In return, records wait for their lookups, up to a limit, and the added fields may be as old as the cache allows.
 package enrich
 
 import (
@@ -26,24 +25,27 @@ import (
 // maxOwners ends a chain of owners that runs in a circle.
 const maxOwners = 8
 
-// An Enricher looks things up for records. It is safe for concurrent use.
+// workloadKinds count as their own workload when they have no owner.
+var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "ReplicationController"}
+
+// An Enricher looks up the objects that records are about. It is safe for concurrent use.
 type Enricher struct {
-	config Config
-	// scope lists the namespaces whose Events are exported. Empty means all.
-	scope  []string
-	client *client
-	cache  *cache
-	crowds *crowds
-	health kindHealth
-	budget budget
-	// namespaces is nil while no sync is running.
-	namespaces atomic.Pointer[namespaceSync]
+	config  Config
+	client  *client
+	cache   *cache
+	planner *listPlanner
+	health  kindHealth
+	budget  readAheadBudget
+	// watchedNamespaces are the namespaces whose Events are exported. Empty means all.
+	watchedNamespaces []string
+	// namespaceSync is nil while no sync is running.
+	namespaceSync atomic.Pointer[namespaceSync]
 
 	log zerolog.Logger
-	// seldom is for trouble that every record may run into.
-	seldom zerolog.Logger
-	// warned holds the resources that were reported as forbidden.
-	warned sync.Map
+	// sampledLog writes at most one line a minute. It is for problems that every record may run into.
+	sampledLog zerolog.Logger
+	// warnedForbidden holds the resources that the log has reported as forbidden.
+	warnedForbidden sync.Map
 }
 
 // New makes an Enricher for the Events of some namespaces, or of all. It uses no network.
@@ -54,61 +56,68 @@ func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*
 	}
 	oncePerMinute := func() zerolog.Logger { return log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute}) }
 	return &Enricher{
-		config: c, scope: namespaces, client: client, cache: newCache(int(c.CacheBytes)),
-		crowds: newCrowds(), health: kindHealth{troubled: lru.New(maxTroubledKinds), log: oncePerMinute()},
-		log: log, seldom: oncePerMinute(),
+		config: c, client: client, cache: newCache(int(c.CacheBytes)), planner: newListPlanner(),
+		health:            kindHealth{slowKinds: lru.New(maxSlowKinds), log: oncePerMinute()},
+		watchedNamespaces: namespaces, log: log, sampledLog: oncePerMinute(),
 	}, nil
 }
 
-// Lookup returns a copy of r with its enrichment, in place of any that it had.
-// What cannot be found out before ctx ends is marked as failed.
+// Lookup returns a copy of r with a new enrichment. A lookup that has not finished when ctx ends is marked as failed.
 func (e *Enricher) Lookup(ctx context.Context, r *event.Record) *event.Record {
-	s := search{Enricher: e, ctx: ctx}
-	return enriched(r, s.find(r))
+	l := recordLookup{Enricher: e, ctx: ctx}
+	return withEnrichment(r, l.enrichment(r))
 }
 
-// ended is a context with which a lookup gets no further than the cache.
-var ended = func() context.Context {
+// cacheOnly is a cancelled context. A lookup with this context reads the cache and makes no request.
+var cacheOnly = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
 }()
 
-// cached is Lookup, if that needs no request.
-func (e *Enricher) cached(r *event.Record) (*event.Record, bool) {
-	s := search{Enricher: e, ctx: ended}
-	found := s.find(r)
-	if s.interrupted {
-		return nil, false
+// lookupCached is Lookup without requests. It returns r unchanged, and false, if a request is needed.
+func (e *Enricher) lookupCached(r *event.Record) (*event.Record, bool) {
+	l := recordLookup{Enricher: e, ctx: cacheOnly}
+	found := l.enrichment(r)
+	if l.interrupted {
+		return r, false
 	}
-	return enriched(r, found), true
+	return withEnrichment(r, found), true
 }
 
-func enriched(r *event.Record, found event.Enrichment) *event.Record {
+func withEnrichment(r *event.Record, found event.Enrichment) *event.Record {
 	return r.With(func(c *event.Record) { c.Enrichment = &found })
 }
 
-func (s *search) find(r *event.Record) (found event.Enrichment) {
-	namespace := s.namespace(r.Namespace)
-	found.NamespaceLabels, found.NamespaceAnnotations, found.NamespaceFailed = namespace.labels, namespace.annotations, namespace.failed()
-	found.NamespaceForbidden = namespace.outcome == forbidden
-
-	ref := r.InvolvedObject
-	ref.Namespace = cmp.Or(ref.Namespace, r.Namespace)
-	involved := s.object(&ref, r.Reason == "Scheduled")
-	found.Labels, found.Annotations, found.OwnerReferences = involved.labels, involved.annotations, involved.owners
-	found.Deleted = involved.outcome == gone
-	found.Node = cmp.Or(involved.node, namedNode(r))
-	failure := involved
-	if !involved.failed() {
-		found.Workload, failure = s.workload(ref, involved)
-	}
-	found.ObjectFailed, found.ObjectForbidden = failure != nil, failure != nil && failure.outcome == forbidden
-	return found
+// A recordLookup makes the lookups for one record: its namespace, its involved object and that object's owners.
+type recordLookup struct {
+	*Enricher
+	ctx context.Context
+	// skipSlow says not to wait for a slow answer, because later records wait behind this record.
+	skipSlow bool
+	// skippedSlow says that a slow answer was not waited for.
+	skippedSlow bool
+	// interrupted says that ctx ended before all lookups had finished.
+	interrupted bool
 }
 
-// namedNode is the node that the Event itself tells of. Only a kubelet's host is sure to be one.
-func namedNode(r *event.Record) string {
+func (l *recordLookup) enrichment(r *event.Record) event.Enrichment {
+	namespace := l.namespace(r.Namespace)
+	ref := r.InvolvedObject
+	ref.Namespace = cmp.Or(ref.Namespace, r.Namespace)
+	object := l.object(&ref, r.Reason == "Scheduled")
+	workload, failure := l.workload(ref, object)
+	return event.Enrichment{
+		Labels: object.labels, Annotations: object.annotations, OwnerReferences: object.owners, Deleted: object.outcome == gone,
+		Workload: workload, Node: cmp.Or(object.node, nodeInEvent(r)),
+		ObjectFailed: failure != nil, ObjectForbidden: failure != nil && failure.outcome == forbidden,
+		NamespaceLabels: namespace.labels, NamespaceAnnotations: namespace.annotations,
+		NamespaceFailed: namespace.failed(), NamespaceForbidden: namespace.outcome == forbidden,
+	}
+}
+
+// nodeInEvent returns the node that the Event itself names. The reporting host is sure to be a node only for a kubelet.
+func nodeInEvent(r *event.Record) string {
 	switch object := &r.InvolvedObject; {
 	case object.Kind == "Node" && isCommon(object.APIVersion, object.Kind):
 		return object.Name
@@ -118,44 +127,35 @@ func namedNode(r *event.Record) string {
 	return ""
 }
 
-// A search is the lookups for one record.
-type search struct {
-	*Enricher
-	ctx context.Context
-	// impatient says that later records wait behind this one, so a slow answer is not waited for.
-	impatient bool
-	// interrupted says that ctx ended before the search did, and slow that an answer was not waited for.
-	interrupted, slow bool
-}
-
-// workloadKinds are their own workload when nothing owns them.
-var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet", "ReplicationController"}
-
-// workload follows owners to the top. If a lookup fails, it gives the highest that it knows of, and the failure.
-func (s *search) workload(ref corev1.ObjectReference, at *entry) (top event.Workload, failure *entry) {
-	if at.seen && isCommon(ref.APIVersion, ref.Kind) && slices.Contains(workloadKinds, ref.Kind) {
+// workload follows the object's owners to the top. If a lookup fails, it returns the highest known owner and the failed result.
+func (l *recordLookup) workload(ref corev1.ObjectReference, object *result) (top event.Workload, failure *result) {
+	if object.failed() {
+		return top, object
+	}
+	if object.seen && isCommon(ref.APIVersion, ref.Kind) && slices.Contains(workloadKinds, ref.Kind) {
 		top = event.Workload{Kind: ref.Kind, Name: ref.Name}
 	}
 	for range maxOwners {
-		owner := mainOwner(at.owners)
-		// A node owns its static pods, and is no workload.
+		owner := mainOwner(object.owners)
+		// A node owns its static pods, but is not a workload.
 		if owner == nil || (owner.Kind == "Node" && owner.APIVersion == "v1") {
 			break
 		}
 		top = event.Workload{Kind: owner.Kind, Name: owner.Name}
-		ref.APIVersion, ref.Kind, ref.Name, ref.UID = owner.APIVersion, owner.Kind, owner.Name, owner.UID
-		at = s.object(&ref, false)
-		// No role can foresee every operator's kind, so one that may not be read counts as the top.
-		if at.outcome == forbidden && !isCommon(ref.APIVersion, ref.Kind) {
+		ref = corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ref.Namespace, Name: owner.Name, UID: owner.UID}
+		object = l.object(&ref, false)
+		// No role can foresee every operator's kinds, so a forbidden owner of an uncommon kind counts as the top.
+		if object.outcome == forbidden && !isCommon(ref.APIVersion, ref.Kind) {
 			break
 		}
-		if at.failed() {
-			return top, at
+		if object.failed() {
+			return top, object
 		}
 	}
 	return top, nil
 }
 
+// mainOwner returns the controller, or else the first owner.
 func mainOwner(owners []metav1.OwnerReference) *metav1.OwnerReference {
 	if len(owners) == 0 {
 		return nil

@@ -203,13 +203,13 @@ func TestTheCacheStaysWithinItsBytes(t *testing.T) {
 	const room = 64 << 10
 	c, value := newCache(room), strings.Repeat("x", 1000)
 	for i := range 1000 {
-		c.put(fmt.Sprint(i%500), &entry{labels: map[string]string{"a": value}})
+		c.put(fmt.Sprint(i%500), &result{labels: map[string]string{"a": value}})
 	}
-	if n := c.entries.Len(); n*len(value) > room || n < 20 || c.peek("499") == nil {
+	if n := c.results.Len(); n*len(value) > room || n < 20 || c.getLocked("499") == &noAnswer {
 		t.Errorf("%d entries", n)
 	}
-	if c.put("huge", &entry{node: strings.Repeat("x", room)}); c.room != room {
-		t.Errorf("an empty cache has room for %d bytes", c.room)
+	if c.put("huge", &result{node: strings.Repeat("x", room)}); c.freeBytes != room {
+		t.Errorf("an empty cache has room for %d bytes", c.freeBytes)
 	}
 }
 

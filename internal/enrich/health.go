@@ -1,11 +1,12 @@
 package enrich
 
-// A kind that an aggregated API server serves can hang while all others answer.
-// This file keeps the lookups of such a kind out of the others' way.
+// A kind that an aggregated API server serves can hang while all other kinds answer.
+// This file keeps the lookups of such a kind from delaying the other lookups.
 
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"time"
 
@@ -14,95 +15,100 @@ import (
 )
 
 const (
-	// patience is how long a feed waits for one answer, with its later records behind it.
-	patience = 2 * time.Second
-	// A kind that has timed out timeoutsBeforeRest times in a row is not asked about for restTime.
-	timeoutsBeforeRest = 3
-	restTime           = 30 * time.Second
-	maxTroubledKinds   = 1000
-)
-
-var (
-	errSlow    = errors.New("the API server is slow to answer")
-	errResting = errors.New("lookups of this kind keep timing out")
+	// slowLookupAfter is how long a feed waits for one answer while its later records are held up.
+	slowLookupAfter = 2 * time.Second
+	// A kind that has timed out timeoutsBeforePause times in a row is not looked up for kindPause.
+	timeoutsBeforePause = 3
+	kindPause           = 30 * time.Second
+	maxSlowKinds        = 1000
 )
 
 // kindHealth remembers the kinds whose last lookups were slow.
 type kindHealth struct {
-	mu       sync.Mutex
-	troubled *lru.Cache
-	log      zerolog.Logger
+	mu        sync.Mutex
+	slowKinds *lru.Cache
+	log       zerolog.Logger
 }
 
-type kindTrouble struct {
+type slowKind struct {
 	timeouts int
-	until    time.Time
+	expires  time.Time
 }
 
-func (h *kindHealth) trouble(kind string) (t kindTrouble, current bool) {
-	value, _ := h.troubled.Get(kind)
-	t, _ = value.(kindTrouble)
-	if time.Now().Before(t.until) {
-		return t, true
+// state returns the kind's timeouts in a row, and whether the kind counts as slow now. The caller holds mu.
+func (h *kindHealth) state(key string) (timeouts int, isSlow bool) {
+	value, _ := h.slowKinds.Get(key)
+	if kind, _ := value.(slowKind); time.Now().Before(kind.expires) {
+		return kind.timeouts, true
 	}
-	return kindTrouble{}, false
+	return 0, false
 }
 
-// check returns the reason not to ask about a kind now, if there is one.
-func (h *kindHealth) check(kind string, impatient bool) error {
+// check returns the reason not to look up a kind now, or nil.
+func (h *kindHealth) check(key string, skipSlow bool) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch t, current := h.trouble(kind); {
-	case t.timeouts >= timeoutsBeforeRest:
-		return errResting
-	case current && impatient:
+	timeouts, isSlow := h.state(key)
+	switch {
+	case timeouts >= timeoutsBeforePause:
+		return errKindPaused
+	case isSlow && skipSlow:
 		return errSlow
-	default:
-		return nil
 	}
+	return nil
 }
 
-// note takes how a request went. It reports whether the kind begins a rest.
-func (h *kindHealth) note(kind string, took time.Duration, err error) (rests bool) {
+// observe notes how a request went, and reports whether the kind's pause begins with this request.
+func (h *kindHealth) observe(key string, took time.Duration, err error) (pauseBegins bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t, _ := h.trouble(kind)
+	timeouts, _ := h.state(key)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		t.timeouts++
+		timeouts++
 	case errors.Is(err, context.Canceled):
 		return false
-	case errors.Is(err, errSlow), errors.Is(err, errSilent):
-	case took >= patience:
-		t.timeouts = 0
+	case errors.Is(err, errSlow), errors.Is(err, errDeadConnection):
+		// The kind is slow, but the request does not show whether the kind would time out.
+	case took >= slowLookupAfter:
+		timeouts = 0
 	default:
-		h.troubled.Remove(kind)
+		h.slowKinds.Remove(key)
 		return false
 	}
-	t.until = time.Now().Add(restTime)
-	h.troubled.Add(kind, t)
-	return t.timeouts == timeoutsBeforeRest
+	h.slowKinds.Add(key, slowKind{timeouts, time.Now().Add(kindPause)})
+	return timeouts == timeoutsBeforePause
 }
 
-// ask makes a request about a kind, unless the kind is in trouble by the time that the request's turn has come.
-func (s *search) ask(apiVersion, kind string, r request, decode decoder) error {
-	key, skip := apiVersion+"\n"+kind, r.skip
-	if err := s.health.check(key, s.impatient); err != nil {
+// getJSON makes a request about a kind and decodes the answer into value. It checks the
+// kind's health before the request queues, and again when the request's turn has come.
+func (l *recordLookup) getJSON(apiVersion, kind string, r request, check precheck, value any) error {
+	key := apiVersion + "\n" + kind
+	if err := l.health.check(key, l.skipSlow); err != nil {
 		return err
 	}
-	r.skip = func() error {
-		if err := s.health.check(key, s.impatient); err != nil || skip == nil {
+	checkAll := func() error {
+		if err := l.health.check(key, l.skipSlow); err != nil {
 			return err
 		}
-		return skip()
+		return check()
 	}
-	r.ended = func(took time.Duration, err error) {
-		if s.health.note(key, took, err) {
-			s.health.log.Warn().Str("kind", kind).Msgf("lookups of this kind keep timing out, so none is made for %s; its records go on unenriched", restTime)
+	inFlight := l.client.inFlightFullTimeout
+	if l.skipSlow {
+		inFlight = l.client.inFlightSkipSlow
+		r.slowAfter = slowLookupAfter
+	}
+	return retryOnce(l.ctx, func() error {
+		if err := l.client.admit(l.ctx, inFlight, checkAll); err != nil {
+			return err
 		}
-	}
-	if s.impatient {
-		r.patience = patience
-	}
-	return s.client.get(s.ctx, r, decode)
+		defer inFlight.release()
+		began := time.Now()
+		err := l.client.send(l.ctx, r, func(body io.Reader) error { return decodeJSON(body, value) })
+		if pauseBegins := l.health.observe(key, time.Since(began), err); pauseBegins {
+			l.health.log.Warn().Str("kind", kind).
+				Msgf("lookups of this kind keep timing out, so none is made for %s; its records go on unenriched", kindPause)
+		}
+		return err
+	})
 }

@@ -35,7 +35,7 @@ func TestAKindThatHangsDelaysAFeedOnceAndBriefly(t *testing.T) {
 			}
 			return nil
 		})
-		if took := time.Since(began); slow != 1000 || waits == 0 || took > 2*patience {
+		if took := time.Since(began); slow != 1000 || waits == 0 || took > 2*slowLookupAfter {
 			t.Errorf("%d slow lookups and %d waits in %s", slow, waits, took)
 		}
 	})
@@ -48,12 +48,12 @@ func TestAKindThatKeepsTimingOutIsLeftAloneForAWhile(t *testing.T) {
 		for i := range 100 {
 			wantFound(t, e, aboutService(i), "pay object-failed")
 		}
-		if n := s.requests(services); n != timeoutsBeforeRest {
+		if n := s.requests(services); n != timeoutsBeforePause {
 			t.Errorf("%d requests", n)
 		}
 		wantFound(t, e, aboutPod(0), "pod-0 pay Deployment web node-a")
 		s.hanging = ""
-		time.Sleep(restTime)
+		time.Sleep(kindPause)
 		wantFound(t, e, aboutService(0), "pay deleted")
 	})
 }
@@ -86,7 +86,7 @@ func TestAllFeedsShareOneBudgetAndNoneStarves(t *testing.T) {
 		}
 		stop()
 		feeds.Wait()
-		if used := e.budget.used.Load(); used != 0 {
+		if used := e.budget.usedBytes.Load(); used != 0 {
 			t.Errorf("%d bytes of the budget were never given back", used)
 		}
 	})

@@ -19,72 +19,76 @@ import (
 )
 
 const (
-	// firstSyncWait bounds the wait for the first list. After it, namespaces are fetched one by one.
-	firstSyncWait = 5 * time.Second
-	watchLasts    = 2 * time.Minute
+	// firstListWait bounds the wait for the first list. After that time, namespaces are fetched one by one.
+	firstListWait = 5 * time.Second
+	watchDuration = 2 * time.Minute
 	maxFrameBytes = 4 << 20
-	mostBackoff   = 30 * time.Second
 )
 
-// A namespaceSync keeps a copy of the namespaces, so that a change to a label routes the
-// next Event. What it lacks is looked up like any other object, so nothing depends on it.
+// A namespaceSync keeps a copy of the namespaces, so that a changed label already routes the next Event.
+// A namespace that the copy lacks is looked up like any other object, so enrichment also works without the sync.
 type namespaceSync struct {
 	*Enricher
-	// tried ends when the first list has, or has taken too long.
-	tried context.Context
+	// firstList ends when the first list has ended or has taken too long.
+	firstList context.Context
 
 	mu     sync.RWMutex
-	byName map[string]*entry
+	byName map[string]*result
 }
 
 // Start syncs namespaces in the background until ctx ends. It may then be called again.
 func (e *Enricher) Start(ctx context.Context) {
-	e.health.troubled.Clear() // what ended the last term may have made every kind look slow
-	tried, endWait := context.WithTimeout(ctx, firstSyncWait)
-	n := &namespaceSync{Enricher: e, tried: tried}
-	e.namespaces.Store(n)
+	e.health.slowKinds.Clear() // the outage that ended the last term may have made every kind look slow
+	firstList, endFirstList := context.WithTimeout(ctx, firstListWait)
+	n := &namespaceSync{Enricher: e, firstList: firstList}
+	e.namespaceSync.Store(n)
 	go func() {
-		defer e.namespaces.CompareAndSwap(n, nil)
-		n.run(ctx, endWait)
+		defer e.namespaceSync.CompareAndSwap(n, nil)
+		n.run(ctx, endFirstList)
 	}()
 }
 
-func (s *search) namespace(name string) *entry {
+// namespace looks up a namespace, in the synced copy if possible.
+func (l *recordLookup) namespace(name string) *result {
 	if name == "" {
 		return &nothingToFind
 	}
-	if n := s.namespaces.Load(); n != nil {
-		if n.tried.Err() == nil {
-			select {
-			case <-n.tried.Done():
-			case <-s.ctx.Done():
-			}
-		}
-		if found := n.get(name); found != nil {
+	if n := l.namespaceSync.Load(); n != nil {
+		if found := n.get(l.ctx, name); found != nil {
 			return found
 		}
 	}
-	return s.object(namespaceRef(name), false)
+	return l.object(namespaceRef(name), false)
 }
 
 func namespaceRef(name string) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: name}
 }
 
-func (n *namespaceSync) get(name string) *entry {
+// get waits for the first list. It returns nil if the copy lacks the namespace.
+func (n *namespaceSync) get(ctx context.Context, name string) *result {
+	if n.firstList.Err() == nil {
+		select {
+		case <-n.firstList.Done():
+		case <-ctx.Done():
+		}
+	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return n.byName[name]
 }
 
-func (n *namespaceSync) run(ctx context.Context, endWait func()) {
-	var told sync.Once
-	retry := backoff.Backoff{First: time.Second, Max: mostBackoff}
+func (n *namespaceSync) run(ctx context.Context, endFirstList func()) {
+	var logForbidden sync.Once
+	retry := backoff.Backoff{First: time.Second, Max: 30 * time.Second}
 	for {
-		version, err := n.list(ctx)
-		endWait()
+		byName, version, err := n.list(ctx)
+		// A failed list leaves no copy, because the old copy would grow stale unnoticed.
+		n.replace(byName)
+		endFirstList()
 		for err == nil {
-			if version, err = n.watch(ctx, version); err == nil {
+			version, err = n.watch(ctx, version)
+			if err == nil {
 				retry.Reset()
 			}
 		}
@@ -92,7 +96,7 @@ func (n *namespaceSync) run(ctx context.Context, endWait func()) {
 		pause := retry.Next()
 		if hasStatus(err, http.StatusForbidden) {
 			pause = n.config.CacheTTL
-			told.Do(func() {
+			logForbidden.Do(func() {
 				n.log.Info().Msgf("not allowed to list and watch namespaces, so a change to their labels takes up to %s to show", pause)
 			})
 		}
@@ -102,51 +106,57 @@ func (n *namespaceSync) run(ctx context.Context, endWait func()) {
 	}
 }
 
-// list replaces the copy. If it fails there is no copy, since one would grow stale unnoticed.
-func (n *namespaceSync) list(ctx context.Context) (version string, err error) {
-	byName := map[string]*entry{}
-	defer func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		for name, old := range n.byName {
-			if byName[name] == nil {
-				n.retire(name, old)
-			}
-		}
-		n.byName = byName
-	}()
-	for next := ""; ; {
-		page, err := n.readPage(ctx, request{path: "/api/v1/namespaces", accept: acceptMetadataList}, next)
+func (n *namespaceSync) list(ctx context.Context) (byName map[string]*result, version string, err error) {
+	byName = map[string]*result{}
+	for continueToken := ""; ; {
+		page, err := n.readPage(ctx, request{path: "/api/v1/namespaces", accept: acceptMetadataList}, continueToken)
 		if err != nil {
-			byName = nil
-			return "", err
+			return nil, "", err
 		}
 		for i := range page.Items {
-			n.keep(byName, &page.Items[i])
+			n.addIfWatched(byName, &page.Items[i])
 		}
-		if next = page.Metadata.Continue; next == "" {
-			return page.Metadata.ResourceVersion, nil
+		continueToken = page.Metadata.Continue
+		if continueToken == "" {
+			return byName, page.Metadata.ResourceVersion, nil
 		}
 	}
 }
 
-func (n *namespaceSync) keep(byName map[string]*entry, m *manifest) {
-	if len(n.scope) == 0 || slices.Contains(n.scope, m.Metadata.Name) {
-		byName[m.Metadata.Name] = new(n.describe(m))
+func (n *namespaceSync) replace(byName map[string]*result) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for name := range n.byName {
+		if byName[name] == nil {
+			n.moveToCache(name)
+		}
+	}
+	n.byName = byName
+}
+
+func (n *namespaceSync) addIfWatched(byName map[string]*result, m *manifest) {
+	if len(n.watchedNamespaces) == 0 || slices.Contains(n.watchedNamespaces, m.Metadata.Name) {
+		byName[m.Metadata.Name] = new(n.presentResult(m))
 	}
 }
 
-// retire leaves a namespace in the cache, expired, for Events that come after it has gone or while lookups fail.
-func (n *namespaceSync) retire(name string, last *entry) {
-	n.cache.put(objectKey(namespaceRef(name)), last)
+// moveToCache takes a namespace out of the copy, and leaves it in the cache as an expired result.
+// That result serves the Events that come after the namespace has gone, or while lookups fail. The caller holds mu.
+func (n *namespaceSync) moveToCache(name string) {
+	if last := n.byName[name]; last != nil {
+		n.cache.put(objectKey(namespaceRef(name)), last)
+		delete(n.byName, name)
+	}
 }
 
-// watch follows changes until the server ends the stream, and returns the version to go on from.
+// watch follows changes until the server ends the stream, and returns the version to resume from.
 func (n *namespaceSync) watch(ctx context.Context, version string) (string, error) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, watchLasts+n.config.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, watchDuration+n.config.Timeout)
 	defer cancel()
-	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {fmt.Sprint(watchLasts.Seconds())}}
+	query := url.Values{
+		"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {version}, "timeoutSeconds": {fmt.Sprint(watchDuration.Seconds())},
+	}
 	body, err := n.client.open(ctx, request{path: "/api/v1/namespaces?" + query.Encode(), accept: acceptMetadata})
 	if err != nil {
 		return "", err
@@ -168,7 +178,7 @@ func (n *namespaceSync) watch(ctx context.Context, version string) (string, erro
 		n.apply(frame.Type, &frame.Object)
 		version = frame.Object.Metadata.ResourceVersion
 	}
-	if lines.Err() == nil && time.Since(began) < watchLasts/2 {
+	if lines.Err() == nil && time.Since(began) < watchDuration/2 {
 		return "", errors.New("the watch ended early")
 	}
 	return version, lines.Err()
@@ -177,10 +187,10 @@ func (n *namespaceSync) watch(ctx context.Context, version string) (string, erro
 func (n *namespaceSync) apply(change watch.EventType, m *manifest) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if change == watch.Added || change == watch.Modified {
-		n.keep(n.byName, m)
-	} else if last := n.byName[m.Metadata.Name]; change == watch.Deleted && last != nil {
-		n.retire(m.Metadata.Name, last)
-		delete(n.byName, m.Metadata.Name)
+	switch change {
+	case watch.Added, watch.Modified:
+		n.addIfWatched(n.byName, m)
+	case watch.Deleted:
+		n.moveToCache(m.Metadata.Name)
 	}
 }

@@ -1,10 +1,9 @@
 package enrich
 
 import (
-	"context"
 	"errors"
 	"net/http"
-	"slices"
+	"net/url"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,20 +11,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// How long answers other than an object are believed.
 const (
+	// These say how long a result without an object is cached.
 	failedTTL    = time.Second
 	absentTTL    = 5 * time.Second
 	forbiddenTTL = 15 * time.Second
+
+	// maxStaleTTLs is how many times cacheTTL an expired object may still be used while lookups queue up.
+	maxStaleTTLs = 9
+	// maxKeyBytes is more than any real object's reference takes. A longer key would only push other results out of the cache.
+	maxKeyBytes = 1024
 )
 
-// overdue is for how many more times its TTL an object is believed while lookups queue up.
-const overdue = 9
-
-// maxKeyBytes is more than any object's reference takes. A longer one would only empty the cache.
-const maxKeyBytes = 1024
-
-// A manifest is what is read of an object. The rest is not even decoded.
+// A manifest holds the fields of an object that enrichment uses. The other fields are not decoded.
 type manifest struct {
 	Metadata struct {
 		Name            string                  `json:"name"`
@@ -40,55 +38,40 @@ type manifest struct {
 	} `json:"spec"`
 }
 
-// is tells the object that ref names from a later one of the same name.
-func (m *manifest) is(ref *corev1.ObjectReference) bool {
-	// The kubelet gives a node's name for its UID, and for a static pod a hash that its mirror records.
+// matches reports whether m is the object that ref names, and not a later object of the same name.
+func (m *manifest) matches(ref *corev1.ObjectReference) bool {
+	// As the UID, the kubelet writes a node's name, and for a static pod a hash that the mirror pod has in an annotation.
 	uid := string(ref.UID)
 	return uid == "" || ref.UID == m.Metadata.UID || uid == ref.Name || uid == m.Metadata.Annotations[corev1.MirrorPodAnnotationKey]
 }
 
-// describe keeps what may be exported of an object.
-func (e *Enricher) describe(m *manifest) entry {
-	found := entry{outcome: present, seen: true, labels: m.Metadata.Labels, owners: m.Metadata.OwnerReferences, node: m.Spec.NodeName}
-	for key, value := range m.Metadata.Annotations {
-		if e.config.Exports(key) {
-			if found.annotations == nil {
-				found.annotations = map[string]string{}
-			}
-			found.annotations[key] = value
-		}
-	}
-	return found
-}
-
-// objectKey is a new string, so the cache holds on to no record's buffer. No valid part has a newline.
+// objectKey builds a new string, so that the cache keeps no record's buffer alive. No valid part contains a newline.
 func objectKey(ref *corev1.ObjectReference) string {
 	return ref.APIVersion + "\n" + ref.Kind + "\n" + ref.Namespace + "\n" + ref.Name + "\n" + string(ref.UID)
 }
 
-// object finds what ref names. For a pod that has just been scheduled,
-// an answer from before it had a node will not do.
-func (s *search) object(ref *corev1.ObjectReference, scheduled bool) *entry {
-	outdated := func(old *entry) bool {
+// object looks up the object that ref names. For a pod that was just scheduled, a cached result without a node is outdated.
+func (l *recordLookup) object(ref *corev1.ObjectReference, scheduled bool) *result {
+	outdated := func(old *result) bool {
 		return scheduled && old.outcome == present && old.node == "" && !old.afterScheduling
 	}
 	key := objectKey(ref)
 	if len(key) > maxKeyBytes {
 		return &nothingToFind
 	}
-	return s.through(key, outdated, func(old entry) entry {
-		recent := old.seen && time.Since(old.expires) < overdue*s.config.CacheTTL
-		// Thousands of pods that crash in a loop would use the whole rate to be told the same again.
-		if old.outcome == present && !outdated(&old) && s.client.busy() && recent {
+	return l.cached(key, outdated, func(old result) result {
+		recent := old.seen && time.Since(old.expires) < maxStaleTTLs*l.config.CacheTTL
+		// Thousands of pods that crash in a loop would use up the rate limit, only to get the same answers again.
+		if recent && old.outcome == present && !outdated(&old) && l.client.busy() {
 			return old
 		}
-		found := s.fetch(ref)
+		found := l.fetch(ref)
 		switch {
 		case found.outcome == slow:
-			s.slow = s.slow || !recent
+			l.skippedSlow = l.skippedSlow || !recent
 			return old
 		case found.outcome == gone && old.seen:
-			// The last Events about an object come as it goes, and should be routed like the others.
+			// The last Events about an object come while it is deleted. They keep its labels, to be routed like the earlier Events.
 			old.outcome, old.expires = gone, found.expires
 			return old
 		case found.outcome == unanswered && old.seen:
@@ -100,105 +83,111 @@ func (s *search) object(ref *corev1.ObjectReference, scheduled bool) *entry {
 	})
 }
 
-// through answers from the cache, or else from fetch. Once the search's context has
-// ended, the answer is whatever was last known.
-func (s *search) through(key string, outdated func(*entry) bool, fetch func(old entry) entry) *entry {
-	found, current := s.cache.get(s.ctx, load{key, s.impatient}, outdated, fetch)
-	if !current {
-		if s.interrupted = true; found == nil {
-			return &noAnswer
-		}
-	}
+// cached answers from the cache, or else from load. Once the context has ended, the answer is the last known result.
+func (l *recordLookup) cached(key string, outdated func(*result) bool, load func(old result) result) *result {
+	found, ok := l.cache.getOrLoad(l.ctx, loadKey{key, l.skipSlow}, outdated, load)
+	l.interrupted = l.interrupted || !ok
 	return found
 }
 
-func (s *search) fetch(ref *corev1.ObjectReference) entry {
-	kind := s.resource(ref.APIVersion, ref.Kind)
+// fetch asks the API server for an object, and turns any error into a result.
+func (l *recordLookup) fetch(ref *corev1.ObjectReference) result {
+	kind := l.resource(ref.APIVersion, ref.Kind)
 	if kind.outcome != present {
-		return entry{outcome: kind.outcome, expires: kind.expires}
+		return result{outcome: kind.outcome, expires: kind.expires}
 	}
 	r := kind.resource
-	path, ok := r.path(ref.Namespace, ref.Name)
-	if !ok {
-		return lasting(ignored, s.config.CacheTTL)
+	if !r.mayGet(ref.Namespace, ref.Name) {
+		return newResult(ignored, l.config.CacheTTL)
 	}
-	// One refusal stands for every object of that kind in that namespace.
-	refusal := "forbidden\n" + r.group + "\n" + r.name
-	if r.namespaced {
-		refusal += "\n" + ref.Namespace
-	}
-	get := request{path: path, accept: acceptMetadata, skip: func() error {
-		if s.cache.has(refusal) {
-			return errRefused
-		}
-		return nil
-	}}
-	if r.isPod() {
-		get.accept = acceptJSON
-	}
-	var found entry
-	var err error
-	if r == common[ref.Kind] && slices.Contains(sweptKinds, ref.Kind) {
-		found, err = s.readInCrowd(r, ref, get)
-	} else {
-		found, err = s.read(ref, get)
-	}
+	found, err := l.getOrList(r, ref)
 	switch {
-	case errors.Is(err, errRefused):
-		return lasting(forbidden, failedTTL)
+	case errors.Is(err, errRecentlyForbidden):
+		return newResult(forbidden, failedTTL)
 	case hasStatus(err, http.StatusForbidden):
-		s.cache.put(refusal, new(lasting(forbidden, forbiddenTTL)))
-		s.warnForbidden(r, ref)
-		return lasting(forbidden, failedTTL)
+		l.cache.put(forbiddenKey(r, ref), new(newResult(forbidden, forbiddenTTL)))
+		l.warnForbidden(r, ref)
+		return newResult(forbidden, failedTTL)
 	case err != nil:
-		return s.noteFailure(s.ctx, err, ref.Kind)
+		return l.failedResult(err, ref.Kind)
 	}
 	return found
 }
 
-// read asks for one object.
-func (s *search) read(ref *corev1.ObjectReference, r request) (entry, error) {
+// forbiddenKey is the same for all objects of one kind in one namespace, so that one 403 stands for them all.
+func forbiddenKey(r *resource, ref *corev1.ObjectReference) string {
+	key := "forbidden\n" + r.group + "\n" + r.name
+	if r.namespaced {
+		key += "\n" + ref.Namespace
+	}
+	return key
+}
+
+// getObject requests one object, unless its kind was recently forbidden in that namespace.
+func (l *recordLookup) getObject(r *resource, ref *corev1.ObjectReference, check precheck) (result, error) {
+	checkAll := func() error {
+		if _, fresh := l.cache.get(forbiddenKey(r, ref)); fresh {
+			return errRecentlyForbidden
+		}
+		return check()
+	}
+	req := request{path: r.collection(ref.Namespace) + "/" + url.PathEscape(ref.Name), accept: r.accept(acceptMetadata)}
 	var m manifest
-	switch err := s.ask(ref.APIVersion, ref.Kind, r, into(&m)); {
+	switch err := l.getJSON(ref.APIVersion, ref.Kind, req, checkAll, &m); {
 	case hasStatus(err, http.StatusNotFound):
-		return s.absent(ref), nil
+		return l.goneResult(ref), nil
 	case err != nil:
 		return noAnswer, err
 	}
-	return s.match(&m, ref), nil
+	return l.resultFor(&m, ref), nil
 }
 
-// match is the answer for ref, given the object that now has its name.
-func (e *Enricher) match(m *manifest, ref *corev1.ObjectReference) entry {
-	if !m.is(ref) {
-		return e.absent(ref)
+// resultFor returns the result for ref, given the object that now has ref's name.
+func (e *Enricher) resultFor(m *manifest, ref *corev1.ObjectReference) result {
+	if !m.matches(ref) {
+		return e.goneResult(ref)
 	}
-	found := e.describe(m)
+	found := e.presentResult(m)
 	found.expires = time.Now().Add(e.config.CacheTTL)
 	return found
 }
 
-func (e *Enricher) absent(ref *corev1.ObjectReference) entry {
-	if ref.UID == "" {
-		// Without a UID, an object of that name may yet come.
-		return lasting(gone, absentTTL)
+// presentResult keeps the fields of an object that may be exported.
+func (e *Enricher) presentResult(m *manifest) result {
+	found := result{outcome: present, seen: true, labels: m.Metadata.Labels, owners: m.Metadata.OwnerReferences, node: m.Spec.NodeName}
+	for key, value := range m.Metadata.Annotations {
+		if e.config.Exports(key) {
+			if found.annotations == nil {
+				found.annotations = map[string]string{}
+			}
+			found.annotations[key] = value
+		}
 	}
-	return lasting(gone, e.config.CacheTTL)
+	return found
+}
+
+func (e *Enricher) goneResult(ref *corev1.ObjectReference) result {
+	if ref.UID == "" {
+		// Without a UID, the reference also fits an object of that name that is created later.
+		return newResult(gone, absentTTL)
+	}
+	return newResult(gone, e.config.CacheTTL)
+}
+
+// failedResult also logs the error, unless the failure is expected.
+func (l *recordLookup) failedResult(err error, kind string) result {
+	if errors.Is(err, errSlow) {
+		return result{outcome: slow}
+	}
+	if l.ctx.Err() == nil && !errors.Is(err, errKindPaused) {
+		l.sampledLog.Warn().Err(err).Str("kind", kind).Msg("a lookup failed; records that need it go on unenriched")
+	}
+	return newResult(unanswered, failedTTL)
 }
 
 func (e *Enricher) warnForbidden(r *resource, ref *corev1.ObjectReference) {
-	if _, already := e.warned.LoadOrStore(r.group+"/"+r.name, true); !already {
+	if _, already := e.warnedForbidden.LoadOrStore(r.group+"/"+r.name, true); !already {
 		e.log.Warn().Str("kind", ref.Kind).Str("apiGroup", r.group).Str("resource", r.name).
 			Msgf("not allowed to get %s, so records lack what that would add; grant get on them, or set enrich.enabled: false", r.name)
 	}
-}
-
-func (e *Enricher) noteFailure(ctx context.Context, err error, kind string) entry {
-	if errors.Is(err, errSlow) {
-		return entry{outcome: slow}
-	}
-	if ctx.Err() == nil && !errors.Is(err, errResting) {
-		e.seldom.Warn().Err(err).Str("kind", kind).Msg("a lookup failed; records that need it go on unenriched")
-	}
-	return lasting(unanswered, failedTTL)
 }

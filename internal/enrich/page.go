@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"net/url"
@@ -14,44 +13,50 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var errNoList = errors.New("the answer is not a list")
+const pageSize = 250
 
-// A listPage is what is read of one page of a list.
+// A listPage is one page of a list.
 type listPage struct {
 	Metadata metav1.ListMeta
 	Items    []manifest
 }
 
-// pagesLeft is for a page that is not the last.
+// pagesLeft estimates how many pages follow. The page must not be the last.
 func (p *listPage) pagesLeft() int {
 	if left := p.Metadata.RemainingItemCount; left != nil && *left > 0 {
-		return int(min((*left-1)/pageObjects, mostPages)) + 1
+		return int(min((*left-1)/pageSize, maxPages)) + 1
 	}
 	return 1
 }
 
-func (e *Enricher) readPage(ctx context.Context, r request, next string) (page *listPage, err error) {
-	query := url.Values{"limit": {strconv.Itoa(pageObjects)}, "continue": {next}}
-	r.path, r.isPage = r.path+"?"+query.Encode(), true
-	err = e.client.get(ctx, r, func(body io.Reader) error {
+// readPage requests one page of a list. A page keeps to the rate limit, but does
+// not queue behind single lookups, because many lookups wait for the list.
+func (e *Enricher) readPage(ctx context.Context, r request, continueToken string) (page *listPage, err error) {
+	r.path += "?" + url.Values{"limit": {strconv.Itoa(pageSize)}, "continue": {continueToken}}.Encode()
+	err = retryOnce(ctx, func() error {
+		if err := e.client.awaitRateLimit(ctx); err != nil {
+			return err
+		}
 		page = new(listPage)
-		return page.decode(json.NewDecoder(body), &e.config)
+		return e.client.send(ctx, r, func(body io.Reader) error { return page.decode(json.NewDecoder(body), &e.config) })
 	})
 	return page, err
 }
 
-// decode takes one object at a time, since a page of pods can be tens of megabytes, of which little is kept.
+// decode reads one object at a time, because a page of pods can have tens of megabytes, and little of that is kept.
 func (p *listPage) decode(in *json.Decoder, c *Config) error {
 	if open, err := in.Token(); open != json.Delim('{') {
-		return cmp.Or(err, errNoList)
+		return cmp.Or(err, errNotAList)
 	}
 	for in.More() {
 		key, err := in.Token()
-		switch {
-		case err != nil:
-		case key == "items":
+		if err != nil {
+			return err
+		}
+		switch key {
+		case "items":
 			err = p.decodeItems(in, c)
-		case key == "metadata":
+		case "metadata":
 			err = in.Decode(&p.Metadata)
 		default:
 			err = in.Decode(new(json.RawMessage))
@@ -62,25 +67,28 @@ func (p *listPage) decode(in *json.Decoder, c *Config) error {
 	}
 	// Without its closing brace the page may lack objects, which would count as gone.
 	if _, err := in.Token(); err != nil || p.Metadata.ResourceVersion == "" {
-		return cmp.Or(err, errNoList)
+		return cmp.Or(err, errNotAList)
 	}
 	return nil
 }
 
 func (p *listPage) decodeItems(in *json.Decoder, c *Config) error {
-	if open, err := in.Token(); err != nil || open == nil {
+	open, err := in.Token()
+	if err != nil || open == nil { // "items": null is an empty list
 		return err
-	} else if open != json.Delim('[') {
-		return errNoList
 	}
+	if open != json.Delim('[') {
+		return errNotAList
+	}
+	isUnused := func(key, _ string) bool { return key != corev1.MirrorPodAnnotationKey && !c.Exports(key) }
 	for in.More() {
 		var m manifest
 		if err := in.Decode(&m); err != nil {
 			return err
 		}
-		maps.DeleteFunc(m.Metadata.Annotations, func(key, _ string) bool { return key != corev1.MirrorPodAnnotationKey && !c.Exports(key) })
+		maps.DeleteFunc(m.Metadata.Annotations, isUnused)
 		p.Items = append(p.Items, m)
 	}
-	_, err := in.Token()
+	_, err = in.Token()
 	return err
 }

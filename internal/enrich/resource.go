@@ -1,8 +1,8 @@
 package enrich
 
 import (
+	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// discoveryTTL is how long a kind is believed to stay where it is.
+// discoveryTTL is how long a kind's resource is cached.
 const discoveryTTL = 10 * time.Minute
 
 // A resource is where the API serves a kind.
@@ -22,8 +22,8 @@ type resource struct {
 	namespaced           bool
 }
 
-// common holds the kinds that most Events are about. They need no discovery, and the chart grants get on them.
-var common = map[string]*resource{
+// commonKinds holds the kinds that most Events are about. They need no discovery, and the chart grants get on them.
+var commonKinds = map[string]*resource{
 	"Namespace":               {"", "v1", "namespaces", false},
 	"Node":                    {"", "v1", "nodes", false},
 	"PersistentVolume":        {"", "v1", "persistentvolumes", false},
@@ -44,43 +44,43 @@ var common = map[string]*resource{
 	"PodDisruptionBudget":     {"policy", "v1", "poddisruptionbudgets", true},
 }
 
-// isCommon takes an empty apiVersion too, which the kubelet and the node controller write.
+// isCommon reports whether a kind is in commonKinds. It accepts an empty apiVersion, which the kubelet and the node controller write.
 func isCommon(apiVersion, kind string) bool {
-	r := common[kind]
-	group, _, grouped := strings.Cut(apiVersion, "/")
-	return r != nil && (apiVersion == "" || (grouped && group == r.group) || (!grouped && r.group == ""))
+	r := commonKinds[kind]
+	group, _, hasGroup := strings.Cut(apiVersion, "/")
+	return r != nil && (apiVersion == "" || (hasGroup && group == r.group) || (!hasGroup && r.group == ""))
 }
 
-// resource finds where a kind is served. An Event may name anything, so both names are checked first.
-func (s *search) resource(apiVersion, kind string) *entry {
+// resource finds where a kind is served. An Event may name anything, so apiVersion and kind are validated first.
+func (l *recordLookup) resource(apiVersion, kind string) *result {
 	if isCommon(apiVersion, kind) {
-		return &entry{outcome: present, resource: common[kind]}
+		return &result{outcome: present, resource: commonKinds[kind]}
 	}
-	if apiVersion == "" {
-		apiVersion = "v1"
-	}
+	apiVersion = cmp.Or(apiVersion, "v1")
 	gv, err := schema.ParseGroupVersion(apiVersion)
-	if err != nil || !isLabel(gv.Version) || !isLabel(strings.ToLower(kind)) ||
-		(gv.Group != "" && validation.IsDNS1123Subdomain(gv.Group) != nil) {
-		return new(lasting(ignored, discoveryTTL))
+	validGroup := gv.Group == "" || validation.IsDNS1123Subdomain(gv.Group) == nil
+	if err != nil || !validGroup || !isDNSLabel(gv.Version) || !isDNSLabel(strings.ToLower(kind)) {
+		return new(newResult(ignored, discoveryTTL))
 	}
-	return s.through("kind\n"+apiVersion+"\n"+kind, nil, func(entry) entry { return s.discover(gv, kind) })
+	return l.cached("kind\n"+apiVersion+"\n"+kind, nil, func(result) result { return l.discover(gv, kind) })
 }
 
-func (s *search) discover(gv schema.GroupVersion, kind string) entry {
+func (l *recordLookup) discover(gv schema.GroupVersion, kind string) result {
+	// The strings are cloned, so that the cache keeps no record's buffer alive.
 	r := &resource{group: strings.Clone(gv.Group), version: strings.Clone(gv.Version)}
 	var served metav1.APIResourceList
-	if err := s.ask(gv.String(), kind, request{path: r.prefix(), accept: acceptJSON}, into(&served)); err != nil && !hasStatus(err, http.StatusNotFound) {
-		return s.noteFailure(s.ctx, err, kind)
+	err := l.getJSON(gv.String(), kind, request{path: r.prefix(), accept: acceptJSON}, noPrecheck, &served)
+	if err != nil && !hasStatus(err, http.StatusNotFound) {
+		return l.failedResult(err, kind)
 	}
 	for _, each := range served.APIResources {
-		// A name that is no label is a subresource, such as pods/log.
-		if each.Kind == kind && isLabel(each.Name) && slices.Contains(each.Verbs, "get") {
+		// A name that is not a DNS label is a subresource, such as pods/log.
+		if each.Kind == kind && isDNSLabel(each.Name) && slices.Contains(each.Verbs, "get") {
 			r.name, r.namespaced = each.Name, each.Namespaced
-			return entry{outcome: present, resource: r, expires: time.Now().Add(discoveryTTL)}
+			return result{outcome: present, resource: r, expires: time.Now().Add(discoveryTTL)}
 		}
 	}
-	return lasting(ignored, absentTTL)
+	return newResult(ignored, absentTTL)
 }
 
 func (r *resource) prefix() string {
@@ -90,15 +90,6 @@ func (r *resource) prefix() string {
 	return "/apis/" + r.group + "/" + r.version
 }
 
-// path is where one object is served, unless no object can have that name, or it is a Secret.
-// Even a Secret's metadata is off limits: kubectl apply copies the data into an annotation.
-func (r *resource) path(namespace, name string) (string, bool) {
-	if (r.group == "" && r.name == "secrets") || !isName(name) || (r.namespaced && !isLabel(namespace)) {
-		return "", false
-	}
-	return r.collection(namespace) + "/" + url.PathEscape(name), true
-}
-
 func (r *resource) collection(namespace string) string {
 	if r.namespaced {
 		return r.prefix() + "/namespaces/" + namespace + "/" + r.name
@@ -106,13 +97,25 @@ func (r *resource) collection(namespace string) string {
 	return r.prefix() + "/" + r.name
 }
 
-// isPod marks the one kind whose spec is of use. Of any other, only the metadata is asked for.
-func (r *resource) isPod() bool { return *r == *common["Pod"] }
+// mayGet is false for a Secret, and for a name that no object can have.
+// Even a Secret's metadata is off limits, because kubectl apply copies the data into an annotation.
+func (r *resource) mayGet(namespace, name string) bool {
+	isSecret := r.group == "" && r.name == "secrets"
+	return !isSecret && isObjectName(name) && (!r.namespaced || isDNSLabel(namespace))
+}
 
-func isLabel(s string) bool { return validation.IsDNS1123Label(s) == nil }
+// accept chooses the Accept header. A pod is read whole, for the node in its spec. Any other kind is read as metadataOnly.
+func (r *resource) accept(metadataOnly string) string {
+	if *r == *commonKinds["Pod"] {
+		return acceptJSON
+	}
+	return metadataOnly
+}
 
-// isName is as lax as the laxest kinds, such as ClusterRole.
-func isName(s string) bool {
+func isDNSLabel(s string) bool { return validation.IsDNS1123Label(s) == nil }
+
+// isObjectName accepts every name that the least strict kinds, such as ClusterRole, allow.
+func isObjectName(s string) bool {
 	return s != "" && s != "." && s != ".." && len(s) <= validation.DNS1123SubdomainMaxLength &&
 		!strings.ContainsAny(s, "/%") && !strings.ContainsFunc(s, unicode.IsControl)
 }

@@ -18,6 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"event-exporter/internal/backoff"
 )
 
 const (
@@ -194,8 +196,8 @@ func request[T any](ctx context.Context, r *replica, verb string, serve func(*cl
 	if r.cutOff.Load() {
 		<-ctx.Done()
 	}
-	if !sleep(ctx, latency) {
-		return none, ctx.Err()
+	if err := backoff.Sleep(ctx, latency); err != nil {
+		return none, err
 	}
 	r.cluster.requests.Add(1)
 	if refuse := r.refuse.Load(); refuse != nil {

@@ -1,64 +1,61 @@
 package leader
 
+// With a replica on every node, only deputies poll the leader's Lease. A deputy is a replica that holds a slot, which is the
+// Lease <name>-deputy-N. The other replicas watch the slots, and take a slot that is released or no longer renewed.
+// Slots are renewed so rarely that watching them costs almost nothing.
+//
+// A slot protects nothing. If two deputies hold the same slot, the only effect is more polling.
+
 import (
 	"context"
 	"fmt"
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
+	"event-exporter/internal/backoff"
 )
 
-// With a replica on every node, only deputies poll the leader's Lease. A
-// deputy is whoever holds a seat: the Lease <name>-deputy-N. All others watch
-// the seats, which are renewed so rarely that watching costs next to nothing,
-// and take one that is released or no longer renewed.
-//
-// A seat guards nothing. Two deputies in one seat only poll twice.
+// slotDuration is how long a dead deputy keeps its slot.
+func (c *candidate) slotDuration() time.Duration { return 4 * c.LeaseDuration }
 
-// seatRenewal is how often a deputy renews its seat.
-func (c *candidate) seatRenewal() time.Duration { return 3 * c.LeaseDuration }
-
-// seatDuration is how long a dead deputy keeps its seat.
-func (c *candidate) seatDuration() time.Duration { return 4 * c.LeaseDuration }
-
-// asDeputy waits for a seat and calls work, whose context ends if the seat is
-// lost. It frees the seat afterwards.
-func (c *candidate) asDeputy(ctx context.Context, work func(context.Context)) {
-	seat := c.awaitSeat(ctx)
-	if seat == "" {
-		return
+// acquireAsDeputy waits for a slot, and then calls acquire until the slot is lost. It releases the slot afterwards.
+func (c *candidate) acquireAsDeputy(ctx context.Context) (since time.Time, won bool) {
+	slot := c.awaitSlot(ctx)
+	if slot == "" {
+		return time.Time{}, false
 	}
-	c.Log.Info().Str("seat", seat).Msg("became a deputy")
-	seated, leave := context.WithCancel(ctx)
-	var keeping sync.WaitGroup
-	keeping.Go(func() {
-		defer leave()
-		c.keepSeat(seated, seat)
+	c.Log.Info().Str("slot", slot).Msg("became a deputy")
+	defer c.api.release(ctx, slot)
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	renewing.Go(func() {
+		c.renewSlot(ctx, slot)
+		cancel()
 	})
-	work(seated)
-	leave()
-	keeping.Wait()
-	c.api.release(ctx, seat)
+	return c.acquire(ctx)
 }
 
-// awaitSeat returns the name of the seat it took, or "" if ctx ended first.
-func (c *candidate) awaitSeat(ctx context.Context) (taken string) {
+// awaitSlot returns the name of the slot that it took, or "" if ctx ended first.
+func (c *candidate) awaitSlot(ctx context.Context) (taken string) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var watching sync.WaitGroup
-	turn := make(chan struct{}, 1) // one seat is enough
+	claiming := make(chan struct{}, 1) // a lock, so that this process takes only one slot
 	for n := range c.Deputies {
-		name := fmt.Sprintf("%s-deputy-%d", c.Name, n)
+		w := slotWatcher{candidate: c, name: fmt.Sprintf("%s-deputy-%d", c.Name, n)}
 		watching.Go(func() {
-			for lookout := (lookout{candidate: c, name: name}); lookout.awaitVacancy(ctx); {
-				turn <- struct{}{}
-				if ctx.Err() == nil && c.sit(context.WithoutCancel(ctx), name, lookout.seat) == nil {
-					taken = name
-					stop()
+			for w.awaitVacancy(ctx) {
+				claiming <- struct{}{}
+				if ctx.Err() == nil {
+					if _, err := c.claim(context.WithoutCancel(ctx), w.name, w.slot, c.slotDuration()); err == nil {
+						taken = w.name
+						stop()
+					}
 				}
-				<-turn
-				sleep(ctx, jitter(c.RetryPeriod))
+				<-claiming
+				_ = backoff.Sleep(ctx, jittered(c.RetryPeriod))
 			}
 		})
 	}
@@ -66,23 +63,21 @@ func (c *candidate) awaitSeat(ctx context.Context) (taken string) {
 	return taken
 }
 
-// keepSeat renews the seat until another holds it or ctx ends.
-func (c *candidate) keepSeat(ctx context.Context, name string) {
-	for wait := c.seatRenewal(); sleep(ctx, wait); {
-		seat, err := c.api.read(ctx, name)
-		if other := holder(seat); other != "" && other != c.Identity {
-			c.Log.Info().Str("seat", name).Str("deputy", other).Msg("no longer a deputy")
+// renewSlot renews the slot until another replica holds it or ctx ends.
+func (c *candidate) renewSlot(ctx context.Context, name string) {
+	interval := 3 * c.LeaseDuration
+	for wait := interval; backoff.Sleep(ctx, wait) == nil; {
+		slot, err := c.api.read(ctx, name)
+		if c.heldByOther(slot) {
+			c.Log.Info().Str("slot", name).Str("deputy", holder(slot)).Msg("no longer a deputy")
 			return
 		}
-		wait = c.seatRenewal()
-		if err != nil || c.sit(ctx, name, seat) != nil {
+		if err == nil {
+			_, err = c.claim(ctx, name, slot, c.slotDuration())
+		}
+		wait = interval
+		if err != nil {
 			wait = c.api.timeout
 		}
 	}
-}
-
-// sit takes or renews a seat, unless it has changed since it was seen.
-func (c *candidate) sit(ctx context.Context, name string, seen *coordinationv1.Lease) error {
-	_, err := c.claim(ctx, name, seen, c.seatDuration())
-	return err
 }

@@ -63,7 +63,7 @@ func TestLeadersKilledInARowAreEachReplacedInTime(t *testing.T) {
 		each := c.requests.Load() / rounds
 		c.Logf("slowest failover %s, %d requests each", slowest, each)
 		if each >= 60 {
-			c.Errorf("%d requests a failover: the whole crowd woke", each)
+			c.Errorf("%d requests a failover: every replica woke", each)
 		}
 	})
 }
@@ -99,7 +99,7 @@ func TestLeaderKilledWithAllDeputiesIsReplacedWithin85Seconds(t *testing.T) {
 	})
 }
 
-func TestDeputyWhoseSeatWasTakenStopsPolling(t *testing.T) {
+func TestDeputyWhoseSlotWasTakenStopsPolling(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		c.daemonSet(10)
 		absent := c.deputy(0)
@@ -140,7 +140,7 @@ func TestLoneNodeLeadsAtOnce(t *testing.T) {
 		c.start()
 		c.successor(nil, time.Second)
 		if c.deputy(0) != nil || c.deputy(1) != nil {
-			c.Error("the leader kept a deputy's seat")
+			c.Error("the leader kept a deputy's slot")
 		}
 	})
 }

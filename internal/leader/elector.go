@@ -7,37 +7,42 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"event-exporter/internal/backoff"
 )
 
-// acquire polls the Lease until it is won or ctx ends. It returns when the winning request was sent.
+// acquire polls the Lease until it is won or ctx ends. It returns the time at which the winning request was sent.
 func (c *candidate) acquire(ctx context.Context) (since time.Time, won bool) {
-	var seen *coordinationv1.Lease
-	// The Lease runs out by this process's own clock, from when it last saw a renewal.
+	var previous *coordinationv1.Lease
+	// The Lease expires by this process's own clock, counted from when the process last saw a renewal.
 	var expires time.Time
-	for ; ctx.Err() == nil; sleep(ctx, jitter(c.RetryPeriod)) {
+	for wait := time.Duration(0); backoff.Sleep(ctx, wait) == nil; wait = jittered(c.RetryPeriod) {
 		c.api.backOff(ctx, c.api.timeout)
 		lease, err := c.api.read(ctx, c.Name)
 		if err != nil {
 			continue
 		}
-		leader := holder(lease)
-		taken := leader != "" && leader != c.Identity
-		if taken && leader != holder(seen) {
-			c.Log.Info().Str("leader", leader).Msg("standing by")
+		taken, newHolder := c.heldByOther(lease), holder(lease) != holder(previous)
+		if taken && newHolder {
+			c.Log.Info().Str("leader", holder(lease)).Msg("standing by")
 		}
-		if taken && (leader != holder(seen) || !lease.Spec.RenewTime.Equal(seen.Spec.RenewTime)) {
-			expires = time.Now().Add(time.Duration(*cmp.Or(lease.Spec.LeaseDurationSeconds, new(int32))) * time.Second)
+		if taken && (newHolder || !lease.Spec.RenewTime.Equal(previous.Spec.RenewTime)) {
+			expires = time.Now().Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
 		}
-		if seen = lease; (taken && time.Now().Before(expires)) || ctx.Err() != nil {
+		previous = lease
+		if (taken && time.Now().Before(expires)) || ctx.Err() != nil {
 			continue
 		}
-		// The answer is awaited even if ctx ends, so that the process never exits as the holder without knowing.
+		// The answer is awaited even if ctx ends, so that the process never exits as the holder without knowing it.
 		since = time.Now()
-		if c.held, err = c.claim(context.WithoutCancel(ctx), c.Name, lease, c.LeaseDuration); err == nil {
+		c.held, err = c.claim(context.WithoutCancel(ctx), c.Name, lease, c.LeaseDuration)
+		if err == nil {
 			return since, true
 		}
 	}
@@ -47,20 +52,21 @@ func (c *candidate) acquire(ctx context.Context) (since time.Time, won bool) {
 // renew keeps the Lease until the term ends.
 func (c *candidate) renew(t *Term) {
 	defer t.expiry.Stop()
-	for sleep(t.ctx, c.RetryPeriod) && t.Valid() {
-		if c.renewOnce(t) == nil {
+	for backoff.Sleep(t.ctx, c.RetryPeriod) == nil && t.Valid() {
+		if err := c.renewOnce(t); err == nil {
 			continue
 		}
-		// The Lease may have changed hands, or a renewal may have landed unanswered.
+		// Another replica may have taken the Lease, or a renewal may have succeeded although its answer was lost.
 		lease, err := c.api.read(t.ctx, c.Name)
 		if err != nil {
 			continue
 		}
-		if c.held = lease; lease != nil {
-			t.observe(holder(lease))
+		c.held = lease
+		if lease != nil {
+			t.endUnlessHolder(holder(lease))
 		}
 		if t.Valid() {
-			_ = c.renewOnce(t) // the client has logged it, and the next round tries again
+			_ = c.renewOnce(t) // the client logs the error, and the next round tries again
 		}
 	}
 	if cause := context.Cause(t.ctx); errors.Is(cause, ErrDeposed) {
@@ -78,15 +84,21 @@ func (c *candidate) renewOnce(t *Term) error {
 	return err
 }
 
-// claim takes or renews a Lease, unless it has changed since it was seen. Seen is nil if there was none.
+// claim takes or renews a Lease, unless the Lease has changed since it was seen. Seen is nil if the Lease did not exist.
 func (c *candidate) claim(ctx context.Context, name string, seen *coordinationv1.Lease, duration time.Duration) (*coordinationv1.Lease, error) {
 	lease := cmp.Or(seen.DeepCopy(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}})
-	spec, now := &lease.Spec, new(metav1.NowMicro())
+	spec := &lease.Spec
+	spec.RenewTime = new(metav1.NowMicro())
+	spec.LeaseDurationSeconds = new(int32(math.Ceil(duration.Seconds())))
 	if holder(seen) != c.Identity {
-		spec.HolderIdentity, spec.AcquireTime = &c.Identity, now
-		spec.LeaseTransitions = new(*cmp.Or(spec.LeaseTransitions, new(int32(-1))) + 1)
+		spec.HolderIdentity = &c.Identity
+		spec.AcquireTime = spec.RenewTime
+		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1) // the first holder is no transition
 	}
-	// A Lease holds no fractions of a second.
-	spec.RenewTime, spec.LeaseDurationSeconds = now, new(int32((duration+time.Second-1)/time.Second)) //nolint:gosec // not 68 years
 	return c.api.write(ctx, lease, seen == nil)
+}
+
+// heldByOther is false for a Lease that is free, absent or ours. A Lease can be ours unexpectedly, after an answer was lost.
+func (c *candidate) heldByOther(lease *coordinationv1.Lease) bool {
+	return holder(lease) != "" && holder(lease) != c.Identity
 }

@@ -1,8 +1,7 @@
 // Package leader lets one replica at a time do the work, by way of a Lease.
 //
-// A leader that cannot renew stops before any other may start, provided that
-// clocks run at about the same rate. A Lease does not fence, though: a request
-// already on its way may land late, so writes that matter must be conditional.
+// A leader that cannot renew stops before another replica may start, provided that clocks run at about the same rate.
+// But a Lease does not fence: a request that is already on its way may arrive late, so important writes must be conditional.
 package leader
 
 import (
@@ -24,14 +23,12 @@ import (
 type Options struct {
 	Leases                    Leases
 	Namespace, Name, Identity string
-	// The leader renews every RetryPeriod, and stops when it has not managed
-	// to for RenewDeadline. Others take over after LeaseDuration.
+	// The leader renews every RetryPeriod, and stops after RenewDeadline without a renewal. Others take over after LeaseDuration.
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
 	// Deputies is how many standbys poll the Lease. Zero means all of them.
 	Deputies int
 	Log      zerolog.Logger
-	// Contact, if set, is called whenever the API server has answered about
-	// a Lease, other than with a refusal or a failure.
+	// Contact, if set, is called whenever the API server answers a request about a Lease with a success or a conflict.
 	Contact func()
 }
 
@@ -58,14 +55,18 @@ func Run(ctx context.Context, o Options, lead func(*Term) error) error {
 		return errors.New("leaderElection: the candidate has no identity")
 	}
 	o.Log = o.Log.With().Str("lease", o.Namespace+"/"+o.Name).Logger()
-	c := &candidate{Options: o, api: newClient(o)}
+	c := &candidate{Options: o, api: &client{Options: o, timeout: o.RenewDeadline / 3, forbidden: map[string]bool{}}}
+	acquire := c.acquire
+	if o.Deputies > 0 {
+		acquire = c.acquireAsDeputy
+	}
 
 	for ctx.Err() == nil {
-		since, won := c.campaign(ctx)
+		since, won := acquire(ctx)
 		if !won {
 			continue
 		}
-		if lost, err := c.serve(ctx, since, lead); !lost || err != nil {
+		if lost, err := c.runTerm(ctx, since, lead); !lost || err != nil {
 			return err
 		}
 	}
@@ -80,18 +81,8 @@ type candidate struct {
 	held *coordinationv1.Lease
 }
 
-// campaign tries for the Lease until it is won, ctx ends, or the right to try
-// is lost. It returns when the winning request was sent.
-func (c *candidate) campaign(ctx context.Context) (since time.Time, won bool) {
-	if c.Deputies <= 0 {
-		return c.acquire(ctx)
-	}
-	c.asDeputy(ctx, func(ctx context.Context) { since, won = c.acquire(ctx) })
-	return since, won
-}
-
-// serve runs one term.
-func (c *candidate) serve(ctx context.Context, since time.Time, lead func(*Term) error) (lost bool, err error) {
+// runTerm calls lead, and renews the Lease until lead returns.
+func (c *candidate) runTerm(ctx context.Context, since time.Time, lead func(*Term) error) (lost bool, err error) {
 	term := c.newTerm(ctx, since)
 	var renewing sync.WaitGroup
 	renewing.Go(func() { c.renew(term) })

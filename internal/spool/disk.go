@@ -13,13 +13,14 @@ const diskTimeout = 5 * time.Second
 
 var errHung = errors.New("the disk of spool.dir does not answer")
 
-// A disk puts a deadline on calls to the file system, which cannot be interrupted, only left behind.
+// A disk puts a deadline on calls to the file system. Such calls cannot be interrupted, so a call that takes too long is abandoned.
 type disk struct {
-	// hung counts the calls that were left behind and have yet to return. While there is one, no other is made.
+	// hung counts the abandoned calls that have not returned yet. While it is above zero, no new call is made.
 	hung atomic.Int32
 }
 
-func within[T any](d *disk, call func() (T, error)) (T, error) {
+// withTimeout returns the result of call, or errHung after diskTimeout.
+func withTimeout[T any](d *disk, call func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -41,19 +42,19 @@ func within[T any](d *disk, call func() (T, error)) (T, error) {
 		go func() {
 			defer d.hung.Add(-1)
 			if file, ok := any((<-done).value).(*os.File); ok {
-				_ = file.Close() // nobody else will
+				_ = file.Close() // the caller never got this file
 			}
 		}()
 		return none, errHung
 	}
 }
 
-// A diskReader reads a file under the disk's deadline. After errHung, the buffer that it was given must not be used.
+// A diskReader reads a file under the disk's deadline. After errHung, do not use the buffer: the abandoned read may still write to it.
 type diskReader struct {
 	disk *disk
 	file io.Reader
 }
 
 func (r diskReader) Read(p []byte) (int, error) {
-	return within(r.disk, func() (int, error) { return r.file.Read(p) })
+	return withTimeout(r.disk, func() (int, error) { return r.file.Read(p) })
 }

@@ -32,7 +32,7 @@ func listSegments(dir string) ([]segment, error) {
 		match := segmentName.FindStringSubmatch(entry.Name())
 		if info, err := entry.Info(); match != nil && err == nil {
 			number, _ := strconv.Atoi(match[1])
-			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), modified: info.ModTime()})
+			segments = append(segments, segment{filepath.Join(dir, entry.Name()), number, info.Size(), info.ModTime()})
 		}
 	}
 	return segments, nil
@@ -46,8 +46,8 @@ func nextSegment(dir string, segments []segment) segment {
 	return segment{path: filepath.Join(dir, fmt.Sprintf("%012d.spool", number)), number: number}
 }
 
-// lock makes the folder, and keeps a second writer out until the result is closed or the process dies.
-func lock(dir string) (*os.File, error) {
+// lockFolder makes the folder, and keeps a second writer out until the returned file is closed or the process dies.
+func lockFolder(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("make spool.dir (is a writable volume mounted there?): %w", err)
 	}
@@ -55,8 +55,9 @@ func lock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open spool.dir: %w", err)
 	}
-	// A file system that has no locks is used without one.
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) { //nolint:gosec // a descriptor fits
+	// Other errors are ignored, so that a file system without locks can still be used.
+	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) //nolint:gosec // a descriptor fits
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, errors.Join(fmt.Errorf("another exporter is writing to %s; give each its own spool.dir", dir), folder.Close())
 	}
 	return folder, nil

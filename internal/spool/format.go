@@ -5,7 +5,6 @@ package spool
 // that describes an entry, followed by the entry's record if it has one.
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
@@ -13,7 +12,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
 	"time"
 
 	"event-exporter/dedupe"
@@ -28,30 +26,27 @@ const (
 )
 
 var (
-	checksums = crc32.MakeTable(crc32.Castagnoli)
+	crcTable = crc32.MakeTable(crc32.Castagnoli)
 
-	errDamaged = errors.New("it is damaged")
-	errTorn    = errors.New("it ends inside a frame")
-	errNewer   = errors.New("a newer release wrote it")
+	errDamaged     = errors.New("it is damaged")
+	errNewerFormat = errors.New("a newer release wrote it")
 )
 
 // A frame is one entry of one scope.
 type frame struct {
-	// Start marks no entry, but where the scope stood when the segment began.
-	// If that is past a reader's position, something in between is missing.
+	// Start marks a frame without an entry, which gives the scope's position when the segment began.
+	// If that position is past a reader's position, the spool has a hole between the two.
 	Start    bool            `json:"start,omitempty"`
 	Scope    dedupe.Scope    `json:"scope"`
 	Position dedupe.Position `json:"position"`
 	Gap      *event.Gap      `json:"gap,omitempty"`
-	// Snapshot is when a list was made, whose records follow.
+	// Snapshot is the time of a list. The list's records follow.
 	Snapshot time.Time `json:"snapshot,omitzero"`
-	// Written is the record's, which its JSON does not hold.
+	// Written is the record's write time, which the record's JSON does not hold.
 	Written time.Time `json:"written,omitzero"`
 
 	recordJSON []byte
 }
-
-func (f *frame) weight() int { return frameBytes + len(f.recordJSON) }
 
 func (f *frame) encode() ([]byte, error) {
 	line, err := json.Marshal(f)
@@ -61,14 +56,14 @@ func (f *frame) encode() ([]byte, error) {
 	data := make([]byte, frameOverhead, frameOverhead+len(line)+1+len(f.recordJSON))
 	data = append(append(append(data, line...), '\n'), f.recordJSON...)
 	binary.BigEndian.PutUint32(data, uint32(len(data)-frameOverhead)) //nolint:gosec // an Event is a few megabytes at most
-	binary.BigEndian.PutUint32(data[4:], crc32.Checksum(data[frameOverhead:], checksums))
+	binary.BigEndian.PutUint32(data[4:], crc32.Checksum(data[frameOverhead:], crcTable))
 	return data, nil
 }
 
-// record returns nil if the frame has none.
+// record returns nil if the frame has no record.
 func (f *frame) record() (*event.Record, error) {
 	if len(f.recordJSON) == 0 {
-		return nil, nil //nolint:nilnil // most callers pass it on as it is
+		return nil, nil
 	}
 	r, err := event.Parse(f.recordJSON)
 	if err != nil {
@@ -78,54 +73,26 @@ func (f *frame) record() (*event.Record, error) {
 	return r, nil
 }
 
-// readSegment calls each for the frames in a segment, up to any damage.
-func (d *disk) readSegment(seg segment, each func(*frame) error) error {
-	file, err := within(d, func() (*os.File, error) { return os.Open(seg.path) })
-	if err != nil {
-		return fmt.Errorf("%w: %w", errDamaged, err)
-	}
-	defer func() { go file.Close() }() // on a disk that hangs, so would this
-	in := bufio.NewReaderSize(diskReader{d, io.LimitReader(file, seg.size)}, 64<<10)
-	switch line, err := in.ReadSlice('\n'); {
-	case errors.Is(err, errHung):
-		return fmt.Errorf("%w: %w", errDamaged, err)
-	case errors.Is(err, io.EOF) && bytes.HasPrefix([]byte(header), line):
-		return errTorn
-	case err != nil || !bytes.HasPrefix(line, []byte(headerPrefix)):
-		return errDamaged
-	case string(line) != header:
-		return errNewer
-	}
-	for {
-		f, err := readFrame(in)
-		if f == nil {
-			return err
-		}
-		if err := each(f); err != nil {
-			return err
-		}
-	}
-}
-
-// readFrame returns nil and no error at the end.
+// readFrame returns io.EOF if it cannot read another whole frame.
 func readFrame(in io.Reader) (*frame, error) {
 	var prefix [frameOverhead]byte
-	if _, err := io.ReadFull(in, prefix[:]); errors.Is(err, io.EOF) {
-		return nil, nil //nolint:nilnil // the end
-	} else if err != nil {
-		return nil, errTorn
+	if _, err := io.ReadFull(in, prefix[:]); err != nil {
+		return nil, io.EOF
 	}
-	size := binary.BigEndian.Uint32(prefix[:])
+	size, checksum := binary.BigEndian.Uint32(prefix[:]), binary.BigEndian.Uint32(prefix[4:])
 	if size > maxFrameBytes {
 		return nil, errDamaged
 	}
 	payload := make([]byte, size)
 	if _, err := io.ReadFull(in, payload); err != nil {
-		return nil, errTorn
+		return nil, io.EOF
+	}
+	if crc32.Checksum(payload, crcTable) != checksum {
+		return nil, errDamaged
 	}
 	line, recordJSON, _ := bytes.Cut(payload, []byte{'\n'})
 	f := &frame{recordJSON: recordJSON}
-	if crc32.Checksum(payload, checksums) != binary.BigEndian.Uint32(prefix[4:]) || json.Unmarshal(line, f) != nil || f.Position.Validate() != nil {
+	if err := json.Unmarshal(line, f); err != nil || f.Position.Validate() != nil {
 		return nil, errDamaged
 	}
 	return f, nil

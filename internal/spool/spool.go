@@ -1,8 +1,7 @@
 // Package spool keeps a copy of the feeds on disk, for outages that outlast the cluster's Events.
 //
-// It is a cache, not the truth. No sink's position depends on it, no sink waits for
-// its disk, and what it lacks is asked of the API server or reported as a gap.
-// It is a ring: when it is full, its oldest segment gives way.
+// The spool is only a cache. No sink's position depends on it, and no sink waits for its disk. Entries that it lacks
+// are asked of the API server or reported as a gap. When the spool is full, its oldest segment is removed.
 package spool
 
 import (
@@ -21,8 +20,10 @@ import (
 )
 
 const (
-	// maxPendingBytes bounds the frames that wait for the disk. The writer is woken for wakeBytes, or else once a second.
-	maxPendingBytes, wakeBytes = 4 << 20, 256 << 10
+	// maxPendingBytes bounds the frames that wait for the disk.
+	maxPendingBytes = 4 << 20
+	// wakeBytes of pending frames wake the writer. Otherwise the writer runs once every syncInterval.
+	wakeBytes = 256 << 10
 	// frameBytes is the memory that a frame takes besides its record.
 	frameBytes = 512
 )
@@ -33,66 +34,67 @@ type Options struct {
 	MaxBytes int64
 	EventTTL time.Duration
 	Scopes   []dedupe.Scope
-	// Now is when a scope that is new to the spool starts.
+	// Now is the starting time for a scope that is new to the spool.
 	Now time.Time
-	// Needed holds, for some scopes, the position before which no sink is owed anything. An empty spool starts there.
+	// Needed holds, for some scopes, the position of the sink that is furthest behind. An empty spool starts there.
 	Needed []dedupe.Scoped
 	Log    zerolog.Logger
 }
 
-// A Spool is open for writing, by one process.
+// A Spool is a folder of segments that one process has opened for writing.
 type Spool struct {
 	options Options
 	disk    disk
-	// wake starts the writer's next round, and closing its last. It then closes closed.
+	// wake starts the writer's next round. Closing starts its last round, after which the writer closes closed.
 	wake, closing, closed chan struct{}
 
 	mu        sync.Mutex
 	positions map[dedupe.Scope]dedupe.Position
-	// pending waits for the writer. pendingBytes also counts what the writer has taken and not yet written.
+	// pending frames wait for the writer. pendingBytes also counts the frames that the writer has taken and not yet written.
 	pending      []*frame
 	pendingBytes int
-	// idle holds each scope's last frame if that moved only Watched. These come every second, so few are written.
+	// idle holds each scope's last frame, if that frame only moved Position.Watched.
+	// Such frames come every second, so they are written only for a reader or at the end.
 	idle map[dedupe.Scope]*frame
 	// waiters are signalled when the writer's next round ends.
 	waiters []chan<- struct{}
-	// segments is what has been written, and damaged holds the numbers of those that the log has named.
+	// segments is a copy of the writer's list after its last round.
 	segments []segment
-	damaged  map[int]bool
+	// damageLogged holds the numbers of the segments that the log has reported as damaged.
+	damageLogged map[int]bool
 }
 
-// Open takes over a folder, and resumes from what it holds.
+// Open locks a folder, and resumes from the positions that are stored there.
 func Open(options Options) (*Spool, error) {
 	s := &Spool{
 		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{}, damaged: map[int]bool{},
+		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{}, damageLogged: map[int]bool{},
 	}
-	folder, err := within(&s.disk, func() (*os.File, error) { return lock(options.Dir) })
+	folder, err := withTimeout(&s.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.recover()
+	stored, err := s.load()
 	if err != nil {
 		return nil, errors.Join(err, folder.Close())
-	}
-	if len(stored) == 0 {
-		stored = options.Needed
 	}
 	for _, scope := range options.Scopes {
 		s.positions[scope] = dedupe.Resume(stored, scope, false, options.Now)
 	}
-	w := &writer{options: options, segments: slices.Clone(s.segments), positions: maps.Clone(s.positions)}
+	w := &writer{Options: options, segments: slices.Clone(s.segments), positions: maps.Clone(s.positions)}
 	go func() {
 		defer close(s.closed)
 		defer folder.Close()
-		s.write(w)
+		s.runWriter(w)
 	}()
 	return s, nil
 }
 
-// recover finds the last positions that can be read. Writing goes on in a new segment, so nothing is ever repaired.
-func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
-	if s.segments, err = within(&s.disk, func() ([]segment, error) { return listSegments(s.options.Dir) }); err != nil {
+// load lists the segments, and returns the last positions that can be read, or else Options.Needed.
+// Writing goes on in a new segment, so a damaged segment is never repaired.
+func (s *Spool) load() (stored []dedupe.Scoped, err error) {
+	s.segments, err = withTimeout(&s.disk, func() ([]segment, error) { return listSegments(s.options.Dir) })
+	if err != nil {
 		return nil, err
 	}
 	for _, seg := range slices.Backward(s.segments) {
@@ -101,13 +103,12 @@ func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
 			stored = append(stored, dedupe.Scoped{Scope: f.Scope, Position: f.Position})
 			return nil
 		})
-		if errors.Is(err, errNewer) {
+		switch {
+		case errors.Is(err, errNewerFormat):
 			return nil, fmt.Errorf("%s is left as it is, because %w; run that release, or empty spool.dir", seg.path, err)
-		}
-		if errors.Is(err, errHung) {
+		case errors.Is(err, errHung):
 			return nil, fmt.Errorf("read %s: %w", seg.path, errHung)
-		}
-		if errors.Is(err, errDamaged) {
+		case err != nil:
 			s.warnOfDamage(seg, err)
 		}
 		if len(stored) > 0 {
@@ -115,32 +116,33 @@ func (s *Spool) recover() (stored []dedupe.Scoped, err error) {
 		}
 	}
 	s.options.Log.Info().Str("dir", s.options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
-	return nil, nil
+	return s.options.Needed, nil
 }
 
-// warnOfDamage does so once for a segment.
+// warnOfDamage logs one warning for each damaged segment.
 func (s *Spool) warnOfDamage(seg segment, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.damaged[seg.number] {
-		s.damaged[seg.number] = true
+	if !s.damageLogged[seg.number] {
+		s.damageLogged[seg.number] = true
 		s.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
 	}
 }
 
-// Position is where the spool's copy of a scope ends.
+// Position returns where the spool's copy of a scope ends.
 func (s *Spool) Position(scope dedupe.Scope) dedupe.Position {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.positions[scope]
 }
 
-// Append hands an entry to the writer, and reports whether there was room for it.
-// If the writer then fails to write it, the next segment's start shows the hole.
+// Append hands an entry to the writer, and reports whether there was room for the entry.
+// If the write fails later, the next segment's start shows the hole.
 func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
 	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot}
 	if e.Record != nil {
-		f.Written, f.recordJSON = e.Record.Written.UTC(), e.Record.JSON()
+		f.Written = e.Record.Written.UTC()
+		f.recordJSON = e.Record.JSON()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -150,23 +152,23 @@ func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
 	case s.pendingBytes >= maxPendingBytes:
 		return false
 	default:
-		delete(s.idle, scope)
 		s.enqueue(f)
 	}
 	s.positions[scope] = f.Position
 	return true
 }
 
-// enqueue needs the lock.
+// enqueue adds a pending frame, which replaces the scope's idle frame. The caller holds mu.
 func (s *Spool) enqueue(f *frame) {
+	delete(s.idle, f.Scope)
 	s.pending = append(s.pending, f)
-	s.pendingBytes += f.weight()
+	s.pendingBytes += frameBytes + len(f.recordJSON)
 	if s.pendingBytes >= wakeBytes {
 		signal(s.wake)
 	}
 }
 
-// KeepsUp reports whether the disk takes frames as fast as they come. If not, it signals wake when that may have changed.
+// KeepsUp reports whether the disk takes frames as fast as they come. If not, wake is signalled after the writer's next round.
 func (s *Spool) KeepsUp(wake chan<- struct{}) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -177,13 +179,13 @@ func (s *Spool) KeepsUp(wake chan<- struct{}) bool {
 	return keepsUp
 }
 
-// flush lets readers see all that was appended for a scope, unless the disk hangs. It returns the segments.
+// flush waits until readers can see every entry that was appended for a scope, and returns the segments.
+// If the disk hangs, the reader gets only the entries that are already written.
 func (s *Spool) flush(scope dedupe.Scope) []segment {
-	_, _ = within(&s.disk, func() (struct{}, error) { // what is on the disk will have to do
+	_, _ = withTimeout(&s.disk, func() (struct{}, error) {
 		written := make(chan struct{}, 1)
 		s.mu.Lock()
 		if f := s.idle[scope]; f != nil {
-			delete(s.idle, scope)
 			s.enqueue(f)
 		}
 		s.waiters = append(s.waiters, written)
@@ -200,16 +202,16 @@ func (s *Spool) flush(scope dedupe.Scope) []segment {
 	return slices.Clone(s.segments)
 }
 
-// write runs the writer in rounds until the spool is closed.
-func (s *Spool) write(w *writer) {
+// runWriter passes the pending frames to the writer, in rounds, until the spool is closed.
+func (s *Spool) runWriter(w *writer) {
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
 	for last := false; !last; {
-		durable := false
+		syncDue := false
 		select {
 		case <-s.wake:
 		case <-ticker.C:
-			durable = true
+			syncDue = true
 		case <-s.closing:
 			last = true
 		}
@@ -218,12 +220,12 @@ func (s *Spool) write(w *writer) {
 		s.pending, s.waiters = nil, nil
 		s.mu.Unlock()
 
-		w.round(frames, durable, last)
+		w.writeRound(frames, syncDue, last)
 
 		s.mu.Lock()
 		s.pendingBytes -= bytes
 		s.segments = slices.Clone(w.segments)
-		maps.DeleteFunc(s.damaged, func(number int, _ bool) bool { return len(s.segments) > 0 && number < s.segments[0].number })
+		maps.DeleteFunc(s.damageLogged, func(number int, _ bool) bool { return len(s.segments) > 0 && number < s.segments[0].number })
 		if len(s.waiters) > 0 {
 			signal(s.wake)
 		}
@@ -234,6 +236,7 @@ func (s *Spool) write(w *writer) {
 	}
 }
 
+// signal sends on c without blocking.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -241,7 +244,7 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// Close writes out what is pending, and gives up the folder. It does not wait for a disk that hangs.
+// Close writes the pending frames, and unlocks the folder. It does not wait for a disk that hangs.
 func (s *Spool) Close() {
 	s.mu.Lock()
 	for _, f := range s.idle {
@@ -249,5 +252,5 @@ func (s *Spool) Close() {
 	}
 	s.mu.Unlock()
 	close(s.closing)
-	_, _ = within(&s.disk, func() (struct{}, error) { return <-s.closed, nil }) // the writer has logged a hang
+	_, _ = withTimeout(&s.disk, func() (struct{}, error) { return <-s.closed, nil }) // the writer logs a hang itself
 }

@@ -51,8 +51,8 @@ func fill(s *spool.Spool, from, to int) {
 	}
 }
 
-// cross returns what a sink at version from gets, while the API server still has the versions in exist.
-func cross(t *testing.T, s *spool.Spool, from int, exist ...int) (versions []int, gaps []event.Gap) {
+// replay returns what a sink at version from gets, while the API server still has the versions in exist.
+func replay(t *testing.T, s *spool.Spool, from int, exist ...int) (versions []int, gaps []event.Gap) {
 	t.Helper()
 	list := func(_ context.Context, _ dedupe.Scope, each func(*event.Record) error) error {
 		var errs []error
@@ -74,7 +74,7 @@ func cross(t *testing.T, s *spool.Spool, from int, exist ...int) (versions []int
 		return nil
 	})
 	if err != nil || last.Version != s.Position(dedupe.Scope{}).Version {
-		t.Fatalf("the crossing ended at %q: %v", last.Version, err)
+		t.Fatalf("the replay ended at %q: %v", last.Version, err)
 	}
 	return versions, gaps
 }
@@ -93,7 +93,7 @@ func TestFormatVersion1OpensWhole(t *testing.T) {
 	}
 	s := open(t, dir, 1<<20)
 	defer s.Close()
-	if got, gaps := cross(t, s, 1); !slices.Equal(got, upTo(2, 4)) || len(gaps) != 1 || gaps[0].Cause != event.Expired {
+	if got, gaps := replay(t, s, 1); !slices.Equal(got, upTo(2, 4)) || len(gaps) != 1 || gaps[0].Cause != event.Expired {
 		t.Errorf("got %v and the gaps %v", got, gaps)
 	}
 }
@@ -104,7 +104,7 @@ func TestAFullSpoolKeepsItsBoundAndSaysWhatThatCost(t *testing.T) {
 	s := open(t, dir, limit)
 	defer s.Close()
 	fill(s, 1, 1000)
-	got, gaps := cross(t, s, 10, 5, 500, 1000)
+	got, gaps := replay(t, s, 10, 5, 500, 1000)
 	if len(got) < 50 || !slices.Equal(got, append([]int{500}, upTo(got[1], 1000)...)) {
 		t.Fatalf("got %v; want what the API server still has of the hole, then the rest in order", got)
 	}
@@ -141,7 +141,7 @@ func TestNoDamageYieldsAWrongRecordOrAnUnreportedHole(t *testing.T) {
 				t.Fatal(err)
 			}
 			s := open(t, source, 1<<20)
-			if got, gaps := cross(t, s, 1); len(gaps) != 1 || !slices.Equal(got[len(got)-3:], upTo(4, 6)) {
+			if got, gaps := replay(t, s, 1); len(gaps) != 1 || !slices.Equal(got[len(got)-3:], upTo(4, 6)) {
 				t.Errorf("damage at %d: got %v and the gaps %v", at, got, gaps)
 			}
 			s.Close()
@@ -172,7 +172,7 @@ func TestFormatVersion1WithATimeInTheYear10000OpensWhole(t *testing.T) {
 	}
 	s := open(t, dir, 1<<20)
 	defer s.Close()
-	if got, gaps := cross(t, s, 1); !slices.Equal(got, upTo(2, 4)) || len(gaps) > 0 {
+	if got, gaps := replay(t, s, 1); !slices.Equal(got, upTo(2, 4)) || len(gaps) > 0 {
 		t.Errorf("got %v and the gaps %v", got, gaps)
 	}
 }
@@ -185,7 +185,7 @@ func TestAListInTheSpoolIsAGapOnlyForAReaderThatNoWatchCovered(t *testing.T) {
 		before.Watched = before.CaughtUp.Add(watchedFor)
 		s.Append(dedupe.Scope{}, &feed.Entry{Position: before, Snapshot: before.CaughtUp.Add(time.Minute)})
 		fill(s, 70, 71)
-		got, gaps := cross(t, s, 1)
+		got, gaps := replay(t, s, 1)
 		if !slices.Equal(got, []int{2, 70, 71}) || len(gaps) != want || (want > 0 && gaps[0].Cause != event.Compacted) {
 			t.Errorf("watched for %s of a minute: got %v and the gaps %v", watchedFor, got, gaps)
 		}
@@ -214,7 +214,7 @@ func TestADiskThatHangsBlocksNobodyAndCostsNoRecord(t *testing.T) {
 		<-wake
 		synctest.Wait()
 		fill(s, next, next)
-		if got, gaps := cross(t, s, 1); !slices.Equal(got, upTo(2, next)) || len(gaps) > 0 {
+		if got, gaps := replay(t, s, 1); !slices.Equal(got, upTo(2, next)) || len(gaps) > 0 {
 			t.Errorf("got %d of %d records, and the gaps %v", len(got), next-1, gaps)
 		}
 		s.Close()

@@ -31,9 +31,9 @@ func (s *server) listPods() (names []string) {
 			names = append(names, name)
 		}
 	}
-	for from, token := 0, ""; from == 0 || token != ""; from += pageObjects {
+	for from, token := 0, ""; from == 0 || token != ""; from += pageSize {
 		meta, items := metav1.ListMeta{ResourceVersion: "5"}, []any{}
-		to := min(from+pageObjects, len(names))
+		to := min(from+pageSize, len(names))
 		for _, name := range names[from:to] {
 			items = append(items, s.bodies[pods+name])
 		}
@@ -87,8 +87,8 @@ func TestAStormAboutManyPodsIsAnsweredByLists(t *testing.T) {
 					t.Errorf("it took %s and %d requests", took, s.requests("/"))
 				}
 				s.wantAtMostFiftyASecond(t)
-				if len(e.crowds.byPath)+len(e.crowds.sweeps) > 0 {
-					t.Error("a crowd is left over")
+				if len(e.planner.pending)+len(e.planner.running) > 0 {
+					t.Error("pending lookups or a bulk list are left over")
 				}
 			})
 		})
@@ -138,7 +138,7 @@ func TestAListThatFailsCallsNoPodGone(t *testing.T) {
 				names := s.listPods()
 				fault(s)
 				storm(t, e, names, running)
-				// A crowd that is still small may read the first page only to learn the length.
+				// A group of lookups that is still small may read the first page only to learn the length.
 				if begun := s.requests(podList + "?continue=&"); begun < 1 || begun > 2 || s.warnings() > 0 {
 					t.Errorf("%d pages were asked for, and the log is %s", s.requests(podList+"?"), &s.log)
 				}
@@ -180,7 +180,7 @@ func TestPodsThatRecurAreNotAllAskedForAgain(t *testing.T) {
 	})
 }
 
-func TestListsThatHangAreGivenARest(t *testing.T) {
+func TestListsThatHangArePaused(t *testing.T) {
 	for name, c := range map[string]struct {
 		namespaces int
 		cacheTTL   time.Duration
@@ -233,10 +233,10 @@ func TestPagesDoNotQueueBehindAnotherFeedsLookups(t *testing.T) {
 	})
 }
 
-// A search goes on to the next owner with the same reference, though a sweep may still hold its waiter.
+// A lookup reuses its reference for the next owner, though a bulk list may still hold its waiter.
 func TestAWaiterKeepsItsOwnReference(t *testing.T) {
 	ref := corev1.ObjectReference{Name: "rs"}
-	w, _ := newCrowds().join(replicaSets, &ref, nil)
+	w, _ := newListPlanner().add(replicaSets, &ref, nil)
 	if ref.Name = "web"; w.ref.Name != "rs" {
 		t.Errorf("the waiter now asks for %q", w.ref.Name)
 	}

@@ -1,0 +1,210 @@
+package enrich
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"event-exporter/dedupe"
+	"event-exporter/feed"
+)
+
+// Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
+func (e *Enricher) Wrap(inner feed.Feed) feed.Feed { return e.wrap(inner, false) }
+
+// WrapForSinks is Wrap for the pipeline, where one slow answer must not hold up the later records. It passes the slow
+// record on with [feed.Entry.SlowLookup], and announces a record that waits for its lookup with [feed.Entry.Waiting].
+func (e *Enricher) WrapForSinks(inner feed.Feed) feed.Feed { return e.wrap(inner, true) }
+
+func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {
+	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+		ctx, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		w := &window{
+			Enricher: e, ctx: ctx, emit: emit, forSinks: forSinks, queue: make(chan *windowItem, maxAhead),
+			delay: min(from.LookupDelay, e.config.MaxDelay), idleSince: time.Now(),
+		}
+		e.budget.feeds.Add(1)
+		defer e.budget.feeds.Add(-1)
+		var emitErr error
+		w.running.Go(func() {
+			emitErr = w.emitQueued()
+			if emitErr != nil {
+				stop(emitErr)
+			}
+		})
+		readErr := inner(ctx, from, w.add)
+		close(w.queue)
+		w.running.Wait()
+		for item := range w.queue {
+			e.budget.usedBytes.Add(-item.bytes)
+		}
+		return cmp.Or(emitErr, readErr)
+	}
+}
+
+// A window holds the entries that have been read and not yet emitted, so that their lookups overlap.
+// The reader is the goroutine of the inner feed. A second goroutine emits the queued entries in order.
+type window struct {
+	*Enricher
+	ctx      context.Context
+	emit     func(*feed.Entry) error
+	forSinks bool
+	queue    chan *windowItem
+	running  sync.WaitGroup
+	// sharedDelay is a copy of delay, for the goroutine that emits.
+	sharedDelay atomic.Int64
+
+	// Only the reader uses the remaining fields.
+
+	items []*windowItem
+	bytes int64
+	// delay is how far lookups have put the reader behind. It grows while the reader
+	// waits for a lookup, and shrinks while the reader waits for the inner feed.
+	delay time.Duration
+	// idleSince is when the reader last went back to the inner feed. It is updated only while there is a delay.
+	idleSince time.Time
+}
+
+type windowItem struct {
+	entry *feed.Entry
+	bytes int64
+	due   time.Time
+	// lookupDone is closed when the lookup has ended. It and cancelLookup are nil if the entry needs no lookup.
+	lookupDone   chan struct{}
+	cancelLookup context.CancelFunc
+	// emitted is closed when emit has returned nil.
+	emitted chan struct{}
+}
+
+// add takes the next entry from the inner feed.
+func (w *window) add(entry *feed.Entry) error {
+	if w.delay > 0 {
+		w.delay = max(w.delay-time.Since(w.idleSince), 0)
+	}
+	err := w.emitOrQueue(entry)
+	if w.delay > 0 {
+		w.idleSince = time.Now()
+	}
+	return err
+}
+
+// emitOrQueue waits for room in the window. It emits the entry at once if no request is needed and no entry is ahead of it.
+func (w *window) emitOrQueue(entry *feed.Entry) error {
+	bytes := entryBytes(entry.Record)
+	for len(w.items) > 0 && (isClosed(w.items[0].emitted) || !w.budget.allows(w.bytes, bytes)) {
+		if err := w.removeOldest(); err != nil {
+			return err
+		}
+	}
+	w.sharedDelay.Store(int64(w.delay))
+	ready := entry.Record == nil || entry.Record.Enrichment != nil
+	if !ready {
+		entry.Record, ready = w.lookupCached(entry.Record)
+	}
+	if ready && len(w.items) == 0 {
+		return w.emitWithDelay(entry)
+	}
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	item := &windowItem{entry: entry, bytes: bytes, due: entry.Due(time.Now()), emitted: make(chan struct{})}
+	if !ready {
+		w.startLookup(item)
+	}
+	w.items = append(w.items, item)
+	w.bytes += bytes
+	w.budget.usedBytes.Add(bytes)
+	w.queue <- item
+	return nil
+}
+
+func (w *window) startLookup(item *windowItem) {
+	ctx, cancel := context.WithCancel(w.ctx)
+	item.lookupDone = make(chan struct{})
+	item.cancelLookup = cancel
+	w.running.Go(func() {
+		defer close(item.lookupDone)
+		defer cancel()
+		// The reader gives up a lookup only while the window is full, so the last records of a burst need this timer.
+		defer time.AfterFunc(w.config.LongestWait(), func() { w.giveUp(item) }).Stop()
+		l := recordLookup{Enricher: w.Enricher, ctx: ctx, skipSlow: w.forSinks && w.config.Timeout > slowLookupAfter}
+		item.entry.Record = withEnrichment(item.entry.Record, l.enrichment(item.entry.Record))
+		item.entry.SlowLookup = l.skippedSlow
+	})
+}
+
+func (w *window) giveUp(item *windowItem) {
+	w.sampledLog.Warn().Msg("lookups cannot keep up, so records go on unenriched; raise enrich.qps, or enrich.maxDelay")
+	item.cancelLookup()
+}
+
+// removeOldest waits until the oldest entry has been emitted. Only the wait for
+// its lookup counts as delay, because a slow sink is no reason to give up lookups.
+func (w *window) removeOldest() error {
+	oldest := w.items[0]
+	if oldest.lookupDone != nil && !isClosed(oldest.lookupDone) {
+		began := time.Now()
+		select {
+		case <-oldest.lookupDone:
+		case <-time.After(w.config.MaxDelay - w.delay):
+			w.giveUp(oldest)
+		}
+		w.delay = min(w.delay+time.Since(began), w.config.MaxDelay)
+	}
+	select {
+	case <-oldest.emitted:
+	case <-w.ctx.Done():
+		return w.ctx.Err()
+	}
+	w.items[0] = nil // for the garbage collector
+	w.items = w.items[1:]
+	w.bytes -= oldest.bytes
+	return nil
+}
+
+func (w *window) emitQueued() error {
+	for item := range w.queue {
+		err := w.emitAfterLookup(item)
+		w.budget.usedBytes.Add(-item.bytes)
+		if err != nil {
+			return err
+		}
+		item.entry = nil
+		close(item.emitted)
+	}
+	return nil
+}
+
+func (w *window) emitAfterLookup(item *windowItem) error {
+	if item.lookupDone != nil {
+		if w.forSinks && !isClosed(item.lookupDone) {
+			if err := w.emit(&feed.Entry{Waiting: item.due}); err != nil {
+				return err
+			}
+		}
+		<-item.lookupDone
+	}
+	// If the feed has ended, the lookup was cut short and did not fail. The record is not emitted, and is read again later.
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	return w.emitWithDelay(item.entry)
+}
+
+// emitWithDelay stores the current delay in the entry's position, so that the delay survives a restart.
+func (w *window) emitWithDelay(entry *feed.Entry) error {
+	entry.Position.LookupDelay = time.Duration(w.sharedDelay.Load()).Truncate(time.Second)
+	return w.emit(entry)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
