@@ -43,11 +43,12 @@ func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference) (resu
 		// This lookup's turn can be seconds away, behind the lookups of other feeds, so the list does not wait for that turn.
 		if worthOnePage {
 			if err := backoff.Sleep(requestCtx, gatherTime); err == nil {
-				l.planner.startEarly(w, l.pagesNeeded(path))
+				l.planner.startIfWorthwhile(w, l.pagesNeeded(path))
 			}
 		}
 		preferList := func() error {
-			if list := l.planner.remove(w, l.pagesNeeded(path)); list != nil {
+			l.planner.startIfWorthwhile(w, l.pagesNeeded(path))
+			if list := l.planner.remove(w); list != nil {
 				return errNotNeeded
 			}
 			return nil
@@ -56,7 +57,7 @@ func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference) (resu
 		single.ctx = requestCtx
 		found, err := single.getObject(r, ref, preferList)
 		cancelRequest()
-		list := l.planner.remove(w, neverList)
+		list := l.planner.remove(w)
 		if list == nil {
 			return found, err
 		}
@@ -81,7 +82,7 @@ func (l *recordLookup) pagesNeeded(path string) int {
 	if !l.client.busy() || l.planner.paused() {
 		return neverList
 	}
-	if known, fresh := l.cache.get(pagesKey(path)); fresh {
+	if known := l.cache.get(pagesKey(path)); known.fresh() {
 		return known.pages
 	}
 	return 1
@@ -147,7 +148,7 @@ func (l *recordLookup) answerWaiters(r *resource, list *bulkList) (pages int, er
 func (l *recordLookup) prefetch(m *manifest, ref corev1.ObjectReference) int {
 	ref.Name, ref.UID = m.Metadata.Name, m.Metadata.UID
 	key := objectKey(&ref)
-	if _, fresh := l.cache.get(key); fresh {
+	if l.cache.get(key).fresh() {
 		return 0
 	}
 	found := l.resultFor(m, &ref)

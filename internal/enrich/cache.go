@@ -42,7 +42,8 @@ type result struct {
 	pages int
 }
 
-var noAnswer, nothingToFind = result{outcome: unanswered}, result{outcome: ignored}
+var noAnswer = result{outcome: unanswered}
+var nothingToFind = result{outcome: ignored}
 
 func newResult(o outcome, ttl time.Duration) result {
 	return result{outcome: o, expires: time.Now().Add(ttl)}
@@ -140,12 +141,11 @@ func (c *cache) getLocked(key string) *result {
 	return &noAnswer
 }
 
-// get returns the stored result, and whether it is fresh.
-func (c *cache) get(key string) (found *result, fresh bool) {
+// get is getLocked for a caller that does not hold mu.
+func (c *cache) get(key string) *result {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	found = c.getLocked(key)
-	return found, found.fresh()
+	return c.getLocked(key)
 }
 
 func (c *cache) put(key string, r *result) {

@@ -16,8 +16,8 @@ import (
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 )
@@ -57,7 +57,7 @@ func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*
 	oncePerMinute := func() zerolog.Logger { return log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute}) }
 	return &Enricher{
 		config: c, client: client, cache: newCache(int(c.CacheBytes)), planner: newListPlanner(),
-		health:            kindHealth{slowKinds: lru.New(maxSlowKinds), log: oncePerMinute()},
+		health:            kindHealth{slowKinds: expiring.NewLRUExpireCache(maxSlowKinds), log: oncePerMinute()},
 		watchedNamespaces: namespaces, log: log, sampledLog: oncePerMinute(),
 	}, nil
 }
@@ -65,28 +65,7 @@ func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*
 // Lookup returns a copy of r with a new enrichment. A lookup that has not finished when ctx ends is marked as failed.
 func (e *Enricher) Lookup(ctx context.Context, r *event.Record) *event.Record {
 	l := recordLookup{Enricher: e, ctx: ctx}
-	return withEnrichment(r, l.enrichment(r))
-}
-
-// cacheOnly is a cancelled context. A lookup with this context reads the cache and makes no request.
-var cacheOnly = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
-// lookupCached is Lookup without requests. It returns r unchanged, and false, if a request is needed.
-func (e *Enricher) lookupCached(r *event.Record) (*event.Record, bool) {
-	l := recordLookup{Enricher: e, ctx: cacheOnly}
-	found := l.enrichment(r)
-	if l.interrupted {
-		return r, false
-	}
-	return withEnrichment(r, found), true
-}
-
-func withEnrichment(r *event.Record, found event.Enrichment) *event.Record {
-	return r.With(func(c *event.Record) { c.Enrichment = &found })
+	return l.enrich(r)
 }
 
 // A recordLookup makes the lookups for one record: its namespace, its involved object and that object's owners.
@@ -101,19 +80,21 @@ type recordLookup struct {
 	interrupted bool
 }
 
-func (l *recordLookup) enrichment(r *event.Record) event.Enrichment {
+// enrich returns a copy of r with the results of its lookups.
+func (l *recordLookup) enrich(r *event.Record) *event.Record {
 	namespace := l.namespace(r.Namespace)
 	ref := r.InvolvedObject
 	ref.Namespace = cmp.Or(ref.Namespace, r.Namespace)
 	object := l.object(&ref, r.Reason == "Scheduled")
 	workload, failure := l.workload(ref, object)
-	return event.Enrichment{
+	found := &event.Enrichment{
 		Labels: object.labels, Annotations: object.annotations, OwnerReferences: object.owners, Deleted: object.outcome == gone,
 		Workload: workload, Node: cmp.Or(object.node, nodeInEvent(r)),
 		ObjectFailed: failure != nil, ObjectForbidden: failure != nil && failure.outcome == forbidden,
 		NamespaceLabels: namespace.labels, NamespaceAnnotations: namespace.annotations,
 		NamespaceFailed: namespace.failed(), NamespaceForbidden: namespace.outcome == forbidden,
 	}
+	return r.With(func(c *event.Record) { c.Enrichment = found })
 }
 
 // nodeInEvent returns the node that the Event itself names. The reporting host is sure to be a node only for a kubelet.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"k8s.io/utils/lru"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 )
 
 const (
@@ -25,30 +25,17 @@ const (
 
 // kindHealth remembers the kinds whose last lookups were slow.
 type kindHealth struct {
-	mu        sync.Mutex
-	slowKinds *lru.Cache
+	// mu makes the read and the write in observe one step.
+	mu sync.Mutex
+	// slowKinds holds each slow kind's timeouts in a row. An entry expires after kindPause.
+	slowKinds *expiring.LRUExpireCache
 	log       zerolog.Logger
-}
-
-type slowKind struct {
-	timeouts int
-	expires  time.Time
-}
-
-// state returns the kind's timeouts in a row, and whether the kind counts as slow now. The caller holds mu.
-func (h *kindHealth) state(key string) (timeouts int, isSlow bool) {
-	value, _ := h.slowKinds.Get(key)
-	if kind, _ := value.(slowKind); time.Now().Before(kind.expires) {
-		return kind.timeouts, true
-	}
-	return 0, false
 }
 
 // check returns the reason not to look up a kind now, or nil.
 func (h *kindHealth) check(key string, skipSlow bool) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	timeouts, isSlow := h.state(key)
+	value, isSlow := h.slowKinds.Get(key)
+	timeouts, _ := value.(int)
 	switch {
 	case timeouts >= timeoutsBeforePause:
 		return errKindPaused
@@ -62,7 +49,8 @@ func (h *kindHealth) check(key string, skipSlow bool) error {
 func (h *kindHealth) observe(key string, took time.Duration, err error) (pauseBegins bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	timeouts, _ := h.state(key)
+	value, _ := h.slowKinds.Get(key)
+	timeouts, _ := value.(int)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		timeouts++
@@ -76,7 +64,7 @@ func (h *kindHealth) observe(key string, took time.Duration, err error) (pauseBe
 		h.slowKinds.Remove(key)
 		return false
 	}
-	h.slowKinds.Add(key, slowKind{timeouts, time.Now().Add(kindPause)})
+	h.slowKinds.Add(key, timeouts, kindPause)
 	return timeouts == timeoutsBeforePause
 }
 

@@ -38,14 +38,12 @@ type namespaceSync struct {
 
 // Start syncs namespaces in the background until ctx ends. It may then be called again.
 func (e *Enricher) Start(ctx context.Context) {
-	e.health.slowKinds.Clear() // the outage that ended the last term may have made every kind look slow
+	// The outage that ended the last term may have made every kind look slow.
+	e.health.slowKinds.RemoveAll(func(any) bool { return true })
 	firstList, endFirstList := context.WithTimeout(ctx, firstListWait)
 	n := &namespaceSync{Enricher: e, firstList: firstList}
 	e.namespaceSync.Store(n)
-	go func() {
-		defer e.namespaceSync.CompareAndSwap(n, nil)
-		n.run(ctx, endFirstList)
-	}()
+	go n.run(ctx, endFirstList)
 }
 
 // namespace looks up a namespace, in the synced copy if possible.
@@ -78,7 +76,9 @@ func (n *namespaceSync) get(ctx context.Context, name string) *result {
 	return n.byName[name]
 }
 
+// run lists the namespaces and then watches them. After a failure it starts again, until ctx ends.
 func (n *namespaceSync) run(ctx context.Context, endFirstList func()) {
+	defer n.namespaceSync.CompareAndSwap(n, nil)
 	var logForbidden sync.Once
 	retry := backoff.Backoff{First: time.Second, Max: 30 * time.Second}
 	for {

@@ -72,7 +72,8 @@ func (l *recordLookup) object(ref *corev1.ObjectReference, scheduled bool) *resu
 			return old
 		case found.outcome == gone && old.seen:
 			// The last Events about an object come while it is deleted. They keep its labels, to be routed like the earlier Events.
-			old.outcome, old.expires = gone, found.expires
+			old.outcome = gone
+			old.expires = found.expires
 			return old
 		case found.outcome == unanswered && old.seen:
 			old.expires = found.expires
@@ -106,7 +107,10 @@ func (l *recordLookup) fetch(ref *corev1.ObjectReference) result {
 		return newResult(forbidden, failedTTL)
 	case hasStatus(err, http.StatusForbidden):
 		l.cache.put(forbiddenKey(r, ref), new(newResult(forbidden, forbiddenTTL)))
-		l.warnForbidden(r, ref)
+		if _, already := l.warnedForbidden.LoadOrStore(r.group+"/"+r.name, true); !already {
+			l.log.Warn().Str("kind", ref.Kind).Str("apiGroup", r.group).Str("resource", r.name).
+				Msgf("not allowed to get %s, so records lack what that would add; grant get on them, or set enrich.enabled: false", r.name)
+		}
 		return newResult(forbidden, failedTTL)
 	case err != nil:
 		return l.failedResult(err, ref.Kind)
@@ -126,7 +130,7 @@ func forbiddenKey(r *resource, ref *corev1.ObjectReference) string {
 // getObject requests one object, unless its kind was recently forbidden in that namespace.
 func (l *recordLookup) getObject(r *resource, ref *corev1.ObjectReference, check precheck) (result, error) {
 	checkAll := func() error {
-		if _, fresh := l.cache.get(forbiddenKey(r, ref)); fresh {
+		if l.cache.get(forbiddenKey(r, ref)).fresh() {
 			return errRecentlyForbidden
 		}
 		return check()
@@ -183,11 +187,4 @@ func (l *recordLookup) failedResult(err error, kind string) result {
 		l.sampledLog.Warn().Err(err).Str("kind", kind).Msg("a lookup failed; records that need it go on unenriched")
 	}
 	return newResult(unanswered, failedTTL)
-}
-
-func (e *Enricher) warnForbidden(r *resource, ref *corev1.ObjectReference) {
-	if _, already := e.warnedForbidden.LoadOrStore(r.group+"/"+r.name, true); !already {
-		e.log.Warn().Str("kind", ref.Kind).Str("apiGroup", r.group).Str("resource", r.name).
-			Msgf("not allowed to get %s, so records lack what that would add; grant get on them, or set enrich.enabled: false", r.name)
-	}
 }

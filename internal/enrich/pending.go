@@ -34,6 +34,8 @@ type pendingLookups struct {
 	sentAlone int
 }
 
+func (g *pendingLookups) has(w *waiter) bool { return g != nil && slices.Contains(g.waiters, w) }
+
 // A waiter is one pending lookup.
 type waiter struct {
 	path string
@@ -70,45 +72,37 @@ func (p *listPlanner) add(path string, ref *corev1.ObjectReference, cancelReques
 	return w, len(group.waiters) == lookupsPerPage
 }
 
-// startEarly makes w the runner of a new bulk list before w's turn has come, if its group is large enough.
-func (p *listPlanner) startEarly(w *waiter, pagesNeeded int) {
+// startIfWorthwhile hands w's whole group to a new bulk list, with w as its runner, if the group has enough lookups for pagesNeeded.
+func (p *listPlanner) startIfWorthwhile(w *waiter, pagesNeeded int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if group := p.pending[w.path]; group != nil && w.list == nil && p.running[w.path] == nil {
-		p.startIfWorthwhile(group, w, pagesNeeded)
+	group := p.pending[w.path]
+	if !group.has(w) || p.running[w.path] != nil {
+		return
 	}
-}
-
-// startIfWorthwhile hands the whole group to a new bulk list, if it has enough lookups for pagesNeeded. The caller holds mu.
-func (p *listPlanner) startIfWorthwhile(group *pendingLookups, runner *waiter, pagesNeeded int) {
 	pagesAllowed := min((len(group.waiters)+group.sentAlone)/lookupsPerPage, maxPages)
 	if pagesAllowed < pagesNeeded {
 		return
 	}
-	list := &bulkList{runner: runner, waiters: group.waiters, pagesAllowed: pagesAllowed, done: make(chan struct{})}
-	for _, w := range group.waiters {
-		w.list = list
-		w.cancelRequest()
+	list := &bulkList{runner: w, waiters: group.waiters, pagesAllowed: pagesAllowed, done: make(chan struct{})}
+	for _, each := range group.waiters {
+		each.list = list
+		each.cancelRequest()
 	}
-	group.waiters = nil
-	p.running[runner.path] = list
-	delete(p.pending, runner.path)
+	p.running[w.path] = list
+	delete(p.pending, w.path)
 }
 
 // remove takes w out of its group, if it is still pending, and returns the bulk list that w must wait for, or nil.
-// If the group is large enough for pagesNeeded, w becomes the runner of a new bulk list.
-func (p *listPlanner) remove(w *waiter, pagesNeeded int) *bulkList {
+func (p *listPlanner) remove(w *waiter) *bulkList {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	group := p.pending[w.path]
-	if group == nil || !slices.Contains(group.waiters, w) {
+	if !group.has(w) {
 		return w.list
 	}
 	// A lookup that came too late for a running list still waits for its end. Otherwise the lookup would delay the list's pages.
 	w.list = p.running[w.path]
-	if w.list == nil {
-		p.startIfWorthwhile(group, w, pagesNeeded)
-	}
 	if w.list == nil {
 		group.sentAlone++
 	}

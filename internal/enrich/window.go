@@ -11,6 +11,13 @@ import (
 	"event-exporter/feed"
 )
 
+// cacheOnly is a cancelled context. A lookup with this context reads the cache and makes no request.
+var cacheOnly = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
 // Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
 func (e *Enricher) Wrap(inner feed.Feed) feed.Feed { return e.wrap(inner, false) }
 
@@ -31,9 +38,7 @@ func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {
 		var emitErr error
 		w.running.Go(func() {
 			emitErr = w.emitQueued()
-			if emitErr != nil {
-				stop(emitErr)
-			}
+			stop(emitErr)
 		})
 		readErr := inner(ctx, from, w.add)
 		close(w.queue)
@@ -102,7 +107,11 @@ func (w *window) emitOrQueue(entry *feed.Entry) error {
 	w.sharedDelay.Store(int64(w.delay))
 	ready := entry.Record == nil || entry.Record.Enrichment != nil
 	if !ready {
-		entry.Record, ready = w.lookupCached(entry.Record)
+		l := recordLookup{Enricher: w.Enricher, ctx: cacheOnly}
+		if enriched := l.enrich(entry.Record); !l.interrupted {
+			entry.Record = enriched
+			ready = true
+		}
 	}
 	if ready && len(w.items) == 0 {
 		return w.emitWithDelay(entry)
@@ -131,7 +140,7 @@ func (w *window) startLookup(item *windowItem) {
 		// The reader gives up a lookup only while the window is full, so the last records of a burst need this timer.
 		defer time.AfterFunc(w.config.LongestWait(), func() { w.giveUp(item) }).Stop()
 		l := recordLookup{Enricher: w.Enricher, ctx: ctx, skipSlow: w.forSinks && w.config.Timeout > slowLookupAfter}
-		item.entry.Record = withEnrichment(item.entry.Record, l.enrichment(item.entry.Record))
+		item.entry.Record = l.enrich(item.entry.Record)
 		item.entry.SlowLookup = l.skippedSlow
 	})
 }
