@@ -41,7 +41,8 @@ func withTimeout[T any](d *disk, call func() (T, error)) (T, error) {
 		d.hung.Add(1)
 		go func() {
 			defer d.hung.Add(-1)
-			if file, ok := any((<-done).value).(*os.File); ok {
+			late := <-done
+			if file, ok := any(late.value).(*os.File); ok {
 				_ = file.Close() // the caller never got this file
 			}
 		}()

@@ -19,6 +19,8 @@ type segment struct {
 	number   int
 	size     int64
 	modified time.Time
+	// unsynced says that the segment has been written since the last sync.
+	unsynced bool
 }
 
 // listSegments returns the folder's segments, oldest first. Other files are left alone.
@@ -32,7 +34,7 @@ func listSegments(dir string) ([]segment, error) {
 		match := segmentName.FindStringSubmatch(entry.Name())
 		if info, err := entry.Info(); match != nil && err == nil {
 			number, _ := strconv.Atoi(match[1])
-			segments = append(segments, segment{filepath.Join(dir, entry.Name()), number, info.Size(), info.ModTime()})
+			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), modified: info.ModTime()})
 		}
 	}
 	return segments, nil

@@ -73,15 +73,13 @@ func (r *replay) replacesHistory(f *frame) bool {
 }
 
 func (r *replay) countOldHistories(d *disk, segments []segment) {
-	for _, seg := range segments {
-		// Damage is reported when the segments are read again, for their entries.
-		_ = d.readSegment(seg, func(f *frame) error {
-			if r.replacesHistory(f) && !f.Gap.To.After(r.position.CaughtUp) {
-				r.oldHistories++
-			}
-			return nil
-		})
-	}
+	ignoreDamage := func(segment, error) {} // it is reported when the segments are read again, for their entries
+	_ = d.readSegments(segments, ignoreDamage, func(f *frame) error {
+		if r.replacesHistory(f) && !f.Gap.To.After(r.position.CaughtUp) {
+			r.oldHistories++
+		}
+		return nil
+	})
 }
 
 func (r *replay) emit(e *feed.Entry) error {
@@ -232,7 +230,8 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 		}
 	}
 	before := r.position.Settle()
-	lastKey, inKeyOrder := "", true
+	lastKey := ""
+	inKeyOrder := true
 	err := r.list(ctx, r.scope, func(record *event.Record) error {
 		key := dedupe.Key(record)
 		inKeyOrder = inKeyOrder && key > lastKey

@@ -47,6 +47,8 @@ type Spool struct {
 	disk    disk
 	// wake starts the writer's next round. Closing starts its last round, after which the writer closes closed.
 	wake, closing, closed chan struct{}
+	// damageLogged holds the numbers of the segments that the log has reported as damaged.
+	damageLogged sync.Map
 
 	mu        sync.Mutex
 	positions map[dedupe.Scope]dedupe.Position
@@ -60,15 +62,13 @@ type Spool struct {
 	waiters []chan<- struct{}
 	// segments is a copy of the writer's list after its last round.
 	segments []segment
-	// damageLogged holds the numbers of the segments that the log has reported as damaged.
-	damageLogged map[int]bool
 }
 
 // Open locks a folder, and resumes from the positions that are stored there.
 func Open(options Options) (*Spool, error) {
 	s := &Spool{
 		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{}, damageLogged: map[int]bool{},
+		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{},
 	}
 	folder, err := withTimeout(&s.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
 	if err != nil {
@@ -82,11 +82,7 @@ func Open(options Options) (*Spool, error) {
 		s.positions[scope] = dedupe.Resume(stored, scope, false, options.Now)
 	}
 	w := &writer{Options: options, segments: slices.Clone(s.segments), positions: maps.Clone(s.positions)}
-	go func() {
-		defer close(s.closed)
-		defer folder.Close()
-		s.runWriter(w)
-	}()
+	go s.runWriter(w, folder)
 	return s, nil
 }
 
@@ -121,10 +117,7 @@ func (s *Spool) load() (stored []dedupe.Scoped, err error) {
 
 // warnOfDamage logs one warning for each damaged segment.
 func (s *Spool) warnOfDamage(seg segment, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.damageLogged[seg.number] {
-		s.damageLogged[seg.number] = true
+	if _, already := s.damageLogged.LoadOrStore(seg.number, true); !already {
 		s.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
 	}
 }
@@ -202,8 +195,10 @@ func (s *Spool) flush(scope dedupe.Scope) []segment {
 	return slices.Clone(s.segments)
 }
 
-// runWriter passes the pending frames to the writer, in rounds, until the spool is closed.
-func (s *Spool) runWriter(w *writer) {
+// runWriter passes the pending frames to the writer, in rounds, until the spool is closed. It then unlocks the folder.
+func (s *Spool) runWriter(w *writer, folder *os.File) {
+	defer close(s.closed)
+	defer folder.Close()
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
 	for last := false; !last; {
@@ -216,8 +211,10 @@ func (s *Spool) runWriter(w *writer) {
 			last = true
 		}
 		s.mu.Lock()
-		frames, bytes, waiters := s.pending, s.pendingBytes, s.waiters
-		s.pending, s.waiters = nil, nil
+		frames, bytes := s.pending, s.pendingBytes
+		waiters := s.waiters
+		s.pending = nil
+		s.waiters = nil
 		s.mu.Unlock()
 
 		w.writeRound(frames, syncDue, last)
@@ -225,7 +222,6 @@ func (s *Spool) runWriter(w *writer) {
 		s.mu.Lock()
 		s.pendingBytes -= bytes
 		s.segments = slices.Clone(w.segments)
-		maps.DeleteFunc(s.damageLogged, func(number int, _ bool) bool { return len(s.segments) > 0 && number < s.segments[0].number })
 		if len(s.waiters) > 0 {
 			signal(s.wake)
 		}

@@ -2,7 +2,6 @@ package spool
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -35,8 +34,6 @@ type writer struct {
 	// file is the last segment, or nil if the next frame starts a new segment.
 	file   *os.File
 	buffer *bufio.Writer
-	// firstUnsynced is the number of the oldest segment that has been written since the last sync, or zero.
-	firstUnsynced int
 	// failedAt is the time of the last failure. It is zero while writing works.
 	failedAt time.Time
 }
@@ -85,7 +82,7 @@ func (w *writer) writeBytes(data []byte) error {
 	last := &w.segments[len(w.segments)-1]
 	last.size += int64(len(data))
 	last.modified = time.Now()
-	w.firstUnsynced = cmp.Or(w.firstUnsynced, last.number)
+	last.unsynced = true
 	_, err := w.buffer.Write(data)
 	return err
 }
@@ -114,7 +111,8 @@ func (w *writer) startSegment(limit, firstFrameBytes int64) error {
 	if err != nil {
 		return err
 	}
-	w.file, w.buffer = file, bufio.NewWriterSize(file, bufferBytes)
+	w.file = file
+	w.buffer = bufio.NewWriterSize(file, bufferBytes)
 	w.segments = append(w.segments, next)
 	return w.writeBytes(start)
 }
@@ -140,17 +138,17 @@ func (w *writer) makeRoom(needed int64) error {
 
 // sync forces the segments that were written since the last sync onto the disk.
 func (w *writer) sync() (err error) {
-	for _, seg := range w.segments {
-		if w.firstUnsynced == 0 || seg.number < w.firstUnsynced {
+	for i, seg := range w.segments {
+		if !seg.unsynced {
 			continue
 		}
+		w.segments[i].unsynced = false
 		file, syncErr := os.Open(seg.path)
 		if syncErr == nil {
 			syncErr = errors.Join(file.Sync(), file.Close())
 		}
 		err = errors.Join(err, syncErr)
 	}
-	w.firstUnsynced = 0
 	return err
 }
 
