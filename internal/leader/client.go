@@ -99,7 +99,8 @@ func (c *client) noteResult(verb, name string, err error) {
 		if c.failing || c.forbidden[request] {
 			c.Log.Info().Msg("requests for the Lease succeed again")
 		}
-		c.failures, c.failing = 0, false
+		c.failures = 0
+		c.failing = false
 		delete(c.forbidden, request)
 		return
 	case apierrors.IsForbidden(err):

@@ -28,7 +28,8 @@ func (c *candidate) acquire(ctx context.Context) (since time.Time, won bool) {
 		if err != nil {
 			continue
 		}
-		taken, newHolder := c.heldByOther(lease), holder(lease) != holder(previous)
+		taken := c.heldByOther(lease)
+		newHolder := holder(lease) != holder(previous)
 		if taken && newHolder {
 			c.Log.Info().Str("leader", holder(lease)).Msg("standing by")
 		}

@@ -51,9 +51,6 @@ func Run(ctx context.Context, o Options, lead func(*Term) error) error {
 		return fmt.Errorf("leaderElection: want leaseDuration (%s) > renewDeadline (%s) > 1.2 × retryPeriod (%s) > 0",
 			o.LeaseDuration, o.RenewDeadline, o.RetryPeriod)
 	}
-	if o.Identity == "" {
-		return errors.New("leaderElection: the candidate has no identity")
-	}
 	o.Log = o.Log.With().Str("lease", o.Namespace+"/"+o.Name).Logger()
 	c := &candidate{Options: o, api: &client{Options: o, timeout: o.RenewDeadline / 3, forbidden: map[string]bool{}}}
 	acquire := c.acquire
