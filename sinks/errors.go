@@ -1,20 +1,21 @@
 package sinks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 )
 
-// A Verdict is what an error from Send means for the records it concerns.
+// A Verdict tells the pipeline what to do with the records that an error from Send is about.
 type Verdict int
 
-// The verdicts. Where any but Accepted concerns several records,
-// the pipeline splits the batch to find the one at fault.
+// The verdicts. If a failure is about several records, the pipeline
+// splits the batch to find the record at fault.
 const (
 	// Accepted means that the destination has the records.
 	Accepted Verdict = iota
-	// Retry means that the trouble is the destination's. The records are never given up.
+	// Retry means that the destination is at fault. The records are never given up.
 	Retry
 	// Invalid is the verdict of [Reject].
 	Invalid
@@ -26,39 +27,40 @@ const (
 	Doubtful
 )
 
-type marked struct {
+// A markedError carries a verdict, and the minimum wait before a retry.
+type markedError struct {
 	error
 	verdict Verdict
 	wait    time.Duration
 }
 
-func (m marked) Unwrap() error { return m.error }
+func (m markedError) Unwrap() error { return m.error }
 
-// Reject marks a refusal that names the record, which can never succeed: it is
-// dropped and counted. Outages and bad credentials don't qualify.
-func Reject(err error) error { return marked{error: err, verdict: Invalid} }
+// Reject marks an error that is clearly the record's fault, so that no retry can succeed.
+// The record is dropped and counted. Outages and bad credentials don't qualify.
+func Reject(err error) error { return markedError{error: err, verdict: Invalid} }
 
 // TooLarge marks a refusal for size. The pipeline cuts the record's message
 // until it fits, and rejects the record only if that does not help.
-func TooLarge(err error) error { return marked{error: err, verdict: Oversized} }
+func TooLarge(err error) error { return markedError{error: err, verdict: Oversized} }
 
-// Refuse marks a bare refusal such as HTTP 400, which may as well be a wrong URL.
-// The record is rejected only if it is refused again after another was accepted.
-func Refuse(err error) error { return marked{error: err, verdict: Refused} }
+// Refuse marks a refusal that gives no reason, such as HTTP 400, which a wrong URL could also cause.
+// The record is rejected only if it is refused again after another record was accepted.
+func Refuse(err error) error { return markedError{error: err, verdict: Refused} }
 
-// Doubt marks an answer such as HTTP 403 or 500, which may be the record's trouble or the destination's.
-// The record is given up only if it keeps failing for giveUpAfter while others are accepted.
-func Doubt(err error) error { return marked{error: err, verdict: Doubtful} }
+// Doubt marks an answer such as HTTP 403 or 500, for which either the record or the destination may be at fault.
+// The record is given up only if it keeps failing for giveUpAfter while other records are accepted.
+func Doubt(err error) error { return markedError{error: err, verdict: Doubtful} }
 
 // After asks for a retry no sooner than d.
-func After(d time.Duration, err error) error { return marked{error: err, verdict: Retry, wait: d} }
+func After(d time.Duration, err error) error { return markedError{error: err, verdict: Retry, wait: d} }
 
-// Classify reads the mark on err, and the least wait that it asks for.
+// Classify returns the verdict that err is marked with, and the minimum wait before a retry.
 func Classify(err error) (Verdict, time.Duration) {
 	if err == nil {
 		return Accepted, 0
 	}
-	if m, ok := errors.AsType[marked](err); ok {
+	if m, ok := errors.AsType[markedError](err); ok {
 		return m.verdict, m.wait
 	}
 	return Retry, 0
@@ -70,25 +72,20 @@ type PerRecord []error //nolint:errname // it holds successes too
 
 // Err returns p, or nil if every record was accepted.
 func (p PerRecord) Err() error {
-	for _, err := range p {
-		if err != nil {
-			return p
-		}
+	if cmp.Or(p...) == nil {
+		return nil
 	}
-	return nil
+	return p
 }
 
 func (p PerRecord) Error() string {
-	var first error
 	failed := 0
 	for _, err := range p {
 		if err != nil {
-			if failed++; first == nil {
-				first = err
-			}
+			failed++
 		}
 	}
-	return fmt.Sprintf("%d of %d records failed: %v", failed, len(p), first)
+	return fmt.Sprintf("%d of %d records failed: %v", failed, len(p), cmp.Or(p...))
 }
 
 // PartialError says that the destination took the batch but discarded some of its

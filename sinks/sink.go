@@ -1,8 +1,7 @@
 // Package sinks defines what the pipeline asks of a destination.
 //
-// Sinks report and the pipeline decides: a sink makes one attempt and says how
-// it went. It holds no queue, no position and no retry loop, so nothing is left
-// in it to lose.
+// Sinks report and the pipeline decides: a sink makes one attempt and returns the result.
+// A sink has no queue, no position and no retry loop, so it holds no records that a crash could lose.
 package sinks
 
 import (
@@ -18,15 +17,15 @@ import (
 
 // A Sink delivers records to one destination.
 type Sink interface {
-	// Send makes one attempt, under a deadline of the sink's own. Nil means that the
-	// destination accepted every record. An unmarked error retries the whole batch.
+	// Send makes one attempt, under the sink's own timeout. Nil means that the destination accepted every record.
+	// A plain error retries the whole batch. For other outcomes, mark the error (see [Verdict]) or return a [PerRecord].
 	// Send must not keep the slice.
 	Send(ctx context.Context, batch []*event.Record) error
 	// Limits says how the pipeline may call Send.
 	Limits() Limits
-	// Render returns what Send would send for r alone, and sends nothing.
+	// Render returns the payload that Send would send for r alone. It sends nothing.
 	Render(r *event.Record) (Payload, error)
-	// Check tries the destination without writing to it.
+	// Check tests the connection to the destination, without writing to it.
 	Check(ctx context.Context) error
 	// Close releases connections. Nothing is left to flush.
 	Close() error
@@ -35,28 +34,28 @@ type Sink interface {
 // A Targeter is a [Sink] in which a template can choose where a record goes.
 // The pipeline backs off from a target that keeps failing, while the others go on.
 type Targeter interface {
-	// Target is the same for the records that go to the same place. It is empty
-	// if no template chose the place. It is never shown, so it may hold a secret.
+	// Target returns the same string for all records that go to the same place, or "" if no
+	// template chose the place. The string is never shown, so it may hold a secret.
 	Target(r *event.Record) string
 }
 
 // Limits are the bounds within which the pipeline calls Send.
 type Limits struct {
-	// Records is the most records in a batch. Zero means one.
+	// Records is the maximum number of records in a batch. Zero means one.
 	Records int
-	// Bytes is the most record JSON in a batch, though a larger record goes alone.
+	// Bytes is the maximum size of the records' JSON in a batch. A larger record is sent alone.
 	// Zero means no limit.
 	Bytes int
-	// InFlight is the most concurrent calls. Zero means one.
+	// InFlight is the maximum number of concurrent calls. Zero means one.
 	InFlight int
-	// Interval is the least time between two calls, on average over Burst+1 of them.
+	// Interval is the minimum time between two calls, averaged over Burst+1 calls.
 	Interval time.Duration
-	// Burst is how many calls may come early after a quiet time.
+	// Burst is how many calls may skip the Interval after a quiet period.
 	Burst int
 	// Ordered says that the destination takes a batch in order, and never a later record
 	// without the earlier ones. Only then may two versions of an Event share a batch.
 	Ordered bool
-	// ByObject widens the order from one Event's versions to all the Events about one object.
+	// ByObject keeps all the Events about one object in order, and not only the versions of one Event.
 	ByObject bool
 }
 
@@ -74,10 +73,10 @@ type Type struct {
 	Aliases []string
 	// New returns a pointer to the type's settings, with their defaults.
 	New func() Config
-	// ForPeople makes the defaults suit a destination that interrupts someone: it starts
-	// from now, gets Warnings only unless it has rules, and has its repeats throttled.
+	// ForPeople selects the defaults for a destination that notifies people: the sink starts from
+	// now, gets only Warnings unless it has rules, and throttles the repeats of an Event.
 	ForPeople bool
-	// Repeats is the default time between two records of one Event. Zero sends them all.
+	// Repeats is the default minimum time between two records of one Event. Zero sends every record.
 	Repeats time.Duration
 }
 
@@ -88,7 +87,8 @@ type Config interface {
 	Open(env Env) (Sink, error)
 }
 
-// Env is what a sink may know of the process around it.
+// Env describes the process that a sink runs in.
+
 type Env struct {
 	// Name is the sink's name in the config.
 	Name        string

@@ -19,7 +19,7 @@ import (
 // Awkward is a message that breaks any format which does not escape it.
 const Awkward = "quote \" backslash \\ newline \n\r escape \x1b[31m nul \x00 <!channel> & {{ .Reason }} 起動 🚀"
 
-// Record returns a recent Warning about a pod. Each n gives another Event.
+// Record returns a recent Warning about a pod. Each n gives a different Event.
 func Record(n int, message string) *event.Record {
 	now := metav1.NewTime(time.Now().Truncate(time.Second))
 	r := event.New(&corev1.Event{
@@ -48,7 +48,7 @@ func Open(t testing.TB, kind sinks.Type, settings string) sinks.Sink {
 	return OpenIn(t, sinks.Env{Name: kind.Key, ClusterName: "test", Stdout: io.Discard, Log: zerolog.Nop()}, kind, settings)
 }
 
-// OpenIn is Open in a chosen environment.
+// OpenIn is [Open] with the given environment.
 func OpenIn(t testing.TB, env sinks.Env, kind sinks.Type, settings string) sinks.Sink {
 	t.Helper()
 	config, err := Decode(kind, settings)

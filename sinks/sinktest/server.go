@@ -18,14 +18,14 @@ import (
 // MaxBody is the largest body that a [Server] takes.
 const MaxBody = 1 << 20
 
-// A Request is one that a [Server] let through.
+// A Request is a request that a [Server] accepted.
 type Request struct {
 	*http.Request
-	// Raw is the body as it was sent, and Body the same once decompressed.
+	// Raw is the body as it was sent. Body is the decompressed body.
 	Raw, Body []byte
 }
 
-// A Server is an HTTP destination that can stage every [Fault].
+// A Server is an HTTP destination that can simulate every [Fault].
 type Server struct {
 	URL string
 
@@ -35,8 +35,8 @@ type Server struct {
 	requests []Request
 }
 
-// NewServer starts a server on loopback. Requests that no fault
-// stops go to next, decompressed. If next is nil they get a 200.
+// NewServer starts a server on loopback. Unless a fault stops a request, the server
+// decompresses it and passes it to next. If next is nil, the answer is 200.
 func NewServer(t testing.TB, next http.Handler) *Server {
 	t.Helper()
 	s := &Server{next: next}
@@ -46,43 +46,44 @@ func NewServer(t testing.TB, next http.Handler) *Server {
 	return s
 }
 
-// Set stages a fault.
+// Set turns a fault on.
 func (s *Server) Set(fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fault = fault
 }
 
-// Requests returns those that were let through, oldest first.
+// Requests returns the accepted requests, oldest first.
 func (s *Server) Requests() []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.requests)
 }
 
-// Destination pairs the server with a sink. It has a record if a body names the record's object.
+// Destination pairs the server with a sink. A record counts as received if a request's body names the record's object.
 func (s *Server) Destination(sink sinks.Sink) Destination {
 	return Destination{Sink: sink, Set: s.Set, Has: func(r *event.Record) bool {
-		return slices.ContainsFunc(s.Requests(), func(q Request) bool { return bytes.Contains(q.Body, []byte(r.InvolvedObject.Name)) })
+		name := []byte(r.InvolvedObject.Name)
+		return slices.ContainsFunc(s.Requests(), func(request Request) bool { return bytes.Contains(request.Body, name) })
 	}}
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	request, err := read(r)
+	request, err := readRequest(r)
 	s.mu.Lock()
 	fault := s.fault
 	s.mu.Unlock()
 	user, password, _ := r.BasicAuth()
-	echo := fmt.Sprint(r.URL, r.Header, user, " ", password)
+	credentials := fmt.Sprint(r.URL, r.Header, user, " ", password)
 	switch {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case fault == Hang:
 		<-r.Context().Done()
 	case fault == Outage:
-		http.Error(w, echo, http.StatusServiceUnavailable)
+		http.Error(w, credentials, http.StatusServiceUnavailable)
 	case fault == Denied:
-		http.Error(w, echo, http.StatusUnauthorized)
+		http.Error(w, credentials, http.StatusUnauthorized)
 	case fault == Refusing && bytes.Contains(request.Body, []byte(Poison)):
 		http.Error(w, "bad request", http.StatusBadRequest)
 	case len(request.Body) > MaxBody:
@@ -94,13 +95,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if s.next != nil {
 			plain := r.Clone(r.Context())
 			plain.Header.Del("Content-Encoding")
-			plain.Body, plain.ContentLength = io.NopCloser(bytes.NewReader(request.Body)), int64(len(request.Body))
+			plain.Body = io.NopCloser(bytes.NewReader(request.Body))
+			plain.ContentLength = int64(len(request.Body))
 			s.next.ServeHTTP(w, plain)
 		}
 	}
 }
 
-func read(r *http.Request) (Request, error) {
+func readRequest(r *http.Request) (Request, error) {
 	raw, err := io.ReadAll(r.Body)
 	if err != nil || r.Header.Get("Content-Encoding") != "gzip" {
 		return Request{r, raw, raw}, err

@@ -56,7 +56,7 @@ func (a api) check(ctx context.Context) error {
 		return err
 	}
 	if !a.bot {
-		return a.client.Reach(ctx, url)
+		return a.client.Probe(ctx, url)
 	}
 	return a.call(ctx, httpx.Request{URL: strings.Replace(url, postPath, testPath, 1), Body: []byte("{}")})
 }

@@ -107,7 +107,7 @@ func (s *sink) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.client.Reach(ctx, url)
+	return s.client.Probe(ctx, url)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
@@ -56,15 +54,11 @@ type hmacConfig struct {
 }
 
 func (c *config) Validate() error {
-	var headerErr error
-	if !httpguts.ValidHeaderFieldName(c.HMAC.Header) {
-		headerErr = setting.Errorf("hmac.header", "not a header name; use letters, digits and dashes")
-	}
 	_, urlErr := c.urlTemplate()
-	return errors.Join(setting.At("url", urlErr), headerErr)
+	return errors.Join(setting.At("url", urlErr), setting.At("hmac.header", httpx.CheckHeaderName(c.HMAC.Header)))
 }
 
-// urlTemplate checks the URL, and returns its template if it is one.
+// urlTemplate checks the URL and parses it as a template. It returns the zero template for a fixed URL.
 func (c *config) urlTemplate() (tmpl.Text, error) {
 	if !c.URL.Templated() {
 		return tmpl.Text{}, c.HTTP.CheckURL(c.URL)
@@ -89,5 +83,5 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sink{config: c, client: client, url: template}, nil
+	return &sink{config: c, client: client, urlTemplate: template}, nil
 }

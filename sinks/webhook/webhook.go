@@ -21,7 +21,8 @@ import (
 type sink struct {
 	config *config
 	client *httpx.Client
-	url    tmpl.Text
+	// urlTemplate is zero if the URL is fixed.
+	urlTemplate tmpl.Text
 }
 
 // Records with the same destination share a request.
@@ -56,23 +57,34 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-func (s *sink) prepare(r *event.Record) (to destination, out rendered, err error) {
-	if s.url.IsZero() {
-		if to.url, err = s.config.URL.Get(); err != nil {
-			return to, out, err
-		}
-	} else if to.url, err = s.url.Render(r, tmpl.URL); err != nil {
-		return to, out, sinks.Reject(fmt.Errorf("url: %w", err))
+// prepare renders r, and says where it goes.
+func (s *sink) prepare(r *event.Record) (destination, rendered, error) {
+	url, err := s.url(r)
+	if err != nil {
+		return destination{}, rendered{}, err
 	}
-	if out.json, err = s.config.Layout.JSON(r); err != nil {
-		return to, out, sinks.Reject(err)
+	json, err := s.config.Layout.JSON(r)
+	if err != nil {
+		return destination{}, rendered{}, sinks.Reject(err)
 	}
-	out.record = r
-	to.headers, err = s.client.HeaderKey(r)
-	return to, out, err
+	headers, err := s.client.HeaderKey(r)
+	return destination{url, headers}, rendered{r, json}, err
 }
 
-func (s *sink) Target(r *event.Record) string { return s.client.Target(s.url.Chosen(r, tmpl.URL), r) }
+func (s *sink) url(r *event.Record) (string, error) {
+	if s.urlTemplate.IsZero() {
+		return s.config.URL.Get()
+	}
+	url, err := s.urlTemplate.Render(r, tmpl.URL)
+	if err != nil {
+		return "", sinks.Reject(fmt.Errorf("url: %w", err))
+	}
+	return url, nil
+}
+
+func (s *sink) Target(r *event.Record) string {
+	return s.client.Target(s.urlTemplate.Chosen(r, tmpl.URL), r)
+}
 
 var newline, comma, opening, closing = []byte("\n"), []byte(","), []byte("["), []byte("]")
 
@@ -93,7 +105,7 @@ func (s *sink) body(group []rendered) [][]byte {
 	return parts
 }
 
-// idempotencyKey is a lone record's id, or a digest of the ids in a batch.
+// idempotencyKey returns the id of a single record, or a digest of the ids of several.
 func idempotencyKey(group []rendered) string {
 	if len(group) == 1 {
 		return tmpl.Header(group[0].record.ID())
@@ -101,7 +113,9 @@ func idempotencyKey(group []rendered) string {
 	digest := sha256.New()
 	var id []byte
 	for _, r := range group {
-		id = append(append(append(id[:0], r.record.UID...), r.record.ResourceVersion...), '\n')
+		id = append(id[:0], r.record.UID...)
+		id = append(id, r.record.ResourceVersion...)
+		id = append(id, '\n')
 		digest.Write(id)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:16])
@@ -131,10 +145,11 @@ func (s *sink) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.url.IsZero() {
+	if !s.urlTemplate.IsZero() {
+		// There is no record to fill the template, so only the fixed start of the URL is tried.
 		url, _, _ = strings.Cut(url, "{{")
 	}
-	return s.client.Reach(ctx, url)
+	return s.client.Probe(ctx, url)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

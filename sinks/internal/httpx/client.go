@@ -35,6 +35,7 @@ const (
 type Client struct {
 	settings  Settings
 	userAgent []string
+	// templates holds the headers whose values depend on the record.
 	templates map[string]tmpl.Text
 	transport *http.Transport
 	client    *retryablehttp.Client
@@ -46,10 +47,13 @@ func New(s Settings, env sinks.Env) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{settings: s, userAgent: []string{"event-exporter/" + cmp.Or(env.Version, "dev")}, templates: map[string]tmpl.Text{}}
+	c := &Client{
+		settings: s, userAgent: []string{"event-exporter/" + cmp.Or(env.Version, "dev")}, templates: map[string]tmpl.Text{},
+	}
 	for name, value := range s.Headers {
-		if value.Templated() {
-			if c.templates[name], err = parseTemplate(value); err != nil {
+		if text, _ := value.Literal(); value.Templated() {
+			c.templates[name], err = tmpl.Parse(text)
+			if err != nil {
 				return nil, fmt.Errorf("headers.%s: %w", name, err)
 			}
 		}
@@ -67,11 +71,11 @@ func New(s Settings, env sinks.Env) (*Client, error) {
 		MaxResponseHeaderBytes: defaultResponseBytes,
 		DisableCompression:     true,
 	}
-	// The pipeline owns retries, so the library's own are off, and with them its log of URLs.
+	// The pipeline owns retries, so the library's retries are off. So is its logger, which would print URLs.
 	c.client = &retryablehttp.Client{
 		HTTPClient: &http.Client{
 			Transport: cmp.Or(env.Transport, http.RoundTripper(c.transport)),
-			// Following one would turn the POST into an empty GET, and its 200 into an acknowledgement.
+			// Following a redirect would turn the POST into an empty GET, and its 200 into an acknowledgement.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		CheckRetry:   func(context.Context, *http.Response, error) (bool, error) { return false, nil },
@@ -86,18 +90,18 @@ type Request struct {
 	Method      string
 	URL         string
 	ContentType string
-	// Header holds the sink's own headers. The client keeps and adds to it; the config's win.
+	// Header holds the sink's own headers. The client adds to this map, and headers from the config override it.
 	Header http.Header
 	Body   []byte
 	// Parts is a body in pieces, in place of Body. They must not change afterwards.
 	Parts [][]byte
-	// Record fills templated headers, which are left out without one.
+	// Record fills the templated headers. If it is nil, those headers are left out.
 	Record *event.Record
 	// Sign, if set, is called last, with the body as it will be sent.
 	Sign func(request *http.Request, body []byte) error
-	// ResponseBytes bounds the answer that is read: 64 KiB if zero.
+	// ResponseBytes limits how much of the answer's body is read. Zero means 64 KiB.
 	ResponseBytes int64
-	// Secrets are masked in errors, besides those that the client knows.
+	// Secrets are masked in errors, in addition to the secrets in the settings and the URL.
 	Secrets []string
 }
 
@@ -105,25 +109,26 @@ type Request struct {
 func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.settings.Timeout)
 	defer cancel()
-	request, err := c.build(ctx, r)
+	request, err := c.newRequest(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	response := &Response{request: request.Request, client: c, secrets: r.Secrets}
-	answer, err := c.client.Do(request)
+	response := &Response{request: request, client: c, secrets: r.Secrets}
+	answer, err := c.client.Do(&retryablehttp.Request{Request: request})
 	if err != nil {
-		return nil, batch.NoAnswerError{Err: response.noAnswer(err)}
+		return nil, batch.NoAnswerError{Err: response.describeNoAnswer(err)}
 	}
 	defer answer.Body.Close()
-	response.Status, response.Header = answer.StatusCode, answer.Header
+	response.Status = answer.StatusCode
+	response.Header = answer.Header
 	if answer.ContentLength != 0 {
-		// The status stands even if the body breaks off. A sink that needs the body finds it short.
+		// The status counts even if reading the body fails. A sink that needs the body will find it incomplete.
 		response.Body, _ = io.ReadAll(io.LimitReader(answer.Body, cmp.Or(r.ResponseBytes, defaultResponseBytes)))
 	}
 	return response, nil
 }
 
-// Send is Do for a destination whose status says it all.
+// Send is [Client.Do] for a destination whose status code is the whole answer.
 func (c *Client) Send(ctx context.Context, r Request) error {
 	response, err := c.Do(ctx, r)
 	if err != nil {
@@ -132,19 +137,17 @@ func (c *Client) Send(ctx context.Context, r Request) error {
 	return response.Err()
 }
 
-// Reach checks a destination that offers no harmless call of its own. Any answer to
-// HEAD will do, short of one that says that the credentials or the server are bad.
-func (c *Client) Reach(ctx context.Context, rawURL string) error {
+// Probe checks a destination that has no read-only call of its own, by sending HEAD.
+// Any answer passes except 401, a redirect, or a status of 502 or more.
+func (c *Client) Probe(ctx context.Context, rawURL string) error {
 	response, err := c.Do(ctx, Request{Method: http.MethodHead, URL: rawURL})
 	if err != nil {
 		return err
 	}
-	switch status := response.Status; {
-	case status == http.StatusUnauthorized, status/100 == 3, status >= http.StatusBadGateway:
+	if status := response.Status; status == http.StatusUnauthorized || status/100 == 3 || status >= http.StatusBadGateway {
 		return response.Err()
-	default:
-		return nil
 	}
+	return nil
 }
 
 // Close releases the idle connections.
@@ -153,7 +156,7 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// HeaderKey is the same for two records exactly if their templated headers are, so that they may share a request.
+// HeaderKey returns r's templated headers as one string. Only records with the same key may share a request.
 func (c *Client) HeaderKey(r *event.Record) (string, error) {
 	if len(c.templates) == 0 {
 		return "", nil
@@ -165,7 +168,8 @@ func (c *Client) HeaderKey(r *event.Record) (string, error) {
 	return url.Values(header).Encode(), nil
 }
 
-// Target is the [sinks.Targeter] target of a record that goes to place, which is empty unless a template chose it.
+// Target implements [sinks.Targeter] by combining place with r's templated headers.
+// The place is the URL, index or tenant that a template chose for r, or else "".
 func (c *Client) Target(place string, r *event.Record) string {
 	headers, _ := c.HeaderKey(r) // Send reports the error
 	if headers == "" {
@@ -185,7 +189,7 @@ func (c *Client) fillTemplates(header http.Header, r *event.Record) error {
 	return nil
 }
 
-func (c *Client) build(ctx context.Context, r Request) (*retryablehttp.Request, error) {
+func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, error) {
 	if r.Header == nil {
 		r.Header = http.Header{}
 	}
@@ -208,20 +212,20 @@ func (c *Client) build(ctx context.Context, r Request) (*retryablehttp.Request, 
 	if len(r.Parts) > 0 {
 		setParts(request, r.Parts)
 	}
-	err = c.authorize(request)
-	if err == nil && r.Record != nil {
-		err = c.fillTemplates(request.Header, r.Record)
+	if err := c.setConfiguredHeaders(request, r.Record); err != nil {
+		return nil, err
 	}
 	if host := request.Header.Get("Host"); host != "" {
 		request.Host = host
 	}
-	if err == nil && r.Sign != nil {
-		err = r.Sign(request, r.Body)
+	if r.Sign == nil {
+		return request, nil
 	}
-	return &retryablehttp.Request{Request: request}, err
+	return request, r.Sign(request, r.Body)
 }
 
-func (c *Client) authorize(request *http.Request) error {
+// setConfiguredHeaders adds the credentials and the headers from the settings.
+func (c *Client) setConfiguredHeaders(request *http.Request, r *event.Record) error {
 	token, tokenErr := c.settings.BearerToken.Get()
 	password, passwordErr := c.settings.BasicAuth.Password.Get()
 	if err := errors.Join(tokenErr, passwordErr); err != nil {
@@ -242,10 +246,13 @@ func (c *Client) authorize(request *http.Request) error {
 			request.Header.Set(name, trim(value))
 		}
 	}
-	return nil
+	if r == nil {
+		return nil
+	}
+	return c.fillTemplates(request.Header, r)
 }
 
-// trim forgives the newline that a Secret made with echo ends in.
+// trim removes surrounding space, such as the newline at the end of a Secret that was made with echo.
 func trim(s string) string { return strings.TrimSpace(s) }
 
 var compressors = sync.Pool{New: func() any {

@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	quotedBytes = 300
-	// shortestToken keeps ordinary words in a path or a header from being masked.
-	shortestToken = 8
+	maxQuotedBytes = 300
+	// minTokenLength keeps ordinary words in a path or a header from being masked as secrets.
+	minTokenLength = 8
 	// statusBlocked is how Loki says that it has discarded a push, because the tenant is blocked.
 	statusBlocked = 260
 )
 
-// A Response is a destination's answer, read to its bound.
+// A Response is a destination's answer. Its body is cut at [Request.ResponseBytes].
 type Response struct {
 	Status int
 	Header http.Header
@@ -42,19 +42,20 @@ type Response struct {
 func (r *Response) Accepted() bool { return r.Status/100 == 2 && r.Status != statusBlocked }
 
 // Err turns the status into an error that is marked for the pipeline: nil if accepted, TooLarge for 413,
-// Refuse or Doubt for a status that may be the record's fault or the destination's, and a retry for all else.
+// Refuse or Doubt if either the record or the destination may be at fault, and a retry for any other status.
 func (r *Response) Err() error {
 	if r.Accepted() {
 		return nil
 	}
-	err, wait := r.Describe(), backoff.RetryAfter(r.Header)
+	err := r.Describe()
+	wait := backoff.RetryAfter(r.Header)
 	switch r.Status {
 	case http.StatusRequestEntityTooLarge:
 		return sinks.TooLarge(err)
 	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestURITooLong, http.StatusRequestHeaderFieldsTooLarge:
 		return sinks.Refuse(err)
 	case http.StatusForbidden, http.StatusNotFound, http.StatusGone, http.StatusInternalServerError:
-		// A server that names a time to come back has said that the trouble is its own.
+		// A server that sends Retry-After has said that the record is not at fault.
 		if wait == 0 {
 			return sinks.Doubt(err)
 		}
@@ -62,12 +63,12 @@ func (r *Response) Err() error {
 	return sinks.After(wait, err)
 }
 
-// Describe returns an unmarked error that says what the answer was.
+// Describe returns an unmarked error with the answer's status and the start of its body.
 func (r *Response) Describe() error {
 	text := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", Origin(r.request.URL.String()), r.Status, http.StatusText(r.Status)))
 	switch {
 	case r.Status/100 == 3:
-		// Its body would quote the new URL, which may be a credential too.
+		// The body of a redirect quotes the new URL, which may be a credential too.
 		return errors.New(text + "; redirects are not followed, so configure the final URL")
 	case r.Status == http.StatusUnauthorized, r.Status == http.StatusForbidden:
 		text += " (check the credentials)"
@@ -80,17 +81,17 @@ func (r *Response) Describe() error {
 	return errors.New(text)
 }
 
-// Quote makes text from the destination fit for an error: one short line, without the
-// secrets that the request carried and that a server may echo.
+// Quote prepares text from the destination for use in an error. It makes one short
+// line, and masks the request's secrets because a server may echo them.
 func (r *Response) Quote(text string) string {
 	for _, secret := range r.knownSecrets() {
 		text = strings.ReplaceAll(text, secret, setting.Mask)
 	}
 	text = strings.Join(strings.FieldsFunc(text, func(c rune) bool { return c == ' ' || !strconv.IsPrint(c) }), " ")
-	return event.Cut(strings.ToValidUTF8(text, "?"), quotedBytes)
+	return event.Cut(strings.ToValidUTF8(text, "?"), maxQuotedBytes)
 }
 
-func (r *Response) noAnswer(err error) error {
+func (r *Response) describeNoAnswer(err error) error {
 	origin := Origin(r.request.URL.String())
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
@@ -105,30 +106,16 @@ func (r *Response) noAnswer(err error) error {
 	}
 }
 
-// knownSecrets lists, longest first, the forms in which the request's secrets may come back.
+// knownSecrets lists the request's secrets in every form in which a server may echo them, longest first.
 func (r *Response) knownSecrets() []string {
-	u, settings := r.request.URL, r.client.settings
+	settings := r.client.settings
 	token, _ := settings.BearerToken.Get()
 	password, _ := settings.BasicAuth.Password.Get()
-	inURL, _ := u.User.Password()
-	secrets := append([]string{token, password, inURL}, r.secrets...)
-	if u.User != nil {
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+inURL)))
+	secrets := slices.Concat([]string{token, password}, r.secrets, r.possibleTokens())
+	if user := r.request.URL.User; user != nil {
+		urlPassword, _ := user.Password()
+		secrets = append(secrets, urlPassword, base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+urlPassword)))
 	}
-
-	likely := slices.Concat(strings.Split(u.Path, "/"), strings.Split(u.EscapedPath(), "/"), []string{u.RawQuery, u.User.Username()})
-	for _, values := range u.Query() {
-		likely = append(likely, values...)
-	}
-	for _, name := range []string{"Authorization", "X-Amz-Security-Token"} {
-		likely = append(likely, strings.Fields(r.request.Header.Get(name))...)
-	}
-	for name := range settings.Headers {
-		value := r.request.Header.Get(name)
-		likely = append(append(likely, value), strings.Fields(value)...)
-	}
-	secrets = append(secrets, slices.DeleteFunc(likely, func(s string) bool { return len(s) < shortestToken })...)
-
 	secrets = slices.DeleteFunc(secrets, func(s string) bool { return s == "" })
 	for _, secret := range slices.Clone(secrets) {
 		quoted, _ := json.Marshal(secret) //nolint:errchkjson // a string cannot fail
@@ -136,4 +123,21 @@ func (r *Response) knownSecrets() []string {
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return secrets
+}
+
+// possibleTokens lists the parts of the request's URL and headers that are long enough to be a credential.
+func (r *Response) possibleTokens() []string {
+	u := r.request.URL
+	parts := slices.Concat(strings.Split(u.Path, "/"), strings.Split(u.EscapedPath(), "/"), []string{u.RawQuery, u.User.Username()})
+	for _, values := range u.Query() {
+		parts = append(parts, values...)
+	}
+	for _, name := range []string{"Authorization", "X-Amz-Security-Token"} {
+		parts = append(parts, strings.Fields(r.request.Header.Get(name))...)
+	}
+	for name := range r.client.settings.Headers {
+		value := r.request.Header.Get(name)
+		parts = slices.Concat(parts, []string{value}, strings.Fields(value))
+	}
+	return slices.DeleteFunc(parts, func(s string) bool { return len(s) < minTokenLength })
 }

@@ -1,12 +1,12 @@
 // Package httpx is the HTTP client that every HTTP sink shares.
 //
-// It makes one attempt under a deadline, reads a bounded answer, never follows a
-// redirect, and keeps URLs' paths and every credential out of its errors.
+// The client makes one attempt under a timeout, limits the size of the answer and never follows
+// a redirect. Its errors show no credential and no URL path, since a path is often a secret.
 package httpx
 
 import (
 	"errors"
-	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -44,58 +44,44 @@ func (s *Settings) Validate() error {
 		errs = append(errs, setting.Errorf("basicAuth.username", "is required with a password"))
 	}
 	for name, value := range s.Headers {
-		text, _ := value.Literal()
-		_, err := parseTemplate(value)
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			err = errors.New("not a header name; use letters, digits and dashes")
-		case !value.Templated() && !httpguts.ValidHeaderFieldValue(trim(text)):
-			err = errors.New("the value holds a line break or another control character; remove it")
-		}
-		errs = append(errs, setting.At("headers."+name, err))
+		errs = append(errs, setting.At("headers."+name, checkHeader(name, value)))
 	}
 	return errors.Join(errs...)
 }
 
-// parseTemplate returns the zero template for a secret that is plain text.
-func parseTemplate(s setting.Secret) (tmpl.Text, error) {
-	if !s.Templated() {
-		return tmpl.Text{}, nil
+func checkHeader(name string, value setting.Secret) error {
+	if err := CheckHeaderName(name); err != nil {
+		return err
 	}
-	text, _ := s.Literal()
-	return tmpl.Parse(text)
+	text, _ := value.Literal()
+	if value.Templated() {
+		_, err := tmpl.Parse(text)
+		return err
+	}
+	if !httpguts.ValidHeaderFieldValue(strings.TrimSpace(text)) {
+		return errors.New("the value holds a line break or another control character; remove it")
+	}
+	return nil
 }
 
-// errBadURL does not quote the URL, which is often the credential.
-var errBadURL = errors.New("want an http:// or https:// URL with a host; percent-encode any special character in it")
-
-// ParseURL reads an absolute HTTP URL. Its error does not quote it.
-func ParseURL(raw string) (*url.URL, error) {
-	u, err := url.Parse(trim(raw))
-	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return nil, errBadURL
+// CheckHeaderName returns an error if HTTP does not allow name as a header's name.
+func CheckHeaderName(name string) error {
+	if !httpguts.ValidHeaderFieldName(name) {
+		return errors.New("not a header name; use letters, digits and dashes")
 	}
-	return u, nil
+	return nil
 }
 
-// CheckURL validates a URL that the config holds. One in a file is checked when it is used.
+// CheckURL validates a URL that is written in the config. A URL in a file is checked when it is used.
 func (s *Settings) CheckURL(secret setting.Secret) error {
 	raw, ok := secret.Literal()
 	if !ok {
 		return nil
 	}
 	u, err := ParseURL(raw)
-	if err == nil && u.Scheme == "http" && s.TLS.Enabled != nil && *s.TLS.Enabled {
+	wantsTLS := s.TLS.Enabled != nil && *s.TLS.Enabled
+	if err == nil && u.Scheme == "http" && wantsTLS {
 		return errors.New("tls.enabled is true but the URL starts with http://; write https://")
 	}
 	return err
-}
-
-// Origin is the part of a URL that is safe to show.
-func Origin(raw string) string {
-	u, err := ParseURL(raw)
-	if err != nil {
-		return "an invalid URL"
-	}
-	return u.Scheme + "://" + u.Host
 }
