@@ -1,7 +1,7 @@
 package tmpl
 
-// A call that is wrong for one record is wrong for all, and would have a sink
-// reject every one. These checks find it at load, wherever the types are known.
+// A call with the wrong arguments fails for every record, so a sink would reject
+// them all. These checks find such calls at load, wherever the types are known.
 
 import (
 	"reflect"
@@ -10,21 +10,22 @@ import (
 	"time"
 )
 
-// A number is one that the template spells out, which fits any numeric parameter.
+// number is the type of a number literal in a template, which fits any numeric parameter.
 type number int
 
 var (
 	numberType  = reflect.TypeFor[number]()
 	timeType    = reflect.TypeFor[time.Time]()
 	comparisons = []string{"eq", "ne", "lt", "le", "gt", "ge"}
-	// itemPickers give one item of their list.
+	// itemPickers are the functions that return one item of a list.
 	itemPickers = []string{"first", "last", "mustFirst", "mustLast"}
 )
 
-// arguments holds a call to its function's parameters, less the first skip of them.
-func (c *checker) arguments(callee string, function reflect.Type, skip int, args []reflect.Type) {
+// checkArguments compares args with the function's parameters. It ignores the first skip parameters, such as a receiver.
+func (c *checker) checkArguments(callee string, function reflect.Type, skip int, args []reflect.Type) {
 	want := function.NumIn() - skip
-	if len(args) != want && (!function.IsVariadic() || len(args) < want-1) {
+	countFits := len(args) == want || (function.IsVariadic() && len(args) >= want-1)
+	if !countFits {
 		c.fail("%s takes %d arguments, counting one that is piped in, and has %d", callee, want, len(args))
 		return
 	}
@@ -34,22 +35,23 @@ func (c *checker) arguments(callee string, function reflect.Type, skip int, args
 			parameter = parameter.Elem()
 		}
 		if !fits(have, parameter) {
-			c.fail("%s takes %s as argument %d, not %s%s", callee, describe(parameter), i+1, describe(have), conversion(have, parameter))
+			c.fail("%s takes %s as argument %d, not %s%s",
+				callee, describe(parameter), i+1, describe(have), suggestConversion(have, parameter))
 		}
 	}
 }
 
-// memberArguments checks what is passed to a method or a field of t.
-func (c *checker) memberArguments(t reflect.Type, name string, args []reflect.Type) {
+// checkMemberArguments checks the arguments that are passed to a method or a field of t.
+func (c *checker) checkMemberArguments(t reflect.Type, name string, args []reflect.Type) {
 	if method, ok := reflect.PointerTo(pointee(t)).MethodByName(name); ok {
-		c.arguments("."+name, method.Type, 1, args)
+		c.checkArguments("."+name, method.Type, 1, args)
 	} else if len(args) > 0 {
 		c.fail("the field .%s takes no arguments; give each value a {{ }} of its own", name)
 	}
 }
 
-// operands finds the mistakes that a function's parameters do not show.
-func (c *checker) operands(function string, args []reflect.Type) {
+// checkOperands finds the mistakes that a function's parameter types do not show.
+func (c *checker) checkOperands(function string, args []reflect.Type) {
 	switch {
 	case slices.Contains(comparisons, function) && slices.ContainsFunc(args, isText) && slices.ContainsFunc(args, isNumber):
 		c.fail("the function %s cannot compare text with a number; write a number without quotes, or convert text with int", function)
@@ -58,7 +60,7 @@ func (c *checker) operands(function string, args []reflect.Type) {
 	}
 }
 
-// fits is as lenient as text/template, which takes or follows a pointer where that helps.
+// fits reports whether have can be passed as want. Like text/template, it takes or follows a pointer where that helps.
 func fits(have, want reflect.Type) bool {
 	if have == nil || (have == numberType && isNumber(want)) {
 		return true
@@ -79,7 +81,7 @@ func describe(t reflect.Type) string {
 	return strings.Replace(t.String(), dataType.String(), "the whole record", 1)
 }
 
-func conversion(have, want reflect.Type) string {
+func suggestConversion(have, want reflect.Type) string {
 	switch {
 	case want == stringType:
 		return "; convert it with toString"

@@ -18,15 +18,15 @@ var (
 	boolType   = reflect.TypeFor[bool]()
 )
 
-// builtins gives the result of each function of text/template, where that is always the same.
+// builtins gives the result type of each function of text/template, or nil if the type depends on the arguments.
 var builtins = map[string]reflect.Type{
 	"and": nil, "or": nil, "index": nil, "call": nil, "len": intType,
 	"not": boolType, "eq": boolType, "ne": boolType, "lt": boolType, "le": boolType, "gt": boolType, "ge": boolType,
 	"print": stringType, "printf": stringType, "println": stringType, "html": stringType, "js": stringType, "urlquery": stringType,
 }
 
-// A checker follows types through every branch of a template, which a trial run
-// would not. A nil type is one that only a run can tell.
+// A checker follows types through every branch of a template, which a trial run would
+// not do. A nil reflect.Type stands for a type that is known only at run time.
 type checker struct {
 	*program
 	checked map[invocation]bool
@@ -58,6 +58,7 @@ func (c *checker) fail(format string, args ...any) {
 	}
 }
 
+// template checks a named template, once for each type of dot that it is called with.
 func (c *checker) template(name string, dot reflect.Type) {
 	tree := c.trees[name]
 	if tree == nil {
@@ -77,35 +78,33 @@ func (c *checker) list(list *parse.ListNode, dot reflect.Type) {
 	if list == nil {
 		return
 	}
-	scope := len(c.variables)
+	outsideList := len(c.variables)
 	for _, node := range list.Nodes {
-		outside := len(c.variables)
+		outsideNode := len(c.variables)
 		switch n := node.(type) {
 		case *parse.TextNode:
 			c.literal += string(n.Text)
 		case *parse.ActionNode:
 			c.pipe(n.Pipe, dot)
-			continue
+			continue // an action's variables last until the end of the list
 		case *parse.IfNode:
 			c.pipe(n.Pipe, dot)
-			c.branch(&n.BranchNode, dot, dot)
+			c.list(n.List, dot)
+			c.list(n.ElseList, dot)
 		case *parse.WithNode:
-			c.branch(&n.BranchNode, c.pipe(n.Pipe, dot), dot)
+			c.list(n.List, c.pipe(n.Pipe, dot))
+			c.list(n.ElseList, dot)
 		case *parse.RangeNode:
 			key, element := elements(c.commands(n.Pipe, dot))
 			c.declare(n.Pipe, key, element)
-			c.branch(&n.BranchNode, element, dot)
+			c.list(n.List, element)
+			c.list(n.ElseList, dot)
 		case *parse.TemplateNode:
 			c.template(n.Name, c.pipe(n.Pipe, dot))
 		}
-		c.variables = c.variables[:outside]
+		c.variables = c.variables[:outsideNode]
 	}
-	c.variables = c.variables[:scope]
-}
-
-func (c *checker) branch(n *parse.BranchNode, inside, otherwise reflect.Type) {
-	c.list(n.List, inside)
-	c.list(n.ElseList, otherwise)
+	c.variables = c.variables[:outsideList]
 }
 
 func (c *checker) pipe(pipe *parse.PipeNode, dot reflect.Type) reflect.Type {
@@ -117,12 +116,12 @@ func (c *checker) pipe(pipe *parse.PipeNode, dot reflect.Type) reflect.Type {
 	return result
 }
 
-// declare gives a pipeline's variables the last of types.
+// declare gives types to the variables that a pipeline declares or assigns. A single variable gets the last type.
 func (c *checker) declare(pipe *parse.PipeNode, types ...reflect.Type) {
 	for i, name := range pipe.Decl {
 		typ := types[max(len(types)-len(pipe.Decl)+i, 0)]
 		if typ == numberType {
-			typ = nil // a placeholder, as a rule, for what a loop assigns
+			typ = nil // a literal number is usually an initial value, which a loop replaces with another type
 		}
 		if !pipe.IsAssign {
 			c.variables = append(c.variables, variable{name.Ident[0], typ})
@@ -159,7 +158,7 @@ func (c *checker) commands(pipe *parse.PipeNode, dot reflect.Type) (result refle
 	return result
 }
 
-// operand gives a node's type. Only a method that starts a command has args.
+// operand returns a node's type. Only a method at the start of a command has args.
 func (c *checker) operand(node *parse.Node, dot reflect.Type, args ...reflect.Type) reflect.Type {
 	switch n := (*node).(type) {
 	case *parse.DotNode:
@@ -184,7 +183,7 @@ func (c *checker) operand(node *parse.Node, dot reflect.Type, args ...reflect.Ty
 	return nil
 }
 
-// fields follows names from receiver, and rewrites node to get past pointers that may be nil.
+// fields returns the type of receiver.name.name. It also rewrites node so that a nil pointer on the way reads as a zero value.
 func (c *checker) fields(node *parse.Node, receiver parse.Node, typ reflect.Type, names []string, args []reflect.Type) reflect.Type {
 	from := 0
 	for i, name := range names {
@@ -192,17 +191,18 @@ func (c *checker) fields(node *parse.Node, receiver parse.Node, typ reflect.Type
 			break
 		}
 		if typ.Kind() == reflect.Pointer && typ != dataType {
-			receiver, from = call(receiver.Position(), orZeroFunc, chain(receiver, names[from:i])), i
+			receiver = call(receiver.Position(), orZeroFunc, chain(receiver, names[from:i]))
+			from = i
 			*node = chain(receiver, names[i:])
 		}
 		next, ok := member(typ, name)
 		switch {
 		case !ok:
-			c.fail("the field .%s does not exist; %s", strings.Join(names[:i+1], "."), advice(typ, name))
+			c.fail("the field .%s does not exist; %s", strings.Join(names[:i+1], "."), suggestField(typ, name))
 		case i == len(names)-1:
-			c.memberArguments(typ, name, args)
+			c.checkMemberArguments(typ, name, args)
 		default:
-			c.memberArguments(typ, name, nil)
+			c.checkMemberArguments(typ, name, nil)
 		}
 		typ = next
 	}
@@ -217,7 +217,7 @@ func (c *checker) function(name string, args []reflect.Type) reflect.Type {
 		}
 		return typ
 	}
-	c.operands(name, args)
+	c.checkOperands(name, args)
 	if result, ok := builtins[name]; ok {
 		return result
 	}
@@ -227,30 +227,31 @@ func (c *checker) function(name string, args []reflect.Type) reflect.Type {
 		return nil
 	}
 	c.funcs[name] = function
-	c.mutates = c.mutates || slices.Contains(mutators, name)
+	c.mutates = c.mutates || slices.Contains(mutatingFuncs, name)
 	typ := reflect.TypeOf(function)
-	c.arguments("the function "+name, typ, 0, args)
+	c.checkArguments("the function "+name, typ, 0, args)
 	if slices.Contains(itemPickers, name) && len(args) == 1 {
 		_, item := elements(args[0])
 		return item
 	}
-	return known(typ.Out(0))
+	return concrete(typ.Out(0))
 }
 
 func (c *checker) unknownFunction(name string) {
-	if slices.Contains(withheld, name) {
+	if slices.Contains(blockedFuncs, name) {
 		c.fail("the function %s is not offered: templates reach neither the environment nor the network; write ${NAME} for a variable", name)
 	} else if _, isField := member(dataType, name); isField {
 		c.fail("the function %s does not exist; did you mean the field .%[1]s?", name)
 	} else if nearest, ok := setting.Nearest(name, slices.AppendSeq(slices.Sorted(maps.Keys(functions())), maps.Keys(builtins))); ok {
 		c.fail("the function %s does not exist; did you mean %s?", name, nearest)
 	} else {
-		// A name that resembles nothing may be a secret that strayed between the braces.
+		// The name is not shown: it resembles no function, so it may be a secret that was put between the braces.
 		c.fail("the template calls a function that does not exist; a field starts with a dot, and text needs quotes")
 	}
 }
 
-func known(t reflect.Type) reflect.Type {
+// concrete returns t, or nil if t is an interface.
+func concrete(t reflect.Type) reflect.Type {
 	if t.Kind() == reflect.Interface {
 		return nil
 	}
@@ -262,9 +263,9 @@ func elements(t reflect.Type) (key, element reflect.Type) {
 	switch {
 	case t == nil:
 	case t.Kind() == reflect.Map:
-		return t.Key(), known(t.Elem())
+		return t.Key(), concrete(t.Elem())
 	case t.Kind() == reflect.Slice:
-		return intType, known(t.Elem())
+		return intType, concrete(t.Elem())
 	}
 	return nil, nil
 }
@@ -280,20 +281,21 @@ func pointee(t reflect.Type) reflect.Type {
 func member(t reflect.Type, name string) (reflect.Type, bool) {
 	t = pointee(t)
 	if method, ok := reflect.PointerTo(t).MethodByName(name); ok && method.Type.NumOut() > 0 {
-		return known(method.Type.Out(0)), true
+		return concrete(method.Type.Out(0)), true
 	}
 	if t.Kind() == reflect.Map {
-		return known(t.Elem()), true
+		return concrete(t.Elem()), true
 	}
 	if t.Kind() == reflect.Struct {
 		if field, ok := t.FieldByName(name); ok && field.IsExported() {
-			return known(field.Type), true
+			return concrete(field.Type), true
 		}
 	}
 	return nil, false
 }
 
-func advice(t reflect.Type, name string) string {
+// suggestField returns advice for a template that names a field that t does not have.
+func suggestField(t reflect.Type, name string) string {
 	t = pointee(t)
 	var fields []string
 	if t.Kind() == reflect.Struct {

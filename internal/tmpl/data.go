@@ -12,10 +12,10 @@ import (
 	"event-exporter/event"
 )
 
-// data is a template's dot. It has the names of kubernetes-event-exporter, and ours.
+// data is a template's dot. It has the field names of kubernetes-event-exporter, and those that this exporter adds.
 type data struct {
 	corev1.Event
-	// UID hides the Event's, whose type no string function takes.
+	// UID shadows the Event's UID, whose type no string function accepts.
 	UID            string
 	ClusterName    string
 	InvolvedObject object
@@ -42,15 +42,15 @@ type object struct {
 }
 
 func newData(r *event.Record) *data {
-	found := r.Context()
+	enrichment := r.Context()
 	d := &data{
 		Event: r.Event, UID: string(r.UID), ClusterName: r.ClusterName,
 		InvolvedObject: object{
 			ObjectReference: r.InvolvedObject, UID: string(r.InvolvedObject.UID),
-			Labels: found.Labels, Annotations: found.Annotations, OwnerReferences: found.OwnerReferences, Deleted: found.Deleted,
+			Labels: enrichment.Labels, Annotations: enrichment.Annotations, OwnerReferences: enrichment.OwnerReferences, Deleted: enrichment.Deleted,
 		},
-		Timestamp: r.Time(), Component: r.Component(), Workload: found.Workload, Node: found.Node,
-		NamespaceLabels: found.NamespaceLabels, NamespaceAnnotations: found.NamespaceAnnotations,
+		Timestamp: r.Time(), Component: r.Component(), Workload: enrichment.Workload, Node: enrichment.Node,
+		NamespaceLabels: enrichment.NamespaceLabels, NamespaceAnnotations: enrichment.NamespaceAnnotations,
 		Truncated: r.Truncated, Unenriched: r.Unenriched(), record: r,
 	}
 	d.Count = r.Occurrences()
@@ -64,8 +64,8 @@ func newData(r *event.Record) *data {
 	return d
 }
 
-// private returns a copy that shares nothing a function can write to.
-func (d *data) private() *data {
+// writableCopy returns a copy that shares no map or slice that a template function can change.
+func (d *data) writableCopy() *data {
 	c := newData(withMaps(d.record, maps.Clone))
 	c.Finalizers = slices.Clone(c.Finalizers)
 	c.record = d.record
@@ -96,13 +96,14 @@ func (d *data) ToJSON() string { return string(d.record.JSON()) }
 // MarshalJSON makes "toJson ." give the record's own JSON.
 func (d *data) MarshalJSON() ([]byte, error) { return d.record.JSON(), nil }
 
-// DeDot is the same data without dots in its label and annotation keys.
-func (d *data) DeDot() *data { return newData(DeDot(d.record)).private() }
+// DeDot returns the same data without dots in its label and annotation keys.
+func (d *data) DeDot() *data { return newData(DeDot(d.record)).writableCopy() }
 
-// DeDot returns a copy of r in whose label and annotation keys dots are underscores,
-// for stores that read a dot as a path.
+// DeDot returns a copy of r with underscores for the dots in its label and annotation keys.
+// Some stores read a dot as a path separator.
 func DeDot(r *event.Record) *event.Record { return withMaps(r, deDot) }
 
+// withMaps returns a copy of r with change applied to every map of labels or annotations.
 func withMaps(r *event.Record, change func(map[string]string) map[string]string) *event.Record {
 	return r.With(func(c *event.Record) {
 		c.Labels, c.Annotations = change(c.Labels), change(c.Annotations)
@@ -120,7 +121,7 @@ func deDot(m map[string]string) map[string]string {
 		return m
 	}
 	flat := make(map[string]string, len(m))
-	// In order, so that of two keys that become one, the same one always wins.
+	// The keys are sorted so that the same value always wins when two keys become equal.
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		flat[strings.ReplaceAll(key, ".", "_")] = m[key]
 	}

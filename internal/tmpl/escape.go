@@ -18,12 +18,12 @@ func (e Escaper) apply(s string) string {
 	return e(s)
 }
 
-// The most that one action puts in each place. Servers refuse much more.
+// The maximum output of one action in each place. Servers refuse much longer values.
 const (
 	maxHeaderBytes = 4096
 	maxURLBytes    = 2048
-	maxTopicBytes  = 249
-	maxIndexBytes  = 255
+	MaxTopicBytes  = 249
+	MaxIndexBytes  = 255
 )
 
 // Header keeps text on one line of an HTTP header: control characters become spaces.
@@ -42,12 +42,12 @@ func URL(s string) string {
 }
 
 // Topic keeps text within a Kafka topic's name: other characters become underscores.
-func Topic(s string) string { return noDotSegment(event.Cut(nameOnly(s), maxTopicBytes)) }
+func Topic(s string) string { return noDotSegment(event.Cut(nameOnly(s), MaxTopicBytes)) }
 
 // Index keeps text within an Elasticsearch index's name: it is put in lower case, and other
-// characters become underscores. Leading punctuation goes, as it could name a system index.
+// characters become underscores. Leading punctuation is removed, because it could name a system index.
 func Index(s string) string {
-	return event.Cut(strings.TrimLeft(strings.ToLower(nameOnly(s)), "._-"), maxIndexBytes)
+	return event.Cut(strings.TrimLeft(strings.ToLower(nameOnly(s)), "._-"), MaxIndexBytes)
 }
 
 func breaksLines(c rune) bool { return unicode.IsControl(c) || c == '\u2028' || c == '\u2029' }

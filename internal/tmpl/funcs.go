@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"text/template"
 
@@ -11,18 +12,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// asJSONFunc makes a layout's value keep its type, where it would be a string.
+// asJSONFunc names the function that makes a layout's value keep its JSON type instead of becoming a string.
 const asJSONFunc = "asJson"
 
 var (
-	// withheld reach the environment or the network.
-	withheld = []string{"env", "expandenv", "getHostByName"}
-	// mutators can write to a map or slice of the record, so they get a copy of it.
-	mutators = []string{"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite", "sortAlpha"}
-	// dated take any value, and read all but a time.Time as the present.
-	dated = []string{"ago", "date", "dateInZone", "date_in_zone", "htmlDate", "htmlDateInZone", "durationRound"}
-	// sized allocate in proportion to their numbers, which an Event can supply.
-	sized = []string{"indent", "nindent", "repeat", "seq", "until", "untilStep", "randAlpha", "randAlphaNum", "randAscii", "randBytes", "randNumeric"}
+	// blockedFuncs can reach the environment or the network.
+	blockedFuncs = []string{"env", "expandenv", "getHostByName"}
+	// mutatingFuncs can write to a map or slice of the record, so they get a copy of the record.
+	mutatingFuncs = []string{"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite", "sortAlpha"}
+	// dateFuncs would silently use the current time if they were given a Kubernetes time instead of a time.Time.
+	dateFuncs = []string{"ago", "date", "dateInZone", "date_in_zone", "htmlDate", "htmlDateInZone", "durationRound"}
+	// allocatingFuncs allocate in proportion to a numeric argument, which an Event can supply.
+	allocatingFuncs = []string{
+		"indent", "nindent", "repeat", "seq", "until", "untilStep",
+		"randAlpha", "randAlphaNum", "randAscii", "randBytes", "randNumeric",
+	}
 )
 
 var (
@@ -30,23 +34,23 @@ var (
 	dictType = reflect.TypeFor[map[string]any]()
 )
 
-// functions is sprig's set, made to fit a record.
+// functions returns sprig's functions, adapted to the types in a record and to the limits of a render.
 var functions = sync.OnceValue(func() template.FuncMap {
 	funcs := sprig.TxtFuncMap()
-	for _, name := range withheld {
+	for _, name := range blockedFuncs {
 		delete(funcs, name)
 	}
 	for name, function := range funcs {
 		funcs[name] = acceptLabels(function)
 	}
-	for _, name := range dated {
-		funcs[name] = before(funcs[name], unwrapTimes)
+	for _, name := range dateFuncs {
+		funcs[name] = withPrepare(funcs[name], unwrapTimes)
 	}
-	for _, name := range sized {
-		funcs[name] = before(funcs[name], refuseHuge)
+	for _, name := range allocatingFuncs {
+		funcs[name] = withPrepare(funcs[name], refuseHuge)
 	}
 	funcs[asJSONFunc] = func(value any) (string, error) {
-		// An object without labels has an empty map, not none.
+		// An object without labels gives {} rather than null.
 		if labels, ok := value.(map[string]string); ok && labels == nil {
 			return "{}", nil
 		}
@@ -56,8 +60,8 @@ var functions = sync.OnceValue(func() template.FuncMap {
 	return funcs
 })
 
-// before returns function with prepare run on its arguments first.
-func before(function any, prepare func(args []reflect.Value)) any {
+// withPrepare returns function with prepare run on its arguments first.
+func withPrepare(function any, prepare func(args []reflect.Value)) any {
 	f := reflect.ValueOf(function)
 	return reflect.MakeFunc(f.Type(), func(args []reflect.Value) []reflect.Value {
 		prepare(args)
@@ -68,8 +72,8 @@ func before(function any, prepare func(args []reflect.Value)) any {
 	}).Interface()
 }
 
-// spread returns a call's arguments with the variadic ones, which come as a slice, one by one.
-func spread(args []reflect.Value) []reflect.Value {
+// flattenVariadic returns a call's arguments, with the slice of variadic arguments replaced by its items.
+func flattenVariadic(args []reflect.Value) []reflect.Value {
 	var all []reflect.Value
 	for _, arg := range args {
 		if arg.Kind() != reflect.Slice {
@@ -94,10 +98,10 @@ func unwrapTimes(args []reflect.Value) {
 	}
 }
 
-// refuseHuge panics, which text/template turns into the render's error.
+// refuseHuge panics if the arguments would exceed a limit. text/template turns the panic into the render's error.
 func refuseHuge(args []reflect.Value) {
 	count, length := int64(0), int64(1)
-	for _, arg := range spread(args) {
+	for _, arg := range flattenVariadic(args) {
 		if arg.Kind() == reflect.String {
 			length = int64(arg.Len())
 		} else if n := arg.Int(); n > maxSteps || n < -maxSteps {
@@ -111,30 +115,27 @@ func refuseHuge(args []reflect.Value) {
 	}
 }
 
-// acceptLabels lets a function of dictionaries, such as hasKey, take a copy of a map of strings too.
+// acceptLabels lets a function of dictionaries, such as hasKey, also take a map of strings. The function gets a copy of the map.
 func acceptLabels(function any) any {
 	f := reflect.ValueOf(function)
-	var in, out []reflect.Type
-	takesDict := false
-	for t := range f.Type().Ins() {
+	want := slices.Collect(f.Type().Ins())
+	in := slices.Clone(want)
+	for i, t := range want {
 		switch t {
 		case dictType:
-			t, takesDict = anyType, true
+			in[i] = anyType
 		case reflect.SliceOf(dictType):
-			t, takesDict = reflect.SliceOf(anyType), true
+			in[i] = reflect.SliceOf(anyType)
 		}
-		in = append(in, t)
 	}
-	if !takesDict {
+	if slices.Equal(in, want) {
 		return function
 	}
-	for t := range f.Type().Outs() {
-		out = append(out, t)
-	}
-	return reflect.MakeFunc(reflect.FuncOf(in, out, f.Type().IsVariadic()), func(args []reflect.Value) []reflect.Value {
-		args = spread(args)
+	signature := reflect.FuncOf(in, slices.Collect(f.Type().Outs()), f.Type().IsVariadic())
+	return reflect.MakeFunc(signature, func(args []reflect.Value) []reflect.Value {
+		args = flattenVariadic(args)
 		for i, arg := range args {
-			if want := f.Type().In(min(i, len(in)-1)); want == dictType || want == reflect.SliceOf(dictType) {
+			if parameter := min(i, len(in)-1); in[parameter] != want[parameter] {
 				args[i] = reflect.ValueOf(toDict(arg.Interface()))
 			}
 		}

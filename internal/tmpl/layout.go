@@ -14,14 +14,16 @@ import (
 // A Layout is a JSON document whose strings are templates.
 // The zero value stands for the record's own JSON.
 type Layout struct {
-	holes []hole
-	// tail is the JSON after the last hole.
+	placeholders []placeholder
+	// tail is the JSON after the last placeholder.
 	tail []byte
 }
 
-// A hole is a template, and the JSON between it and the one before.
-type hole struct {
-	before  []byte
+// A placeholder is a template in a layout.
+type placeholder struct {
+	// before is the JSON between the previous placeholder and this placeholder.
+	before []byte
+	// key is the path to the template, for errors.
 	key     string
 	program *program
 }
@@ -39,7 +41,7 @@ func (l *Layout) UnmarshalNode(node *yaml.Node) error {
 }
 
 // IsZero reports whether the layout is the record's own JSON.
-func (l Layout) IsZero() bool { return l.holes == nil && l.tail == nil }
+func (l Layout) IsZero() bool { return l.placeholders == nil && l.tail == nil }
 
 // JSON renders r as one line of JSON, without the newline. The caller must not change the bytes.
 func (l Layout) JSON(r *event.Record) ([]byte, error) {
@@ -47,16 +49,17 @@ func (l Layout) JSON(r *event.Record) ([]byte, error) {
 		return r.JSON(), nil
 	}
 	data := newData(r)
-	out := make([]byte, 0, 64*len(l.holes)+len(r.Message)+len(l.tail))
-	for _, h := range l.holes {
-		text, err := h.program.run(data, nil)
+	out := make([]byte, 0, 64*len(l.placeholders)+len(r.Message)+len(l.tail))
+	for _, p := range l.placeholders {
+		text, err := p.program.run(data, nil)
 		if err != nil {
-			return nil, fmt.Errorf("layout%s: %w", h.key, err)
+			return nil, fmt.Errorf("layout%s: %w", p.key, err)
 		}
-		if out = append(out, h.before...); h.program.wantsJSON {
+		out = append(out, p.before...)
+		if p.program.wantsJSON {
 			out = appendPrintable(out, text, false)
 		} else {
-			out = appendString(out, text)
+			out = AppendJSONString(out, text)
 		}
 		if len(out) > maxOutput {
 			return nil, fmt.Errorf("layout: %w", errOutput)
@@ -65,21 +68,21 @@ func (l Layout) JSON(r *event.Record) ([]byte, error) {
 	return append(out, l.tail...), nil
 }
 
+// add appends a YAML node to the layout. The key is the path to the node.
 func (l *Layout) add(node *yaml.Node, key string) error {
-	if node.Kind == yaml.MappingNode {
+	switch node.Kind {
+	case yaml.MappingNode:
 		return l.addMap(node, key)
-	}
-	if node.Kind == yaml.SequenceNode {
+	case yaml.SequenceNode:
 		return l.addList(node, key)
+	default:
+		return errorAt(node, key, l.addScalar(node, key))
 	}
-	if err := l.addScalar(node, key); err != nil {
-		return blame(node, key, err)
-	}
-	return nil
 }
 
-func blame(node *yaml.Node, key string, err error) error {
-	if key == "" {
+// errorAt adds the node's path and line to err, if there is an error.
+func errorAt(node *yaml.Node, key string, err error) error {
+	if err == nil || key == "" {
 		return err
 	}
 	return fmt.Errorf("at %s (line %d): %w", key, node.Line, err)
@@ -91,15 +94,16 @@ func (l *Layout) addMap(node *yaml.Node, key string) error {
 	for i := 0; i < len(node.Content); i += 2 {
 		name := node.Content[i]
 		if name.Kind != yaml.ScalarNode {
-			return blame(name, key, errors.New("YAML reads a value that starts with {{ as a map; put it in quotes"))
+			return errorAt(name, key, errors.New("YAML reads a value that starts with {{ as a map; put it in quotes"))
 		}
 		if seen[name.Value] {
-			return blame(name, key+"."+name.Value, errors.New("the key is already set; remove one"))
+			return errorAt(name, key+"."+name.Value, errors.New("the key is already set; remove one"))
 		}
-		if seen[name.Value] = true; i > 0 {
+		seen[name.Value] = true
+		if i > 0 {
 			l.tail = append(l.tail, ',')
 		}
-		l.tail = append(appendString(l.tail, name.Value), ':')
+		l.tail = append(AppendJSONString(l.tail, name.Value), ':')
 		if err := l.add(node.Content[i+1], key+"."+name.Value); err != nil {
 			return err
 		}
@@ -131,14 +135,15 @@ func (l *Layout) addScalar(node *yaml.Node, key string) error {
 	}
 	text, err := Parse(node.Value)
 	if text.program == nil {
-		l.tail = appendString(l.tail, text.static)
+		l.tail = AppendJSONString(l.tail, text.static)
 		return err
 	}
-	l.holes, l.tail = append(l.holes, hole{l.tail, key, text.program}), nil
+	l.placeholders = append(l.placeholders, placeholder{l.tail, key, text.program})
+	l.tail = nil
 	return nil
 }
 
-// literal keeps a number, bool or null as it is written, unless only YAML writes it so.
+// literal encodes a number, bool or null. It keeps the YAML spelling if that is valid JSON.
 func literal(node *yaml.Node) ([]byte, error) {
 	var value any
 	if node.Decode(&value) == nil {
@@ -152,11 +157,13 @@ func literal(node *yaml.Node) ([]byte, error) {
 	return nil, errors.New("JSON has no such value; put it in quotes")
 }
 
-func appendString(out []byte, s string) []byte {
+// AppendJSONString appends s as a JSON string. Unlike encoding/json, it does not escape <, > and &.
+func AppendJSONString(out []byte, s string) []byte {
 	return append(appendPrintable(append(out, '"'), s, true), '"')
 }
 
-// appendPrintable escapes whatever terminals and line readers act on, and, inside a string, what would end it.
+// appendPrintable appends s with control characters and line separators escaped.
+// If inString is set, it also escapes quotes and backslashes.
 func appendPrintable(out []byte, s string, inString bool) []byte {
 	for _, c := range s {
 		switch {

@@ -6,16 +6,16 @@ import (
 	"text/template/parse"
 )
 
-// The functions that a parsed template is made to call. The checker knows none
-// of them, so a template cannot name them itself.
+// Calls to these functions are inserted into a parsed template. The checker
+// does not know their names, so a template's author cannot call them.
 const (
 	emitFunc   = "_emit"
 	stepFunc   = "_step"
 	orZeroFunc = "_orZero"
 )
 
-// instrument sends the output of each action through emitFunc, and counts
-// every turn of a loop and every call of a template.
+// instrument rewrites a template to send the output of each action through
+// emitFunc, and to count every loop iteration and every call of a template.
 func instrument(list *parse.ListNode) {
 	if list == nil {
 		return
@@ -47,6 +47,7 @@ func step(at parse.Pos) parse.Node {
 	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: at, Pipe: call(at, stepFunc)}
 }
 
+// call returns the node for a call of function with args.
 func call(at parse.Pos, function string, args ...parse.Node) *parse.PipeNode {
 	args = slices.Insert(args, 0, parse.Node(parse.NewIdentifier(function).SetPos(at)))
 	command := &parse.CommandNode{NodeType: parse.NodeCommand, Pos: at, Args: args}
@@ -61,7 +62,7 @@ func chain(receiver parse.Node, fields []string) parse.Node {
 	return &parse.ChainNode{NodeType: parse.NodeChain, Pos: receiver.Position(), Node: receiver, Field: fields}
 }
 
-// orZero stands in for a nil pointer, so that the fields behind it read as empty.
+// orZero replaces a nil pointer with a pointer to a zero value, so that the fields behind it read as empty.
 func orZero(pointer any) any {
 	if v := reflect.ValueOf(pointer); v.Kind() == reflect.Pointer && v.IsNil() {
 		return reflect.New(v.Type().Elem()).Interface()

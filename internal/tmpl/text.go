@@ -1,9 +1,8 @@
 // Package tmpl renders Go templates over a record.
 //
-// What a template takes from an Event stays text wherever it is put, and no
-// template reaches the environment or the network. A misspelt field fails when
-// the template is parsed. The price is reflection on every render, which text
-// without actions does not pay.
+// Values from an Event are escaped for the place where they are put, and no template
+// can reach the environment or the network. A misspelt field fails when the template
+// is parsed. The price is reflection on every render, except for text without actions.
 package tmpl
 
 import (
@@ -30,7 +29,7 @@ var (
 	errSteps  = fmt.Errorf("loops ran more than the limit of %d times", maxSteps)
 )
 
-// rootName names the template itself, beside any that it defines.
+// rootName is the name of the top-level template, which may define other templates.
 const rootName = "text"
 
 // A Text is a template for one string. The zero value renders as "".
@@ -49,7 +48,7 @@ func Parse(source string) (Text, error) {
 	root := parse.New(rootName)
 	root.Mode = parse.SkipFuncCheck
 	if _, err := root.Parse(source, "", "", p.trees); err != nil {
-		return Text{}, fmt.Errorf("not a valid template: %s", discreet(err))
+		return Text{}, fmt.Errorf("not a valid template: %s", redact(err))
 	}
 	if err := check(p); err != nil {
 		return Text{}, err
@@ -83,17 +82,17 @@ func (t Text) IsZero() bool { return t == Text{} }
 // Static returns the text, if it is the same for every record.
 func (t Text) Static() (string, bool) { return t.static, t.program == nil }
 
-// Chosen returns what the template gives for r, or nothing if the text is static or cannot be rendered.
+// Chosen renders the template to name r's target. It returns "" if the text is static or cannot be rendered.
 func (t Text) Chosen(r *event.Record, escape Escaper) string {
 	if t.program == nil {
 		return ""
 	}
-	text, _ := t.Render(r, escape) // whoever sends r reports the error
+	text, _ := t.Render(r, escape) // Send reports the error
 	return text
 }
 
-// Outline returns the literal text of all branches together, and an x in front if there are
-// actions. What no escaper will see must be checked at load, and this is all of it.
+// Outline returns the literal text of all branches, with an x in front to stand for any actions.
+// Literal text is never escaped, so a sink uses the outline to check that text at load.
 func (t Text) Outline() string {
 	if t.program == nil {
 		return t.static
@@ -114,9 +113,12 @@ func (t Text) Render(r *event.Record, escape Escaper) (string, error) {
 type program struct {
 	trees map[string]*parse.Tree
 	// funcs holds only the functions in use, which keeps a runner small.
-	funcs     template.FuncMap
-	literal   string
-	mutates   bool
+	funcs template.FuncMap
+	// literal is the literal text of all branches.
+	literal string
+	// mutates says that the template calls a function that can change its arguments.
+	mutates bool
+	// wantsJSON says that the template ends in asJson, so its output is a JSON value.
 	wantsJSON bool
 	plain     plain
 	runners   sync.Pool
@@ -132,21 +134,25 @@ func (p *program) run(data *data, escape Escaper) (string, error) {
 	}
 	defer p.runners.Put(r)
 	if p.mutates {
-		data = data.private()
+		data = data.writableCopy()
 	}
-	r.escape, r.steps, r.output = escape, 0, r.output[:0]
+	r.renderState = renderState{escape: escape, output: r.output[:0]}
 	if err := r.template.Execute(r, data); err != nil {
-		return "", fmt.Errorf("render a template: %s", discreet(err))
+		return "", fmt.Errorf("render a template: %s", redact(err))
 	}
 	return string(r.output), nil
 }
 
-// A runner holds the state of one render, which text/template has no place for.
+// A runner is a template whose functions are bound to the state of one render, because text/template cannot carry such state.
 type runner struct {
 	template *template.Template
-	escape   Escaper
-	steps    int
-	output   []byte
+	renderState
+}
+
+type renderState struct {
+	escape Escaper
+	steps  int
+	output []byte
 }
 
 func (p *program) newRunner() *runner {
@@ -170,13 +176,14 @@ func (r *runner) Write(b []byte) (int, error) {
 func (r *runner) emit(value any) string { return r.escape.apply(display(value)) }
 
 func (r *runner) step() (string, error) {
-	if r.steps++; r.steps > maxSteps {
+	r.steps++
+	if r.steps > maxSteps {
 		return "", errSteps
 	}
 	return "", nil
 }
 
-// display prints a value as text/template does, but an absent one as nothing.
+// display prints a value as text/template does, except that a nil value prints as "".
 func display(value any) string {
 	switch value := value.(type) {
 	case nil:
@@ -190,7 +197,7 @@ func display(value any) string {
 		if v.IsNil() {
 			return ""
 		}
-		if _, prints := value.(fmt.Stringer); !prints {
+		if _, isStringer := value.(fmt.Stringer); !isStringer {
 			value = v.Elem().Interface()
 		}
 	}
@@ -202,8 +209,8 @@ var (
 	quoted     = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.){2,}"|` + "`.*`|<[^<>]{2,}>")
 )
 
-// discreet gives an error of text/template without the pieces of the template that it quotes.
-func discreet(err error) string {
+// redact returns the text of a text/template error without the quoted pieces of the template, which may hold a secret.
+func redact(err error) string {
 	for _, limit := range []error{errOutput, errSteps} {
 		if errors.Is(err, limit) {
 			return limit.Error()
