@@ -1,7 +1,7 @@
 // Package loki pushes records to Grafana Loki, each at its Event's own time.
 //
-// A 2xx answer is the acknowledgement. Loki discards an entry that lies far behind the
-// newest of its stream, so old records get streams of their own, at the price of one more label.
+// A 2xx answer is the acknowledgement. Loki discards an entry that is much older than the newest
+// entry of its stream, so old records get streams of their own, at the price of one more label.
 package loki
 
 import (

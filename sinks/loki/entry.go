@@ -19,10 +19,10 @@ import (
 const (
 	// job is Grafana Alloy's default, which dashboards select.
 	job = "loki.source.kubernetes_events"
-	// maxAhead stays within the ten minutes that Loki lets an entry lie in the future.
+	// maxAhead is safely below the ten minutes that Loki lets an entry's time be in the future.
 	maxAhead       = 5 * time.Minute
 	maxTenantBytes = 150
-	// noTenant is Loki's own name for none. Without the header it would answer 401 for ever.
+	// noTenant is Loki's own name for "no tenant". Without the header, Loki would answer 401 for ever.
 	noTenant = "fake"
 )
 
@@ -42,12 +42,14 @@ func (c *config) entry(r *event.Record, now time.Time) (entry, error) {
 	if at.Unix() <= 0 || at.After(now.Add(maxAhead)) {
 		at = now
 	}
-	labels := map[string]string{"job": job, "instance": "event-exporter", "cluster": r.ClusterName, "namespace": r.InvolvedObject.Namespace}
+	labels := map[string]string{
+		"job": job, "instance": "event-exporter", "cluster": r.ClusterName, "namespace": r.InvolvedObject.Namespace,
+	}
 	if err := c.Labels.Fill(labels, r, labelset.MaxValue); err != nil {
 		return entry{}, fmt.Errorf("labels.%w", err)
 	}
-	// Loki's refusal cannot be waited for: it reports one stream of a push at most.
-	// No two entries of a backlog stream are a window apart, in whatever order they come.
+	// An old entry gets its backlog stream in advance, because Loki reports an error for at most one stream of a push.
+	// The entries of a backlog stream are less than a window apart, so Loki takes them in any order.
 	if window := c.OutOfOrderWindow; window > 0 && now.Sub(at) > window/2 {
 		labels["backlog"] = at.Truncate(window).Format(time.RFC3339)
 	}
@@ -77,15 +79,17 @@ func (c *config) line(r *event.Record) (string, error) {
 	}
 	var line []byte
 	for _, f := range fields(r) {
-		switch {
-		case f.value == "" && f.name != "msg":
-		case c.Format == flatJSON:
-			line = append(f.appendValue(append(append(append(line, '"'), f.name...), `":`...), !f.bare), ',')
-		default:
-			line = append(f.appendValue(append(append(line, f.name...), '='), f.name == "msg" || strings.ContainsFunc(f.value, needsQuotes)), ' ')
+		if f.value == "" && f.name != "msg" {
+			continue
+		}
+		if c.Format == flatJSON {
+			line = append(f.appendJSON(line), ',')
+		} else {
+			line = append(f.appendLogfmt(line), ' ')
 		}
 	}
-	if line = line[:len(line)-1]; c.Format == flatJSON {
+	line = line[:len(line)-1] // the last separator
+	if c.Format == flatJSON {
 		return "{" + string(line) + "}", nil
 	}
 	return string(line), nil
@@ -93,18 +97,17 @@ func (c *config) line(r *event.Record) (string, error) {
 
 type field struct {
 	name, value string
-	// bare says that JSON writes the value without quotes.
-	bare bool
+	// unquoted says that JSON writes the value without quotes.
+	unquoted bool
 }
 
-// fields lists Grafana Alloy's fields in its order, and then what it lacks.
+// fields lists Grafana Alloy's fields in Alloy's order, and then the fields that this exporter adds.
 func fields(r *event.Record) []field {
-	object, found := &r.InvolvedObject, r.Context()
-	flag := func(set bool) string {
-		if set {
-			return "true"
-		}
-		return ""
+	object := &r.InvolvedObject
+	enrichment := r.Context()
+	truncated := ""
+	if r.Truncated {
+		truncated = "true"
 	}
 	return []field{
 		{name: "name", value: object.Name},
@@ -119,12 +122,12 @@ func fields(r *event.Record) []field {
 		{name: "sourcehost", value: r.Source.Host},
 		{name: "reason", value: r.Reason},
 		{name: "type", value: r.Type},
-		{name: "count", value: strconv.Itoa(int(r.Occurrences())), bare: true},
+		{name: "count", value: strconv.Itoa(int(r.Occurrences())), unquoted: true},
 		{name: "msg", value: r.Message},
-		{name: "workloadkind", value: found.Workload.Kind},
-		{name: "workload", value: found.Workload.Name},
-		{name: "node", value: found.Node},
-		{name: "truncated", value: flag(r.Truncated), bare: true},
+		{name: "workloadkind", value: enrichment.Workload.Kind},
+		{name: "workload", value: enrichment.Workload.Name},
+		{name: "node", value: enrichment.Node},
+		{name: "truncated", value: truncated, unquoted: true},
 		{name: "id", value: r.ID()},
 	}
 }
@@ -133,28 +136,22 @@ func needsQuotes(c rune) bool {
 	return c <= ' ' || c >= unicode.MaxASCII || c == '"' || c == '=' || c == '\\'
 }
 
-func (f field) appendValue(line []byte, quoted bool) []byte {
-	if quoted {
-		return appendString(line, f.value)
+func (f field) appendJSON(line []byte) []byte {
+	line = append(line, '"')
+	line = append(line, f.name...)
+	line = append(line, `":`...)
+	if f.unquoted {
+		return append(line, f.value...)
 	}
-	return append(line, f.value...)
+	return tmpl.AppendJSONString(line, f.value)
 }
 
-// appendString quotes s for JSON, and so for logfmt. Unlike encoding/json it
-// leaves <, > and & alone, so that a line filter finds them.
-func appendString(out []byte, s string) []byte {
-	out = append(out, '"')
-	for _, c := range s {
-		switch {
-		case c == '"', c == '\\':
-			out = append(out, '\\', byte(c))
-		case c == '\n':
-			out = append(out, '\\', 'n')
-		case unicode.IsControl(c):
-			out = fmt.Appendf(out, `\u%04x`, c)
-		default:
-			out = append(out, string(c)...)
-		}
+// appendLogfmt quotes a value as JSON does. It leaves <, > and & alone, so that a line filter finds them.
+func (f field) appendLogfmt(line []byte) []byte {
+	line = append(line, f.name...)
+	line = append(line, '=')
+	if f.name == "msg" || strings.ContainsFunc(f.value, needsQuotes) {
+		return tmpl.AppendJSONString(line, f.value)
 	}
-	return append(out, '"')
+	return append(line, f.value...)
 }

@@ -17,7 +17,7 @@ import (
 
 const pushPath = "/loki/api/v1/push"
 
-// The refusals that blame an entry.
+// These match the 400 answers in which Loki blames an entry.
 var (
 	tooLong = regexp.MustCompile(`(?i)max entry size`)
 	tooNew  = regexp.MustCompile(`timestamp too new`)
@@ -42,31 +42,39 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 		if err != nil {
 			return err
 		}
-		// Loki keeps the good entries of a push that it refuses. Splitting the batch
-		// sends them again, and Loki drops what it has with the same time and line.
-		switch refused := response.Status == http.StatusBadRequest; {
-		case refused && tooLong.Match(response.Body):
-			return sinks.TooLarge(response.Describe())
-		case refused && tooOld.Match(response.Body):
-			return sinks.Reject(response.Describe())
-		case refused && tooNew.Match(response.Body):
-			// Time mends this, and a wrong clock would cost every record.
-			return fmt.Errorf("%w (check the clocks, and Loki's creation_grace_period)", response.Describe())
-		default:
-			return response.Err()
-		}
+		return pushResult(response)
 	})
 }
 
-func (s *sink) prepare(r *event.Record) (to destination, e entry, err error) {
-	if to.tenant, err = s.config.tenant(r); err != nil {
-		return to, e, err
+// pushResult marks Loki's answer for the pipeline. Loki stores the good entries of a push that it refuses.
+// Splitting the batch sends those entries again, which is harmless: Loki drops an entry with the same time and line.
+func pushResult(response *httpx.Response) error {
+	switch {
+	case response.Status != http.StatusBadRequest:
+		return response.Err()
+	case tooLong.Match(response.Body):
+		return sinks.TooLarge(response.Describe())
+	case tooOld.Match(response.Body):
+		return sinks.Reject(response.Describe())
+	case tooNew.Match(response.Body):
+		// This is retried: the entry becomes valid later, and rejecting would drop every record if a clock is wrong.
+		return fmt.Errorf("%w (check the clocks, and Loki's creation_grace_period)", response.Describe())
+	default:
+		return response.Err()
 	}
-	if to.headers, err = s.client.HeaderKey(r); err != nil {
-		return to, e, err
+}
+
+func (s *sink) prepare(r *event.Record) (destination, entry, error) {
+	tenant, err := s.config.tenant(r)
+	if err != nil {
+		return destination{}, entry{}, err
 	}
-	e, err = s.config.entry(r, time.Now())
-	return to, e, err
+	headers, err := s.client.HeaderKey(r)
+	if err != nil {
+		return destination{}, entry{}, err
+	}
+	e, err := s.config.entry(r, time.Now())
+	return destination{tenant, headers}, e, err
 }
 
 func (s *sink) Target(r *event.Record) string {
@@ -88,24 +96,20 @@ func (s *sink) push(ctx context.Context, tenant string, entries []entry) (*httpx
 	return s.client.Do(ctx, request)
 }
 
+// body encodes a push: {"streams":[{"stream":LABELS,"values":[["TIME","LINE"],...]},...]}.
 func body(entries []entry) []byte {
-	var streams []string
-	values := map[string][]byte{}
-	for _, e := range entries {
-		list, known := values[e.stream]
-		if !known {
-			streams = append(streams, e.stream)
-		}
-		list = strconv.AppendInt(append(list, `,["`...), e.time.UnixNano(), 10)
-		values[e.stream] = append(appendString(append(list, `",`...), e.line), ']')
-	}
 	out := []byte(`{"streams":[`)
-	for i, stream := range streams {
+	for i, stream := range batch.GroupBy(entries, func(e entry) string { return e.stream }) {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(out, `{"stream":`...), stream...)
-		out = append(append(append(out, `,"values":[`...), values[stream][1:]...), "]}"...)
+		out = append(out, `{"stream":`+stream[0].stream+`,"values":[`...)
+		for _, e := range stream {
+			out = strconv.AppendInt(append(out, `["`...), e.time.UnixNano(), 10)
+			out = tmpl.AppendJSONString(append(out, `",`...), e.line)
+			out = append(out, "],"...)
+		}
+		out = append(out[:len(out)-1], "]}"...) // replaces the last comma
 	}
 	return append(out, "]}"...)
 }
@@ -115,22 +119,22 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err != nil {
 		return sinks.Payload{}, err
 	}
-	url, _ := s.config.URL.Get() // a preview needs no Secret
-	target := httpx.Origin(url)
+	target := httpx.OriginOf(s.config.URL)
 	if to.tenant != "" {
 		target += " as tenant " + to.tenant
 	}
 	return sinks.Payload{Target: target, Body: body([]entry{e})}, nil
 }
 
-// Check pushes no entries, which tries the path and the credentials.
+// Check sends an empty push, which tests the path and the credentials.
 func (s *sink) Check(ctx context.Context) error {
 	tenant, static := s.config.Tenant.Static()
 	if !static {
 		tenant = noTenant
 	}
 	response, err := s.push(ctx, tenant, nil)
-	// Loki 3 refuses an empty push, once it has checked all else.
+	// Loki 3 answers an empty push with 422, but only after it has checked everything else.
+
 	if err != nil || response.Status == http.StatusUnprocessableEntity {
 		return err
 	}
