@@ -1,7 +1,7 @@
 // Package syslog sends records as RFC 5424 messages over TCP, TLS or UDP.
 //
-// The protocol has no acknowledgement, so a finished write stands for one. What is
-// on its way when the receiver or the network fails is lost, and not counted.
+// The protocol has no acknowledgement, so a finished write counts as one. Records that
+// are in transit when the receiver or the network fails are lost, and not counted.
 package syslog
 
 import (
@@ -20,7 +20,7 @@ import (
 
 // Type is the syslog key of the config.
 var Type = sinks.Type{Key: "syslog", New: func() sinks.Config {
-	// rsyslog cuts a message at 8,096 bytes unless it is told otherwise.
+
 	return &config{Tag: "event-exporter", Facility: "local0", Framing: "octets", MaxBytes: 8000, Timeout: 10 * time.Second}
 }}
 
@@ -42,26 +42,27 @@ type config struct {
 	TLS      setting.TLS   `yaml:"tls" doc:"Server trust and client certificate."`
 }
 
-// A target is a receiver, and the transport to it: tcp, tls or udp.
-type target struct{ transport, address string }
+// A receiver is a syslog server's address, and the transport to it: tcp, tls or udp.
+type receiver struct{ transport, address string }
 
-func (t target) String() string { return t.transport + "://" + t.address }
+func (t receiver) String() string { return t.transport + "://" + t.address }
 
-func (c *config) target() (target, error) {
+func (c *config) receiver() (receiver, error) {
 	scheme, address, found := strings.Cut(c.Address, "://")
 	if !found {
 		scheme, address = "", c.Address
 	}
-	transport, port := cmp.Or(c.Network, scheme, "tcp"), "514"
+	transport := cmp.Or(c.Network, scheme, "tcp")
+	port := "514"
 	switch secure := c.TLS.On(transport == "tls"); {
 	case !slices.Contains([]string{"", "tcp", "tls", "udp"}, scheme):
-		return target{}, setting.Errorf("address", "want host:port, with tcp://, tls:// or udp:// before it or nothing")
+		return receiver{}, setting.Errorf("address", "want host:port, with tcp://, tls:// or udp:// before it or nothing")
 	case scheme != "" && scheme != transport:
-		return target{}, setting.Errorf("network", "is %s, but the address starts with %s://; remove one", transport, scheme)
+		return receiver{}, setting.Errorf("network", "is %s, but the address starts with %s://; remove one", transport, scheme)
 	case secure && transport == "udp":
-		return target{}, setting.Errorf("tls", "UDP has no TLS; remove tls, or use network tls")
+		return receiver{}, setting.Errorf("tls", "UDP has no TLS; remove tls, or use network tls")
 	case !secure && transport == "tls":
-		return target{}, setting.Errorf("tls.enabled", "is false, but the transport is tls; remove one")
+		return receiver{}, setting.Errorf("tls.enabled", "is false, but the transport is tls; remove one")
 	case secure:
 		transport, port = "tls", "6514"
 	}
@@ -71,13 +72,13 @@ func (c *config) target() (target, error) {
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
-		return target{}, setting.Errorf("address", "want host:port, such as syslog.example.com:514")
+		return receiver{}, setting.Errorf("address", "want host:port, such as syslog.example.com:514")
 	}
-	return target{transport, net.JoinHostPort(host, port)}, nil
+	return receiver{transport, net.JoinHostPort(host, port)}, nil
 }
 
 func (c *config) Validate() error {
-	to, err := c.target()
+	to, err := c.receiver()
 	if to.transport == "udp" && c.MaxBytes > maxDatagram {
 		err = setting.Errorf("maxBytes", "a datagram holds at most %d bytes; lower it, or use network tcp", maxDatagram)
 	}
@@ -88,15 +89,16 @@ func (c *config) Validate() error {
 }
 
 func (c *config) Open(sinks.Env) (sinks.Sink, error) {
-	to, err := c.target()
+	to, err := c.receiver()
 	if err != nil {
 		return nil, err
 	}
 	s := &sink{config: c, to: to, facility: slices.Index(facilities, c.Facility)}
 	if to.transport == "tls" {
-		if s.tls, err = c.TLS.Config(); err != nil {
-			return nil, err
-		}
+		s.tls, err = c.TLS.Config()
+	}
+	if err != nil {
+		return nil, err
 	}
 	return s, nil
 }

@@ -8,101 +8,94 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"event-exporter/internal/backoff"
 )
 
 const (
-	// settle is how long a new link, and its first write, are watched before they are trusted. A proxy with nothing
-	// behind it, and TLS 1.3 with a bad client certificate, accept and then hang up. A TLS port hangs up on plain text.
-	settle = 250 * time.Millisecond
-	// linger is how long a write is watched for a hang-up, or for the ICMP error that answers a datagram.
-	linger = 5 * time.Millisecond
-	// resolveEvery makes datagrams follow a name whose address changes.
+	// firstWatch is how long to wait for a hang-up after connecting, and after the first write. A proxy without a backend
+	// accepts and then hangs up, as does TLS 1.3 with a bad client certificate. A TLS port hangs up on plain text.
+	firstWatch = 250 * time.Millisecond
+	// laterWatch is how long to wait after later writes for a hang-up, or for the ICMP error that answers a datagram.
+	laterWatch = 5 * time.Millisecond
+	// resolveEvery is how often a UDP socket is reopened, so that it follows a host name whose address changes.
 	resolveEvery = time.Minute
 )
 
-// A link is a connection that is read only to learn of its end, since
-// the first write after the receiver has gone would succeed.
-type link struct {
-	conn     net.Conn
+// A connection is read only to notice when the receiver hangs up,
+// because the first write after a hang-up would still succeed.
+type connection struct {
+	socket   net.Conn
 	datagram bool
 	opened   time.Time
 	written  bool
 
-	ended chan struct{}
-	// cause may be read once ended is closed.
-	cause error
+	alive context.Context
 }
 
-func dial(ctx context.Context, to target, tlsConfig *tls.Config) (_ *link, err error) {
-	l := &link{datagram: to.transport == "udp", opened: time.Now(), ended: make(chan struct{})}
+func dial(ctx context.Context, to receiver, tlsConfig *tls.Config) (*connection, error) {
+	network, dialContext := to.transport, new(net.Dialer).DialContext
 	if tlsConfig != nil {
-		l.conn, err = (&tls.Dialer{Config: tlsConfig}).DialContext(ctx, "tcp", to.address)
-	} else {
-		l.conn, err = new(net.Dialer).DialContext(ctx, to.transport, to.address)
+		network, dialContext = "tcp", (&tls.Dialer{Config: tlsConfig}).DialContext
 	}
+	socket, err := dialContext(ctx, network, to.address)
 	if err != nil {
 		return nil, err
 	}
+	alive, cancel := context.WithCancelCause(context.Background())
 	go func() {
-		_, err := io.Copy(io.Discard, l.conn)
-		l.cause = cmp.Or(err, io.EOF)
-		close(l.ended)
+		_, err := io.Copy(io.Discard, socket)
+		cancel(cmp.Or(err, io.EOF))
 	}()
-	if l.datagram {
-		return l, nil
+	c := &connection{socket: socket, datagram: network == "udp", opened: time.Now(), alive: alive}
+	if c.datagram {
+		return c, nil
 	}
-	if err := l.watch(ctx, settle); err != nil {
-		l.close()
+	if err := c.watch(ctx, firstWatch); err != nil {
+		c.close()
 		return nil, fmt.Errorf("the receiver hung up at once (does it want TLS, or a client certificate?): %w", err)
 	}
-	return l, nil
+	return c, nil
 }
 
-func (l *link) usable() bool {
-	select {
-	case <-l.ended:
-		return false
-	default:
-		return !l.datagram || time.Since(l.opened) < resolveEvery
-	}
+func (c *connection) usable() bool {
+	return c.alive.Err() == nil && (!c.datagram || time.Since(c.opened) < resolveEvery)
 }
 
-func (l *link) write(ctx context.Context, frames [][]byte) error {
-	defer context.AfterFunc(ctx, func() { _ = l.conn.SetWriteDeadline(time.Now()) })()
+func (c *connection) write(ctx context.Context, frames [][]byte) error {
+	defer context.AfterFunc(ctx, c.interrupt)()
 	for _, frame := range frames {
-		if _, err := l.conn.Write(frame); err != nil {
+		if _, err := c.socket.Write(frame); err != nil {
 			return err
 		}
 	}
-	// Even an orderly close is a failure: what the receiver read, it may have thrown away.
-	if l.written {
-		return l.watch(ctx, linger)
+	// Even an orderly close is a failure, because the receiver may have discarded the messages that it read.
+	if c.written {
+		return c.watch(ctx, laterWatch)
 	}
-	l.written = true
-	err := l.watch(ctx, settle)
-	if err != nil && !l.datagram {
+	c.written = true
+	err := c.watch(ctx, firstWatch)
+	if err != nil && !c.datagram {
 		return fmt.Errorf("the receiver hung up on the first message (does it want TLS, or another framing?): %w", err)
 	}
 	return err
 }
 
-// watch returns the cause if the link ends within d, and ctx's error if it ends first.
-func (l *link) watch(ctx context.Context, d time.Duration) error {
-	// A short timeout must not be used up by waiting for nothing.
+// watch waits for d, and returns an error if the connection or ctx ends in that time.
+func (c *connection) watch(ctx context.Context, d time.Duration) error {
+	// The wait must not use up a short timeout.
 	if deadline, ok := ctx.Deadline(); ok {
 		d = min(d, time.Until(deadline)/2)
 	}
-	select {
-	case <-l.ended:
-		return l.cause
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	defer context.AfterFunc(ctx, c.interrupt)()
+	_ = backoff.Sleep(c.alive, d) // the cause says more than Sleep's error
+	return cmp.Or(context.Cause(c.alive), ctx.Err())
 }
 
-func (l *link) close() {
-	_ = l.conn.Close() // nothing could be done about it
-	<-l.ended
+// interrupt makes any write fail, and also the read, which ends the connection.
+func (c *connection) interrupt() { _ = c.socket.SetDeadline(time.Now()) }
+
+func (c *connection) close() {
+	_ = c.socket.Close() // nothing could be done about an error
+	<-c.alive.Done()
 }

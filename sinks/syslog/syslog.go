@@ -26,10 +26,10 @@ const (
 
 type sink struct {
 	config   *config
-	to       target
+	to       receiver
 	tls      *tls.Config
 	facility int
-	link     *link
+	conn     *connection
 }
 
 func (s *sink) Limits() sinks.Limits {
@@ -42,13 +42,13 @@ func (s *sink) Limits() sinks.Limits {
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	return batch.Each(records, s.prepare, func(_ struct{}, messages [][]byte) error {
-		// Nothing is written first, so no later version overtakes the one that must be cut.
+
 		for _, message := range messages {
 			if len(message) > int(s.config.MaxBytes) {
 				return sinks.TooLarge(fmt.Errorf("a message has %d bytes, and maxBytes is %d", len(message), s.config.MaxBytes))
 			}
 		}
-		return s.within(ctx, func(ctx context.Context) error { return s.write(ctx, s.frame(messages)) })
+		return s.withTimeout(ctx, func(ctx context.Context) error { return s.write(ctx, s.frame(messages)) })
 	})
 }
 
@@ -61,8 +61,10 @@ func (s *sink) prepare(r *event.Record) (struct{}, []byte, error) {
 	if r.Type == corev1.EventTypeWarning {
 		severity = severityWarning
 	}
-	return struct{}{}, fmt.Appendf(nil, "<%d>1 %s %s %s - %s - %s", s.facility*8+severity, r.Time().Format(timeLayout),
-		headerField(r.ClusterName, maxHostname), headerField(s.config.Tag, maxAppName), headerField(r.Reason, maxMessageID), body), nil
+	priority := s.facility*8 + severity
+	hostname := headerField(r.ClusterName, maxHostname)
+	return struct{}{}, fmt.Appendf(nil, "<%d>1 %s %s %s - %s - %s", priority, r.Time().Format(timeLayout),
+		hostname, headerField(s.config.Tag, maxAppName), headerField(r.Reason, maxMessageID), body), nil
 }
 
 // headerField keeps text within one field of the header.
@@ -78,7 +80,7 @@ func headerField(s string, limit int) string {
 	}, s), limit)
 }
 
-// frame returns what to write: a datagram for each message, or one run of them all.
+// frame returns the bytes of each write: a datagram for each message over UDP, or else all messages in one write.
 func (s *sink) frame(messages [][]byte) [][]byte {
 	if s.to.transport == "udp" {
 		return messages
@@ -88,28 +90,31 @@ func (s *sink) frame(messages [][]byte) [][]byte {
 		if s.config.Framing == "newline" {
 			stream = append(append(stream, message...), '\n')
 		} else {
-			stream = append(append(strconv.AppendInt(stream, int64(len(message)), 10), ' '), message...)
+			stream = strconv.AppendInt(stream, int64(len(message)), 10)
+			stream = append(append(stream, ' '), message...)
 		}
 	}
 	return [][]byte{stream}
 }
 
-func (s *sink) write(ctx context.Context, frames [][]byte) (err error) {
-	if s.link == nil || !s.link.usable() {
-		_ = s.Close() // it is of no use either way
-		if s.link, err = dial(ctx, s.to, s.tls); err != nil {
+func (s *sink) write(ctx context.Context, frames [][]byte) error {
+	if s.conn == nil || !s.conn.usable() {
+		_ = s.Close() // never fails
+		conn, err := dial(ctx, s.to, s.tls)
+		if err != nil {
 			return err
 		}
+		s.conn = conn
 	}
-	if err = s.link.write(ctx, frames); err != nil {
-		// Half a frame may be on it.
-		_ = s.Close()
+	err := s.conn.write(ctx, frames)
+	if err != nil {
+		_ = s.Close() // half a frame may have been written, so the connection cannot be used again
 	}
 	return err
 }
 
-// within runs one attempt under the timeout, and names the receiver in its error.
-func (s *sink) within(ctx context.Context, attempt func(context.Context) error) error {
+// withTimeout runs one attempt under the timeout, and names the receiver in its error.
+func (s *sink) withTimeout(ctx context.Context, attempt func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.config.Timeout, fmt.Errorf("no progress within %s", s.config.Timeout))
 	defer cancel()
 	err := attempt(ctx)
@@ -127,21 +132,21 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	return sinks.Payload{Target: s.to.String(), Body: message}, err
 }
 
-// Check connects, which for UDP only finds the host.
+// Check connects to the receiver. Over UDP, that only resolves the host.
 func (s *sink) Check(ctx context.Context) error {
-	return s.within(ctx, func(ctx context.Context) error {
-		l, err := dial(ctx, s.to, s.tls)
+	return s.withTimeout(ctx, func(ctx context.Context) error {
+		conn, err := dial(ctx, s.to, s.tls)
 		if err == nil {
-			l.close()
+			conn.close()
 		}
 		return err
 	})
 }
 
 func (s *sink) Close() error {
-	if s.link != nil {
-		s.link.close()
-		s.link = nil
+	if s.conn != nil {
+		s.conn.close()
+		s.conn = nil
 	}
 	return nil
 }
