@@ -26,18 +26,19 @@ type alert struct {
 }
 
 func (c *config) alert(r *event.Record, now time.Time) (alert, error) {
-	object, found := &r.InvolvedObject, r.Context()
+	object := &r.InvolvedObject
+	enrichment := r.Context()
 	a := alert{
-		// Labels are an alert's identity, so they hold nothing that a recurrence or a failed lookup changes.
+		// Labels are an alert's identity, so they hold no value that changes when the Event recurs or a lookup fails.
 		Labels: map[string]string{
 			"alertname": cmp.Or(r.Reason, "KubernetesEvent"), "severity": "info", "job": "event-exporter",
 			"cluster": r.ClusterName, "namespace": object.Namespace, "kind": object.Kind, "name": object.Name,
 		},
 		Annotations: map[string]string{
 			"summary": chat.Headline(r), "description": r.Message, "count": strconv.Itoa(int(r.Occurrences())),
-			"workload": found.Workload.Name, "node": cmp.Or(found.Node, r.Source.Host),
+			"workload": enrichment.Workload.Name, "node": cmp.Or(enrichment.Node, r.Source.Host),
 		},
-		// Counted from the Event, a late alert would arrive resolved and tell nobody.
+		// EndsAt counts from now. If it counted from the Event's time, a late alert would arrive resolved and notify nobody.
 		StartsAt: r.Time(), EndsAt: now.Add(c.ResolveAfter), record: r,
 	}
 	if a.StartsAt.After(now) || a.StartsAt.Unix() <= 0 {

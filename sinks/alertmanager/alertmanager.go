@@ -1,7 +1,7 @@
 // Package alertmanager raises an alert for each record, on every replica of an Alertmanager.
 //
-// One replica's 2xx answer is the acknowledgement, so a replica that is down holds nothing
-// back. The price is that it misses those alerts until their Events recur.
+// A 2xx answer from any replica is the acknowledgement, so a replica that is down delays nothing.
+// The price is that the replica misses those alerts until their Events recur.
 package alertmanager
 
 import (
@@ -27,7 +27,7 @@ import (
 
 // Type is the alertmanager key of the config.
 var Type = sinks.Type{Key: "alertmanager", ForPeople: true, Repeats: time.Minute, New: func() sinks.Config {
-	// Kubernetes reports a lasting problem as seldom as every five minutes.
+	// Kubernetes may report a lasting problem only once every five minutes.
 	return &config{ResolveAfter: 15 * time.Minute, HTTP: httpx.Defaults()}
 }}
 
@@ -57,17 +57,17 @@ func (c *config) Validate() error {
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
-	s := &sink{config: c, log: env.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})}
+	client, err := httpx.New(c.HTTP, env)
+	if err != nil {
+		return nil, err
+	}
+	s := &sink{config: c, client: client, log: env.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})}
 	for _, address := range c.URLs {
 		url, err := httpx.WithAPIPath(address, alertsPath)
 		if err != nil {
 			return nil, err
 		}
 		s.replicas = append(s.replicas, url)
-	}
-	var err error
-	if s.client, err = httpx.New(c.HTTP, env); err != nil {
-		return nil, err
 	}
 	return s, nil
 }
@@ -79,7 +79,7 @@ type sink struct {
 	log      zerolog.Logger
 }
 
-// Limits allows several calls, because each waits for the slowest replica.
+// Limits allows concurrent calls, because each call waits for the slowest replica.
 func (*sink) Limits() sinks.Limits {
 	return sinks.Limits{Records: 256, Bytes: 512 << 10, InFlight: 4, Ordered: true}
 }
@@ -90,24 +90,26 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 		if err != nil {
 			return err
 		}
-		return s.verdict(s.everywhere(func(url string) error {
+		return s.combine(s.callReplicas(func(url string) error {
 			return s.client.Send(ctx, httpx.Request{URL: url, ContentType: "application/json", Body: body, Record: alerts[0].record})
 		}))
 	})
 }
 
-func (s *sink) prepare(r *event.Record) (headers string, a alert, err error) {
-	if headers, err = s.client.HeaderKey(r); err != nil {
-		return "", a, err
+// prepare returns r's header key and its alert.
+func (s *sink) prepare(r *event.Record) (string, alert, error) {
+	headers, err := s.client.HeaderKey(r)
+	if err != nil {
+		return "", alert{}, err
 	}
-	a, err = s.config.alert(r, time.Now().UTC().Truncate(time.Millisecond))
+	a, err := s.config.alert(r, time.Now().UTC().Truncate(time.Millisecond))
 	return headers, a, err
 }
 
 func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
 
-// everywhere calls every replica at once, and returns their results.
-func (s *sink) everywhere(call func(url string) error) []error {
+// callReplicas calls every replica at once, and returns their results.
+func (s *sink) callReplicas(call func(url string) error) []error {
 	results := make([]error, len(s.replicas))
 	var calls sync.WaitGroup
 	for i, url := range s.replicas {
@@ -117,14 +119,15 @@ func (s *sink) everywhere(call func(url string) error) []error {
 	return results
 }
 
-func (s *sink) verdict(results []error) error {
+// combine turns the replicas' results into the result of Send.
+func (s *sink) combine(results []error) error {
 	if slices.Contains(results, nil) {
 		if err := errors.Join(results...); err != nil {
 			s.log.Warn().Err(err).Msg("an Alertmanager replica missed alerts that another took")
 		}
 		return nil
 	}
-	// A refusal may be one replica's own trouble, so it stands only if all refuse.
+	// A single replica may be misconfigured, so the records are blamed only if every replica blames them.
 	for _, mildest := range []sinks.Verdict{sinks.Retry, sinks.Doubtful} {
 		for _, err := range results {
 			if verdict, _ := sinks.Classify(err); verdict == mildest {
@@ -148,9 +151,9 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	return sinks.Payload{Target: strings.Join(origins, ", "), Body: body}, err
 }
 
-// Check fails if any replica does.
+// Check fails if any replica fails.
 func (s *sink) Check(ctx context.Context) error {
-	return errors.Join(s.everywhere(func(url string) error {
+	return errors.Join(s.callReplicas(func(url string) error {
 		return s.client.Send(ctx, httpx.Request{Method: http.MethodGet, URL: strings.Replace(url, alertsPath, statusPath, 1)})
 	})...)
 }

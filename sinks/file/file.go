@@ -1,7 +1,7 @@
 // Package file appends records to a file, one JSON object a line, and rotates it.
 //
 // A record is acknowledged once it is synced to disk, which costs one fsync for each batch.
-// A pipe or a device is only written to.
+// A pipe or a device is neither synced nor rotated.
 package file
 
 import (
@@ -37,8 +37,8 @@ func (c *config) Validate() error {
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
-	// Opening these again would need permissions that a container may lack,
-	// and would rotate whatever file they have been redirected to.
+	// Reopening the standard streams by path would need permissions that a container
+	// may lack, and would rotate any file that they have been redirected to.
 	switch filepath.Clean(c.Path) {
 	case "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1":
 		return lines.NewStream("standard output", env.Stdout, c.Format), nil

@@ -16,20 +16,20 @@ func (w *writer) rotate() error {
 	if err != nil {
 		return err
 	}
-	// Names must stay in order, and differ, whatever the clock does.
+	// Backup names must be unique and in order, even if the clock goes back.
 	at := time.Now().UTC().Truncate(time.Millisecond)
 	if n := len(rotations); n > 0 && !at.After(rotations[n-1]) {
 		at = rotations[n-1].Add(time.Millisecond)
 	}
-	if err := os.Rename(w.config.Path, w.backup(at)); err != nil {
+	if err := os.Rename(w.config.Path, w.backupPath(at)); err != nil {
 		return err
 	}
 	w.prune()
 	return nil
 }
 
-// backup names the file that was rotated at a time.
-func (w *writer) backup(at time.Time) string {
+// backupPath returns the path of the file that was rotated at the given time.
+func (w *writer) backupPath(at time.Time) string {
 	extension := filepath.Ext(w.config.Path)
 	return strings.TrimSuffix(w.config.Path, extension) + "-" + at.Format(stampLayout) + extension
 }
@@ -41,21 +41,22 @@ func (w *writer) rotations() ([]time.Time, error) {
 	for _, f := range files {
 		stem := strings.TrimSuffix(f.Name(), filepath.Ext(w.config.Path))
 		at, err := time.Parse(stampLayout, stem[max(len(stem)-len(stampLayout), 0):])
-		if err == nil && f.Name() == filepath.Base(w.backup(at)) {
+		if err == nil && f.Name() == filepath.Base(w.backupPath(at)) {
 			times = append(times, at)
 		}
 	}
 	return times, err
 }
 
-// prune deletes the rotated files that are too many or too old. A failure costs only space.
+// prune deletes the rotated files that exceed maxBackups or maxAge. A failure only wastes space, so it is only logged.
 func (w *writer) prune() {
 	w.pruned = time.Now()
 	rotations, err := w.rotations()
 	for i, at := range rotations {
 		tooMany := w.config.MaxBackups > 0 && len(rotations)-i > w.config.MaxBackups
-		if tooOld := w.config.MaxAge > 0 && time.Since(at) > w.config.MaxAge; tooMany || tooOld {
-			err = errors.Join(err, os.Remove(w.backup(at)))
+		tooOld := w.config.MaxAge > 0 && time.Since(at) > w.config.MaxAge
+		if tooMany || tooOld {
+			err = errors.Join(err, os.Remove(w.backupPath(at)))
 		}
 	}
 	if err != nil {

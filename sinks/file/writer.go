@@ -16,37 +16,38 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxTornLine bounds the search for the start of an unfinished line.
-const maxTornLine = 8 << 20
+// maxPartialLine bounds the search for the start of an unfinished line.
+const maxPartialLine = 8 << 20
 
-// A writer opens the file for each write, so that it follows one
-// that was moved, emptied or deleted. Writes never overlap.
+// A writer opens the file anew for each write, so that another tool may
+// move, empty or delete the file. Writes never overlap.
 type writer struct {
 	config *config
 	log    zerolog.Logger
-	// device is kept open, since closing a pipe would end its reader.
+	// device is the open pipe or device, if the path names one. It stays open, because closing a pipe would end its reader.
 	device atomic.Pointer[os.File]
 	pruned time.Time
 }
 
-// Write takes whole lines. Those that it counts are on disk.
+// Write appends whole lines, and rotates the file whenever it is full. The bytes that it counts are on disk.
 func (w *writer) Write(text []byte) (written int, err error) {
 	if info, err := os.Stat(w.config.Path); err == nil && !info.Mode().IsRegular() {
 		return w.writeDevice(text)
 	}
 	if err := makeFolder(filepath.Dir(w.config.Path)); err != nil {
-		return 0, hint(err)
+		return 0, withAdvice(err)
 	}
 	for {
 		n, err := w.appendLines(text[written:])
-		if written += n; err != nil {
-			return written, hint(err)
+		written += n
+		if err != nil {
+			return written, withAdvice(err)
 		}
 		if written == len(text) {
 			break
 		}
 		if err := w.rotate(); err != nil {
-			return written, hint(err)
+			return written, withAdvice(err)
 		}
 	}
 	if time.Since(w.pruned) > time.Minute {
@@ -62,47 +63,52 @@ func (w *writer) appendLines(text []byte) (int, error) {
 		return 0, err
 	}
 	defer f.Close() // Sync has reported whatever Close could
-	size, err := mend(f)
+	size, err := repairLastLine(f)
 	if err != nil {
 		return 0, err
 	}
-	if room := int64(w.config.MaxSize) - size; w.config.MaxSize > 0 && int64(len(text)) > room {
+	room := int64(w.config.MaxSize) - size
+	if w.config.MaxSize > 0 && int64(len(text)) > room {
 		end := bytes.LastIndexByte(text[:max(room, 0)], '\n') + 1
 		if end == 0 && size == 0 {
-			// A line longer than any file gets one to itself.
+			// A line longer than maxSize gets a file to itself.
 			end = bytes.IndexByte(text, '\n') + 1
 		}
 		text = text[:end]
 	}
-	if _, err = f.Write(text); err == nil {
+	_, err = f.Write(text)
+	if err == nil {
 		err = f.Sync()
 	}
 	if err == nil && size == 0 {
 		err = syncFolder(filepath.Dir(w.config.Path))
 	}
 	if err != nil {
-		// The lines will come again, so leave no part of them.
+		// The lines will be retried, so remove any part that was written.
 		return 0, errors.Join(err, f.Truncate(size))
 	}
 	return len(text), nil
 }
 
-// mend makes the file end with a whole line, and returns its size. Half a record, which
-// a crash left and which was never acknowledged, is removed. Other text gets a newline.
-func mend(f *os.File) (int64, error) {
+// repairLastLine makes the file end with a whole line, and returns the file's size. It removes a partial
+// record, which a crash left and which was never acknowledged. It ends any other text with a newline.
+func repairLastLine(f *os.File) (int64, error) {
 	info, err := f.Stat()
 	if err != nil || info.Size() == 0 {
 		return 0, err
 	}
-	size, tail := info.Size(), make([]byte, 1)
+	size := info.Size()
+	tail := make([]byte, 1)
 	if _, err := f.ReadAt(tail, size-1); err != nil || tail[0] == '\n' {
 		return size, err
 	}
-	tail = make([]byte, min(size, maxTornLine))
+	tail = make([]byte, min(size, maxPartialLine))
 	if _, err := f.ReadAt(tail, size-int64(len(tail))); err != nil {
 		return 0, err
 	}
-	if line := tail[bytes.LastIndexByte(tail, '\n')+1:]; line[0] == '{' && len(line) < maxTornLine && !json.Valid(line) {
+	line := tail[bytes.LastIndexByte(tail, '\n')+1:]
+	isPartialRecord := line[0] == '{' && len(line) < maxPartialLine && !json.Valid(line)
+	if isPartialRecord {
 		size -= int64(len(line))
 		return size, f.Truncate(size)
 	}
@@ -110,7 +116,7 @@ func mend(f *os.File) (int64, error) {
 	return size + 1, err
 }
 
-// makeFolder is os.MkdirAll, with each new folder's name synced.
+// makeFolder is os.MkdirAll that also syncs the parent of each new folder, so that the folder survives a crash.
 func makeFolder(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
 		return err
@@ -130,7 +136,7 @@ func syncFolder(path string) error {
 		return err
 	}
 	defer folder.Close()
-	// Some network file systems have no such call.
+	// Some network file systems cannot sync a folder.
 	if err := folder.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -141,8 +147,9 @@ func (w *writer) writeDevice(text []byte) (int, error) {
 	device := w.device.Load()
 	if device == nil {
 		var err error
-		if device, err = os.OpenFile(w.config.Path, os.O_WRONLY|syscall.O_NONBLOCK, 0); err != nil {
-			return 0, hint(err)
+		device, err = os.OpenFile(w.config.Path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return 0, withAdvice(err)
 		}
 		w.device.Store(device)
 	}
@@ -160,26 +167,27 @@ func (w *writer) closeDevice() error {
 	return nil
 }
 
-// check asks whether the file, or the nearest folder above it that exists, may be written.
+// check tests whether the file is writable or, if it does not exist, the nearest existing folder above it.
 func (w *writer) check() error {
 	path := w.config.Path
 	info, err := os.Stat(path)
 	if err == nil && info.IsDir() {
-		return hint(fmt.Errorf("%s: %w", path, syscall.EISDIR))
+		return withAdvice(fmt.Errorf("%s: %w", path, syscall.EISDIR))
 	}
 	for errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
 		path = filepath.Dir(path)
 		_, err = os.Stat(path)
 	}
-	if err == nil {
-		if err = unix.Access(path, unix.W_OK); err != nil {
-			err = fmt.Errorf("%s: %w", path, err)
-		}
+	if err != nil {
+		return withAdvice(err)
 	}
-	return hint(err)
+	if err := unix.Access(path, unix.W_OK); err != nil {
+		return withAdvice(fmt.Errorf("%s: %w", path, err))
+	}
+	return nil
 }
 
-func hint(err error) error {
+func withAdvice(err error) error {
 	switch {
 	case errors.Is(err, syscall.EROFS), errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w (mount a volume there that the exporter's user may write to)", err)

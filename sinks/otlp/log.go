@@ -14,7 +14,7 @@ import (
 
 // The messages of opentelemetry/proto/logs/v1, as far as they are used.
 type (
-	// Each record has its own, since the resource is the involved object.
+	// Each record has its own resourceLogs, because the resource is the record's involved object.
 	resourceLogs struct {
 		Resource  resource     `json:"resource"`
 		ScopeLogs [1]scopeLogs `json:"scopeLogs"`
@@ -44,7 +44,7 @@ type (
 		Key   string   `json:"key"`
 		Value anyValue `json:"value"`
 	}
-	// An anyValue holds one of its fields.
+	// At most one field of an anyValue is set.
 	anyValue struct {
 		String string `json:"stringValue,omitempty"`
 		Bool   bool   `json:"boolValue,omitempty"`
@@ -52,7 +52,7 @@ type (
 	}
 )
 
-// severities has the two types that Kubernetes defines, and two that controllers use all the same.
+// severities maps Event types to severity numbers. Kubernetes defines only the first two, but controllers use the others too.
 var severities = map[string]uint64{"normal": 9, "warning": 13, "error": 17, "critical": 21}
 
 // workloadKeys holds the kinds for which the semantic conventions have a name.
@@ -62,11 +62,12 @@ var workloadKeys = map[string]string{
 }
 
 func newLog(r *event.Record, extra labelset.Templates, from scope) (resourceLogs, error) {
-	object, found := &r.InvolvedObject, r.Context()
-	about := map[string]string{
+	object := &r.InvolvedObject
+	enrichment := r.Context()
+	attributes := map[string]string{
 		"k8s.cluster.name":            r.ClusterName,
 		"k8s.namespace.name":          object.Namespace,
-		"k8s.node.name":               cmp.Or(r.Source.Host, found.Node),
+		"k8s.node.name":               cmp.Or(r.Source.Host, enrichment.Node),
 		"k8s.object.kind":             object.Kind,
 		"k8s.object.name":             object.Name,
 		"k8s.object.uid":              string(object.UID),
@@ -74,15 +75,15 @@ func newLog(r *event.Record, extra labelset.Templates, from scope) (resourceLogs
 		"k8s.object.api_version":      object.APIVersion,
 		"k8s.object.resource_version": object.ResourceVersion,
 	}
-	if key, known := workloadKeys[found.Workload.Kind]; known {
-		about[key] = found.Workload.Name
+	if key, known := workloadKeys[enrichment.Workload.Kind]; known {
+		attributes[key] = enrichment.Workload.Name
 	}
-	if err := extra.Fill(about, r, labelset.MaxValue); err != nil {
+	if err := extra.Fill(attributes, r, labelset.MaxValue); err != nil {
 		return resourceLogs{}, fmt.Errorf("resource.%w", err)
 	}
 	log := resourceLogs{record: r, ScopeLogs: [1]scopeLogs{{Scope: from, LogRecords: [1]logRecord{newLogRecord(r)}}}}
-	for _, key := range slices.Sorted(maps.Keys(about)) {
-		log.Resource.Attributes = append(log.Resource.Attributes, keyValue{key, text(about[key])})
+	for _, key := range slices.Sorted(maps.Keys(attributes)) {
+		log.Resource.Attributes = append(log.Resource.Attributes, keyValue{key, text(attributes[key])})
 	}
 	return log, nil
 }
@@ -108,7 +109,7 @@ func newLogRecord(r *event.Record) logRecord {
 	}
 }
 
-// text repairs s, since one bad byte makes a protobuf decoder refuse the whole request.
+// text replaces invalid UTF-8 in s, because one bad byte makes a protobuf decoder refuse the whole request.
 func text(s string) anyValue { return anyValue{String: strings.ToValidUTF8(s, "\ufffd")} }
 
 // nanoseconds gives zero, which means unknown, for a time that the field cannot hold.

@@ -1,8 +1,8 @@
 // Package otlp sends records as OpenTelemetry logs over HTTP, under the
 // attribute names of the Collector's k8s_events receiver.
 //
-// A 2xx answer is the acknowledgement. It may say that some records were discarded, but
-// not which: they are counted, and never sent again.
+// A 2xx answer is the acknowledgement. The answer may say how many records were discarded,
+// but not which. Those records are counted, and never sent again.
 package otlp
 
 import (
@@ -67,11 +67,13 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	return batch.Each(records, s.prepare, func(_ string, logs []resourceLogs) error { return s.export(ctx, logs) })
 }
 
-func (s *sink) prepare(r *event.Record) (headers string, log resourceLogs, err error) {
-	if headers, err = s.client.HeaderKey(r); err != nil {
-		return "", log, err
+// prepare returns r's header key and its log.
+func (s *sink) prepare(r *event.Record) (string, resourceLogs, error) {
+	headers, err := s.client.HeaderKey(r)
+	if err != nil {
+		return "", resourceLogs{}, err
 	}
-	log, err = newLog(r, s.config.Resource, s.scope)
+	log, err := newLog(r, s.config.Resource, s.scope)
 	return headers, log, err
 }
 
@@ -83,11 +85,13 @@ func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 		return err
 	}
 	if !response.Accepted() {
-		return failure(response)
+		return statusError(response)
 	}
-	rejected, why := partialSuccess(response.Body, isBinary(response))
-	if why = response.Quote(why); rejected > 0 {
-		return sinks.PartialError{Rejected: int(min(rejected, int64(len(logs)))), Err: errors.New(cmp.Or(why, "the receiver gave no reason"))}
+	rejected, why := partialSuccess(response.Body, isProtobuf(response))
+	why = response.Quote(why)
+	if rejected > 0 {
+		reason := errors.New(cmp.Or(why, "the receiver gave no reason"))
+		return sinks.PartialError{Rejected: int(min(rejected, int64(len(logs)))), Err: reason}
 	}
 	if why != "" {
 		s.log.Warn().Str("warning", why).Msg("the OTLP receiver took every record, with a warning")
@@ -100,27 +104,26 @@ func (s *sink) post(ctx context.Context, logs []resourceLogs) (*httpx.Response, 
 	if err != nil {
 		return nil, err
 	}
-	request := httpx.Request{URL: url}
+	contentType, encode := protobufType, encodeProtobuf
 	if s.config.Encoding == "json" {
-		request.ContentType, request.Body = jsonType, encodeJSON(logs)
-	} else {
-		request.ContentType, request.Body = protobufType, encodeProtobuf(logs)
+		contentType, encode = jsonType, encodeJSON
 	}
+	request := httpx.Request{URL: url, ContentType: contentType, Body: encode(logs)}
 	if len(logs) > 0 {
 		request.Record = logs[0].record
 	}
 	return s.client.Do(ctx, request)
 }
 
-// isBinary also knows the type under which Loki sends its protobuf.
-func isBinary(response *httpx.Response) bool {
+// isProtobuf reports whether the answer is protobuf. Loki sends its protobuf as application/octet-stream.
+func isProtobuf(response *httpx.Response) bool {
 	contentType := response.Header.Get("Content-Type")
 	return strings.HasPrefix(contentType, protobufType) || contentType == "application/octet-stream"
 }
 
-// failure is the response's error, in words.
-func failure(response *httpx.Response) error {
-	if isBinary(response) {
+// statusError is the response's error, with a protobuf body decoded to its message.
+func statusError(response *httpx.Response) error {
+	if isProtobuf(response) {
 		response.Body = statusMessage(response.Body)
 	}
 	return response.Err()
@@ -132,18 +135,17 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err != nil {
 		return sinks.Payload{}, err
 	}
-	url, _ := s.config.URL.Get() // a preview needs no Secret
-	return sinks.Payload{Target: httpx.Origin(url), Body: encodeJSON([]resourceLogs{log})}, nil
+	return sinks.Payload{Target: httpx.OriginOf(s.config.URL), Body: encodeJSON([]resourceLogs{log})}, nil
 }
 
 // Check exports no logs, which the protocol allows.
 func (s *sink) Check(ctx context.Context) error {
 	response, err := s.post(ctx, []resourceLogs{})
-	// Loki refuses it all the same, once it has checked all else.
+	// Loki answers an empty export with 422, but only after it has checked everything else.
 	if err != nil || response.Status == http.StatusUnprocessableEntity {
 		return err
 	}
-	return failure(response)
+	return statusError(response)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -61,7 +61,7 @@ func (w *writer) value(field protowire.Number, v anyValue) {
 	})
 }
 
-// message writes the content first, and then puts its length before it.
+// message writes a nested message. Its length is known only after content has run, so the length is inserted afterwards.
 func (w *writer) message(field protowire.Number, content func()) {
 	w.buf = protowire.AppendTag(w.buf, field, protowire.BytesType)
 	start := len(w.buf)
@@ -86,16 +86,16 @@ func (w *writer) fixed(field protowire.Number, n uint64) {
 	w.buf = protowire.AppendFixed64(protowire.AppendTag(w.buf, field, protowire.Fixed64Type), n)
 }
 
-// partialSuccess reads an ExportLogsServiceResponse. Anything else reads as a full success.
-func partialSuccess(body []byte, binary bool) (rejected int64, why string) {
-	if binary {
+// partialSuccess reads an ExportLogsServiceResponse. A body that is not such a response counts as a full success.
+func partialSuccess(body []byte, isProtobuf bool) (rejected int64, why string) {
+	if isProtobuf {
 		partial := bytesField(body, 1)
-		count, _ := protowire.ConsumeVarint(find(partial, 1, protowire.VarintType))
+		count, _ := protowire.ConsumeVarint(findField(partial, 1, protowire.VarintType))
 		return int64(count), string(bytesField(partial, 2))
 	}
 	var response struct {
 		PartialSuccess struct {
-			// The protocol writes it as a string, and allows a number.
+			// The protocol writes this count as a string, and also allows a number.
 			RejectedLogRecords json.Number
 			ErrorMessage       string
 		}
@@ -109,18 +109,19 @@ func partialSuccess(body []byte, binary bool) (rejected int64, why string) {
 func statusMessage(body []byte) []byte { return bytesField(body, 2) }
 
 func bytesField(message []byte, field protowire.Number) []byte {
-	value, _ := protowire.ConsumeBytes(find(message, field, protowire.BytesType))
+	value, _ := protowire.ConsumeBytes(findField(message, field, protowire.BytesType))
 	return value
 }
 
-// find returns the encoded value of a field, or nil.
-func find(message []byte, field protowire.Number, kind protowire.Type) []byte {
+// findField returns the encoded value of a field, or nil.
+
+func findField(message []byte, field protowire.Number, kind protowire.Type) []byte {
 	for {
-		number, itsKind, size := protowire.ConsumeField(message)
+		number, fieldKind, size := protowire.ConsumeField(message)
 		if size < 0 {
 			return nil
 		}
-		if number == field && itsKind == kind {
+		if number == field && fieldKind == kind {
 			return message[protowire.SizeTag(field):size]
 		}
 		message = message[size:]

@@ -1,6 +1,7 @@
 // Package stdout writes records to standard output, one JSON object a line.
 //
-// A finished write is the acknowledgement. What the reader does with it is not known.
+// A finished write is the acknowledgement. The sink cannot know whether the reader keeps the line.
+
 package stdout
 
 import (

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// lookupTimeout is needed because the SDK's cache detaches a lookup from its caller's deadline.
+	// lookupTimeout is needed because the SDK's cache ignores the caller's deadline when it looks up credentials.
 	lookupTimeout = 10 * time.Second
 	// renewBefore keeps credentials from expiring between the signature and its check.
 	renewBefore = time.Minute

@@ -9,7 +9,7 @@ import (
 	"event-exporter/sinks/sinktest"
 )
 
-// WantProblems fails t unless each key, as YAML, gives an error that holds its value.
+// WantProblems decodes each key of problems as YAML settings, and fails t unless the error contains the key's value.
 func WantProblems(t *testing.T, kind sinks.Type, problems map[string]string) {
 	t.Helper()
 	for settings, want := range problems {

@@ -16,15 +16,15 @@ import (
 	"event-exporter/sinks"
 )
 
-// MaxValue is the longest value of a label that is indexed: half of what Loki takes.
+// MaxValue is the maximum size of an indexed label's value, in bytes. It is half of Loki's limit.
 const MaxValue = 1024
 
-// Templates holds labels by name. One that renders as nothing removes the label.
+// Templates holds labels by name. A template that renders as "" removes its label.
 type Templates map[string]tmpl.Text
 
 var validName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
 
-// CheckNames holds the names to Prometheus's rules, and blames them below key.
+// CheckNames checks the names against Prometheus's rules. It reports each mistake under the config key.
 func (t Templates) CheckNames(key string) error {
 	var errs []error
 	for name := range t {
@@ -46,7 +46,8 @@ func (t Templates) Fill(labels map[string]string, r *event.Record, limit int) er
 		labels[name] = value
 	}
 	for name, value := range labels {
-		if labels[name] = event.Cut(strings.ToValidUTF8(value, "\ufffd"), limit); value == "" {
+		labels[name] = event.Cut(strings.ToValidUTF8(value, "\ufffd"), limit)
+		if value == "" {
 			delete(labels, name)
 		}
 	}

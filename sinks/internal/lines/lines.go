@@ -13,7 +13,7 @@ import (
 	"event-exporter/sinks/internal/batch"
 )
 
-// writeTimeout is how long a full pipe may stay silent before it shows as an outage.
+// writeTimeout is how long a write may block, as on a full pipe, before Send reports an outage.
 const writeTimeout = 10 * time.Second
 
 // Format holds the keys that shape a line. Inline it in a named field.
@@ -34,73 +34,74 @@ func (f Format) JSON(r *event.Record) ([]byte, error) {
 	return line, nil
 }
 
-// Write calls write once, with the lines of the records. The result is fit to return from Send.
-func (f Format) Write(records []*event.Record, write func([]byte) error) error {
-	prepare := func(r *event.Record) (struct{}, []byte, error) {
-		line, err := f.JSON(r)
-		return struct{}{}, line, err
-	}
-	return batch.Each(records, prepare, func(_ struct{}, lines [][]byte) error {
-		size := len(lines)
-		for _, line := range lines {
-			size += len(line)
-		}
-		text := make([]byte, 0, size)
-		for _, line := range lines {
-			text = append(append(text, line...), '\n')
-		}
-		return write(text)
-	})
-}
-
 // A Stream is a sink that writes to a pipe or a terminal, where a finished write is the acknowledgement.
 type Stream struct {
 	name   string
 	out    io.Writer
 	format Format
-	// free is held while a write is under way, even one that Send has given up on.
-	free chan struct{}
-	// torn says that the last write ended inside a line.
-	torn bool
+	// writing is a lock that is held during a write, even after Send has stopped waiting for that write.
+	writing chan struct{}
+	// midLine says that the last write ended inside a line.
+	midLine bool
 }
 
 // NewStream returns a sink that writes to out, and never closes it.
 func NewStream(name string, out io.Writer, format Format) *Stream {
-	return &Stream{name: name, out: out, format: format, free: make(chan struct{}, 1)}
+	return &Stream{name: name, out: out, format: format, writing: make(chan struct{}, 1)}
 }
 
 // Send writes the batch in one call.
 func (s *Stream) Send(ctx context.Context, records []*event.Record) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, writeTimeout, fmt.Errorf("a write to %s has hung for %s; check its reader or its disk", s.name, writeTimeout))
+	prepare := func(r *event.Record) (struct{}, []byte, error) {
+		line, err := s.format.JSON(r)
+		return struct{}{}, line, err
+	}
+	return batch.Each(records, prepare, func(_ struct{}, lines [][]byte) error { return s.writeWithTimeout(ctx, join(lines)) })
+}
+
+// join puts a newline after every line.
+func join(lines [][]byte) []byte {
+	size := len(lines)
+	for _, line := range lines {
+		size += len(line)
+	}
+	text := make([]byte, 0, size)
+	for _, line := range lines {
+		text = append(append(text, line...), '\n')
+	}
+	return text
+}
+
+func (s *Stream) writeWithTimeout(ctx context.Context, text []byte) error {
+	hung := fmt.Errorf("a write to %s has hung for %s; check its reader or its disk", s.name, writeTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, writeTimeout, hung)
 	defer cancel()
-	return s.format.Write(records, func(text []byte) error {
-		select {
-		case s.free <- struct{}{}:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		// A write to a full pipe cannot be interrupted, only left behind.
-		done := make(chan error, 1)
-		go func() {
-			done <- s.write(text)
-			<-s.free
-		}()
-		select {
-		case err := <-done:
-			return err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	})
+	select {
+	case s.writing <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	// A write to a full pipe cannot be interrupted, so it runs in a goroutine that can be abandoned.
+	done := make(chan error, 1)
+	go func() {
+		done <- s.write(text)
+		<-s.writing
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *Stream) write(text []byte) error {
-	if s.torn {
+	if s.midLine {
 		text = append([]byte{'\n'}, text...)
 	}
 	n, err := s.out.Write(text)
 	if n > 0 {
-		s.torn = text[n-1] != '\n'
+		s.midLine = text[n-1] != '\n'
 	}
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", s.name, err)
@@ -119,7 +120,7 @@ func (s *Stream) Render(r *event.Record) (sinks.Payload, error) {
 	return sinks.Payload{Target: s.name, Body: line}, err
 }
 
-// Check passes: a stream cannot be tried without writing to it.
+// Check always passes, because a stream cannot be tested without writing to it.
 func (*Stream) Check(context.Context) error { return nil }
 
 // Close leaves the stream open, since it belongs to the process.
