@@ -12,11 +12,12 @@ import (
 	"strings"
 
 	"event-exporter/event"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )
 
-// maxIDBytes is the server's limit. One longer id would fail the whole request.
+// maxIDBytes is the server's limit. A single longer id would fail the whole request.
 const maxIDBytes = 512
 
 // An item is one record of a bulk request.
@@ -26,13 +27,13 @@ type item struct {
 	document []byte
 }
 
-func (c *config) item(r *event.Record) (it item, err error) {
-	it.record = r
-	if it.index, err = c.Index.of(r); err != nil {
-		return it, sinks.Reject(fmt.Errorf("index: %w", err))
+func (c *config) item(r *event.Record) (item, error) {
+	index, err := c.Index.render(r)
+	if err != nil {
+		return item{}, sinks.Reject(fmt.Errorf("index: %w", err))
 	}
-	it.document, err = c.Format.JSON(r)
-	return it, err
+	document, err := c.Format.JSON(r)
+	return item{r, index, document}, err
 }
 
 func (c *config) body(items []item) []byte {
@@ -43,27 +44,30 @@ func (c *config) body(items []item) []byte {
 	}
 	body := make([]byte, 0, size)
 	for _, it := range items {
-		body = append(append(c.appendAction(body, it), it.document...), '\n')
+		body = c.appendAction(body, it)
+		body = append(append(body, it.document...), '\n')
 	}
 	return body
 }
 
-// appendAction writes an action that conflicts if the index has this version, or with latestOnly a newer one.
+// appendAction writes an item's action line. The action gives a version conflict, which counts as success,
+// if the index already has this version of the Event or, with latestOnly, a newer version.
 func (c *config) appendAction(out []byte, it item) []byte {
 	id := string(it.record.UID)
 	if c.LatestOnly {
 		out = append(out, `{"index":{"version_type":"external","version":`...)
 		out = append(strconv.AppendInt(out, version(it.record), 10), ',')
 	} else {
-		out, id = append(out, `{"create":{`...), it.record.ID()
+		out = append(out, `{"create":{`...)
+		id = it.record.ID()
 	}
 	if id == "" || len(id) > maxIDBytes {
 		id = fmt.Sprintf("%x", sha256.Sum256([]byte(id+"/"+it.record.Namespace+"/"+it.record.Name)))
 	}
-	out = appendString(append(out, `"_index":`...), it.index)
-	out = appendString(append(out, `,"_id":`...), id)
+	out = tmpl.AppendJSONString(append(out, `"_index":`...), it.index)
+	out = tmpl.AppendJSONString(append(out, `,"_id":`...), id)
 	if c.Pipeline != "" {
-		out = appendString(append(out, `,"pipeline":`...), c.Pipeline)
+		out = tmpl.AppendJSONString(append(out, `,"pipeline":`...), c.Pipeline)
 	}
 	return append(out, "}}\n"...)
 }
@@ -76,25 +80,17 @@ func version(r *event.Record) int64 {
 	return int64(r.Occurrences())
 }
 
-func appendString(out []byte, s string) []byte {
-	if strings.ContainsFunc(s, func(c rune) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }) {
-		quoted, _ := json.Marshal(s) // a string cannot fail
-		return append(out, quoted...)
-	}
-	return append(append(append(out, '"'), s...), '"')
-}
-
 var resultFields = []string{"errors", "items.*.status", "items.*.error", "items.*.failure_store"}
 
-// resultBound leaves room for an error about each item, whose causes may each quote the document.
-func resultBound(items []item, body []byte) int64 {
-	return int64(64<<10 + len(items)<<12 + 4*len(body))
+// maxResultBytes leaves room for an error about each item. Each cause of an error may quote the document.
+func maxResultBytes(items []item, body []byte) int64 {
+	return int64(64<<10 + len(items)*4096 + 4*len(body))
 }
 
 type itemResult struct {
 	Status int
 	Error  *cause
-	// FailureStore is "used" if a data stream put the document aside, which counts as no error.
+	// FailureStore is "used" if a data stream moved the document to its failure store. The server reports that as a success.
 	FailureStore string `json:"failure_store"`
 }
 
@@ -110,10 +106,11 @@ func (c *cause) String() string {
 	return c.Type + ": " + c.Reason + ": " + c.CausedBy.String()
 }
 
-// results reads the answer to a bulk request, whose 200 says nothing of the items.
-func results(response *httpx.Response, items []item) error {
+// bulkResults reads the answer to a bulk request, whose status is 200 even if items failed.
+func bulkResults(response *httpx.Response, items []item) error {
 	var summary struct{ Errors *bool }
-	if json.Unmarshal(response.Body, &summary) == nil && summary.Errors != nil && !*summary.Errors && !bytes.Contains(response.Body, []byte("failure_store")) {
+	noErrors := json.Unmarshal(response.Body, &summary) == nil && summary.Errors != nil && !*summary.Errors
+	if noErrors && !bytes.Contains(response.Body, []byte("failure_store")) {
 		return nil
 	}
 	var answer struct {
@@ -131,14 +128,14 @@ func results(response *httpx.Response, items []item) error {
 
 var (
 	mappingErrors = []string{"mapper_parsing_exception", "document_parsing_exception"}
-	// indexTroubles come as mapping errors, but are the fault of the index or the config.
-	indexTroubles = []string{"Limit of ", "Failed to parse mapping", "data stream timestamp field"}
-	// mappingClashes are mapping errors too, though they come as illegal arguments.
+	// indexFaults start the reasons of mapping errors for which the index or the config is at fault.
+	indexFaults = []string{"Limit of ", "Failed to parse mapping", "data stream timestamp field"}
+	// mappingClashes are in the reasons of mapping errors that have the type illegal_argument_exception.
 	mappingClashes = []string{"merge a non object mapping", "cannot be changed from type"}
 )
 
-// err rejects only what it knows for the document's fault. The status cannot tell: a
-// closed index, a missing pipeline and the limits on shards and fields all give 400.
+// err rejects a record only for errors that are known to be the document's fault. The status cannot
+// tell: a closed index, a missing pipeline and the limits on shards and fields all give 400.
 func (r *itemResult) err(index string, response *httpx.Response) error {
 	if r.FailureStore == "used" {
 		return sinks.Reject(fmt.Errorf("index %q: the document went to the failure store; search %[1]s::failures for the cause", index))
@@ -153,21 +150,22 @@ func (r *itemResult) err(index string, response *httpx.Response) error {
 		return nil
 	}
 	text := r.Error.String()
-	says := func(words string) bool { return strings.Contains(text, words) }
+	isMappingClash := r.Error.Type == "illegal_argument_exception" &&
+		slices.ContainsFunc(mappingClashes, func(words string) bool { return strings.Contains(text, words) })
 	err := fmt.Errorf("index %q: %d %s", index, r.Status, response.Quote(text))
 	switch {
-	case r.Status != http.StatusBadRequest, slices.ContainsFunc(indexTroubles, r.Error.startsWith):
+	case r.Status != http.StatusBadRequest, slices.ContainsFunc(indexFaults, r.Error.startsWith):
 		return err
 	case r.Error.startsWith("Document contains at least one immense term"):
 		return sinks.TooLarge(err)
-	case slices.Contains(mappingErrors, r.Error.Type), r.Error.Type == "illegal_argument_exception" && slices.ContainsFunc(mappingClashes, says):
+	case slices.Contains(mappingErrors, r.Error.Type), isMappingClash:
 		return sinks.Reject(fmt.Errorf("%w (if label keys clash, set deDot, or write to a new index under the exporter's template)", err))
 	default:
 		return err
 	}
 }
 
-// startsWith reports whether any reason in the chain does. The rest of a reason may quote the Event.
+// startsWith reports whether any reason in the chain starts with words. Only the start counts, because the rest may quote the Event.
 func (c *cause) startsWith(words string) bool {
 	return c != nil && (strings.HasPrefix(c.Reason, words) || c.CausedBy.startsWith(words))
 }

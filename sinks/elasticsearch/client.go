@@ -17,8 +17,8 @@ import (
 	"event-exporter/sinks/internal/httpx"
 )
 
-// A client sends esapi's requests through httpx, for its deadline, its bounds and its care
-// with secrets. The library's own client would refuse OpenSearch, and only after the write.
+// A client sends esapi's requests through httpx, which adds the timeout, the size limits and the masking of secrets.
+// The library's own client would return an error for OpenSearch, and only after the write.
 type client struct {
 	http   *httpx.Client
 	nodes  []*url.URL
@@ -36,12 +36,14 @@ func newClient(c *config, env sinks.Env) (*client, error) {
 	if c.Username != "" {
 		settings.BasicAuth = httpx.BasicAuth{Username: c.Username, Password: c.Password}
 	}
-	result := &client{nodes: nodes, apiKey: c.APIKey}
-	if result.http, err = httpx.New(settings, env); err != nil {
+	httpClient, err := httpx.New(settings, env)
+	if err != nil {
 		return nil, err
 	}
+	result := &client{http: httpClient, nodes: nodes, apiKey: c.APIKey}
 	if c.AWS != nil {
-		identity, service := awsauth.New(c.AWS.Settings), cmp.Or(c.AWS.Service, "es")
+		identity := awsauth.New(c.AWS.Settings)
+		service := cmp.Or(c.AWS.Service, "es")
 		result.sign = func(request *http.Request, body []byte) error { return identity.Sign(request, body, service) }
 	}
 	connections := make([]*elastictransport.Connection, len(nodes))
@@ -52,14 +54,14 @@ func newClient(c *config, env sinks.Env) (*client, error) {
 	return result, err
 }
 
-// do makes one attempt at the next node. A node that fails is passed over for a minute or more.
+// do makes one attempt at the next node. A node that fails is skipped for a minute or more.
 func (c *client) do(ctx context.Context, api esapi.Request, r httpx.Request) (*httpx.Response, error) {
 	node, err := c.pool.Next()
 	if err != nil {
 		return nil, err
 	}
 	response, err := c.doAt(ctx, node.URL, api, r)
-	// The pool's errors say only that it knew already.
+	// The pool's errors are ignored: they say only that the node's state was already known.
 	if !unreachable(response, err) {
 		_ = c.pool.OnSuccess(node)
 	} else if !errors.Is(err, context.Canceled) {
@@ -73,26 +75,29 @@ func unreachable(response *httpx.Response, err error) bool {
 	return err != nil || response.Status >= http.StatusInternalServerError
 }
 
-// doAt sends r to a node, with the method, path and query that api gives.
-func (c *client) doAt(ctx context.Context, node *url.URL, api esapi.Request, r httpx.Request) (response *httpx.Response, err error) {
+// doAt sends r to a node, with the method, path and query that api builds.
+func (c *client) doAt(ctx context.Context, node *url.URL, api esapi.Request, r httpx.Request) (*httpx.Response, error) {
 	key, err := c.apiKey.Get()
 	if err != nil {
 		return nil, setting.At("apiKeyFile", err)
 	}
-	if key = strings.TrimSpace(key); key != "" {
-		r.Header, r.Secrets = http.Header{"Authorization": {"ApiKey " + key}}, []string{key}
+	if key := strings.TrimSpace(key); key != "" {
+		r.Header = http.Header{"Authorization": {"ApiKey " + key}}
+		r.Secrets = []string{key}
 	}
 	if r.ContentType == "" && len(r.Body) > 0 {
 		r.ContentType = "application/json"
 	}
-	_, err = api.Do(ctx, transport(func(request *http.Request) (*http.Response, error) {
-		u := *node
-		u.Path, u.RawPath, u.RawQuery = strings.TrimRight(node.Path, "/")+request.URL.Path, "", request.URL.RawQuery
-		r.Method, r.URL, r.Sign = request.Method, u.String(), c.sign
-		response, err = c.http.Do(ctx, r)
-		return &http.Response{Body: http.NoBody}, err
-	}))
-	return response, err
+	var built requestRecorder
+	if _, err := api.Do(ctx, &built); err != nil {
+		return nil, err
+	}
+	u := url.URL{Scheme: node.Scheme, User: node.User, Host: node.Host, RawQuery: built.request.URL.RawQuery}
+	u.Path = strings.TrimRight(node.Path, "/") + built.request.URL.Path
+	r.Method = built.request.Method
+	r.URL = u.String()
+	r.Sign = c.sign
+	return c.http.Do(ctx, r)
 }
 
 func (c *client) close() error {
@@ -102,17 +107,21 @@ func (c *client) close() error {
 	return c.http.Close()
 }
 
-type transport func(*http.Request) (*http.Response, error)
+// A requestRecorder is an esapi.Transport that keeps the request instead of sending it.
+type requestRecorder struct{ request *http.Request }
 
-func (t transport) Perform(request *http.Request) (*http.Response, error) { return t(request) }
+func (r *requestRecorder) Perform(request *http.Request) (*http.Response, error) {
+	r.request = request
+	return &http.Response{Body: http.NoBody}, nil
+}
 
-// An endpoint is a request that esapi does not have, because only OpenSearch does.
-type endpoint struct {
+// An openSearchRequest is a request that esapi lacks, because only OpenSearch has it.
+type openSearchRequest struct {
 	method string
 	url    url.URL
 }
 
-func (e endpoint) Do(_ context.Context, t esapi.Transport) (*esapi.Response, error) {
-	_, err := t.Perform(&http.Request{Method: e.method, URL: &e.url}) //nolint:bodyclose // httpx has read it
+func (e openSearchRequest) Do(_ context.Context, t esapi.Transport) (*esapi.Response, error) {
+	_, err := t.Perform(&http.Request{Method: e.method, URL: &e.url}) //nolint:bodyclose // a requestRecorder gives no body
 	return nil, err
 }

@@ -1,8 +1,8 @@
 // Package elasticsearch indexes records in Elasticsearch or OpenSearch.
 //
-// A record is accepted once its bulk item is. Its id is the document's, so a repeat is
-// stored once, unless a data stream has rolled over in between. Only a fault of the
-// document rejects it: whatever an operator could mend holds the position instead.
+// A record is accepted once its bulk item has succeeded. The record's id is the document's id, so a
+// repeat is stored once, unless a data stream has rolled over in between. A record is rejected only
+// if its document is at fault. Any failure that an operator could fix is retried instead.
 package elasticsearch
 
 import (
@@ -69,7 +69,7 @@ func (c *config) Validate() error {
 
 func (c *config) validateLogin() error {
 	var given []string
-	for _, way := range []struct {
+	for _, method := range []struct {
 		key string
 		set bool
 	}{
@@ -78,8 +78,8 @@ func (c *config) validateLogin() error {
 		{"aws", c.AWS != nil},
 		{"basicAuth or bearerToken", c.HTTP.BasicAuth.Username != "" || c.HTTP.BearerToken.IsSet()},
 	} {
-		if way.set {
-			given = append(given, way.key)
+		if method.set {
+			given = append(given, method.key)
 		}
 	}
 	switch {
@@ -103,9 +103,9 @@ func (c *config) validateIndex() error {
 	return nil
 }
 
-// validateLayout tries the layout on an empty record, for the mistakes that would fail every document.
+// validateLayout renders the layout for an empty record, to find the mistakes that would fail every document.
 func (c *config) validateLayout() error {
-	document, _ := c.Format.Layout.JSON(&event.Record{}) // one that needs more of a record cannot be judged
+	document, _ := c.Format.Layout.JSON(&event.Record{}) // a layout that fails on an empty record cannot be checked
 	var fields map[string]json.RawMessage
 	if _, notAMap := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(document, &fields)); notAMap {
 		return setting.Errorf("layout", "a document is a map of fields, not a list or a single value")
@@ -116,7 +116,7 @@ func (c *config) validateLayout() error {
 	return nil
 }
 
-// writeSpan is the longest that one index takes records, or zero if it may do so for ever.
+// writeSpan is the longest time for which one index takes new records, or zero if there is no limit.
 func (c *config) writeSpan() time.Duration {
 	if c.DataStream {
 		return day
@@ -133,11 +133,13 @@ func (c *config) nodes() ([]*url.URL, error) {
 		u, err := cloudURL(c.CloudID)
 		return []*url.URL{u}, setting.At("cloudID", err)
 	}
-	urls, errs := make([]*url.URL, len(c.Addresses)), make([]error, len(c.Addresses))
+	var urls []*url.URL
+	var errs []error
 	for i, address := range c.Addresses {
 		raw, _ := address.Literal()
 		u, err := httpx.ParseURL(raw)
-		urls[i], errs[i] = u, setting.At(fmt.Sprintf("addresses[%d]", i), cmp.Or(err, c.HTTP.CheckURL(address)))
+		urls = append(urls, u)
+		errs = append(errs, setting.At(fmt.Sprintf("addresses[%d]", i), cmp.Or(err, c.HTTP.CheckURL(address))))
 	}
 	return urls, errors.Join(errs...)
 }

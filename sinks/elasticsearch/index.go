@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	day           = 24 * time.Hour
-	maxIndexBytes = 255
+	day = 24 * time.Hour
 	// maxPrefixBytes leaves room for the rest of a template's or a backing index's name.
 	maxPrefixBytes = 200
 	datedExample   = `'kube-events-{{ .Timestamp.Format "2006.01.02" }}'`
@@ -23,15 +22,15 @@ const (
 
 var fixedName = regexp.MustCompile(`^\.?[a-z0-9][a-z0-9._+@=-]*$`)
 
-// An indexName is a fixed prefix, and perhaps a template after it. The prefix keeps an Event
-// out of other people's indices, and bounds what the index template and retention apply to.
+// An indexName is a fixed prefix, optionally followed by a template. The prefix keeps an Event out of
+// other people's indices, and limits which indices the index template and the retention apply to.
 type indexName struct {
 	prefix string
 	text   tmpl.Text
 }
 
 // UnmarshalText reads a name.
-func (n *indexName) UnmarshalText(source []byte) (err error) {
+func (n *indexName) UnmarshalText(source []byte) error {
 	prefix, _, templated := strings.Cut(string(source), "{{")
 	switch {
 	case strings.Contains(prefix, "{"):
@@ -41,19 +40,20 @@ func (n *indexName) UnmarshalText(source []byte) (err error) {
 	case !fixedName.MatchString(prefix), len(prefix) > maxPrefixBytes:
 		return fmt.Errorf("want at most %d lower-case letters, digits, dots, dashes and underscores, starting with a letter or a digit", maxPrefixBytes)
 	}
-	n.prefix = prefix
-	if n.text, err = tmpl.Parse(string(source)); err != nil {
+	text, err := tmpl.Parse(string(source))
+	if err != nil {
 		return err
 	}
-	if name := n.text.Outline(); name != strings.ToLower(name) || strings.ContainsAny(name, `\/*?"<>|,#: `) {
+	*n = indexName{prefix, text}
+	if name := text.Outline(); name != strings.ToLower(name) || strings.ContainsAny(name, `\/*?"<>|,#: `) {
 		return errors.New(`remove every capital, space and \/*?"<>|,#: from the name`)
 	}
 	return nil
 }
 
-func (n indexName) of(r *event.Record) (string, error) {
+func (n indexName) render(r *event.Record) (string, error) {
 	name, err := n.text.Render(r, tmpl.Index)
-	return event.Cut(name, maxIndexBytes), err
+	return event.Cut(name, tmpl.MaxIndexBytes), err
 }
 
 // pattern matches every index that the name can stand for.
@@ -64,23 +64,23 @@ func (n indexName) pattern() string {
 	return n.prefix + "*"
 }
 
-// span is the longest time whose Events share an index, or zero if the name holds no full date.
-// It tries dates, since a template can write one in many ways.
+// span is the longest period whose Events share an index, or zero if the name holds no date with a year.
+// It renders the name for sample dates, because a template can write a date in many ways.
 func (n indexName) span() time.Duration {
-	at := func(t time.Time) string {
+	nameAt := func(t time.Time) string {
 		var r event.Record
 		r.CreationTimestamp = metav1.NewTime(t)
 		r.FirstTimestamp, r.LastTimestamp = r.CreationTimestamp, r.CreationTimestamp
-		name, _ := n.of(&r)
+		name, _ := n.render(&r)
 		return name
 	}
 	start := time.Date(2001, time.January, 1, 0, 0, 0, 0, time.UTC)
 	// The calendar repeats after 28 years, and so does a name without the year.
-	if at(start) == at(start.AddDate(28, 0, 0)) {
+	if nameAt(start) == nameAt(start.AddDate(28, 0, 0)) {
 		return 0
 	}
 	for _, span := range []time.Duration{day, 31 * day, 366 * day} {
-		if at(start) != at(start.Add(span)) {
+		if nameAt(start) != nameAt(start.Add(span)) {
 			return span
 		}
 	}

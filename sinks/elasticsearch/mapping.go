@@ -2,13 +2,13 @@ package elasticsearch
 
 import "strings"
 
-// A product is what the sink must know about the server to write a template.
+// A product is a kind of server. It decides which field types a template can use.
 type product string
 
 const (
 	elastic    product = "Elasticsearch"
 	openSearch product = "OpenSearch"
-	// unknown covers the versions without a type for maps, and servers that do not say.
+	// unknown covers the versions that have no field type for maps, and servers that do not identify themselves.
 	unknown product = "unknown"
 )
 
@@ -32,15 +32,15 @@ type dynamicTemplate struct {
 	Mapping   field  `json:"mapping"`
 }
 
-// longestTerm keeps a long value stored but out of the index, which would refuse the document for it.
-const longestTerm = 1024
+// maxTermLength is the length above which a value is stored but not indexed. The index would refuse a document with a huge term.
+const maxTermLength = 1024
 
-// mapFields returns the types that make a whole map one field, so that its keys can neither clash nor add up.
+// mapFields returns the types that store a whole map as one field, so that its keys neither clash nor reach the limit on fields.
 func (p product) mapFields() (labels, annotations field) {
 	storedOnly := field{Type: "object", Enabled: new(false)}
 	switch p {
 	case elastic:
-		flattened := field{Type: "flattened", IgnoreAbove: longestTerm}
+		flattened := field{Type: "flattened", IgnoreAbove: maxTermLength}
 		return flattened, flattened
 	case openSearch:
 		// flat_object has no ignore_above. A label is short, but an annotation need not be.
@@ -53,10 +53,12 @@ func (p product) mapFields() (labels, annotations field) {
 // recordMapping is closed: a field that it does not list is stored, but not searched.
 func (p product) recordMapping() field {
 	labels, annotations := p.mapFields()
-	exact := field{Type: "keyword", IgnoreAbove: longestTerm}
+	exact := field{Type: "keyword", IgnoreAbove: maxTermLength}
 	// Dashboards made for dynamic mappings aggregate on the subfield.
-	name := field{Type: "keyword", IgnoreAbove: longestTerm, Fields: fields{"keyword": exact}}
-	date, number, flag := field{Type: "date", IgnoreMalformed: true}, field{Type: "long"}, field{Type: "boolean"}
+	name := field{Type: "keyword", IgnoreAbove: maxTermLength, Fields: fields{"keyword": exact}}
+	date := field{Type: "date", IgnoreMalformed: true}
+	number := field{Type: "long"}
+	flag := field{Type: "boolean"}
 	reference := func(more fields) field {
 		more["kind"], more["namespace"], more["name"] = name, name, name
 		more["uid"], more["apiVersion"], more["fieldPath"] = exact, exact, exact
@@ -87,7 +89,7 @@ func (p product) recordMapping() field {
 	}}
 }
 
-// layoutMapping leaves a layout's fields to the server, but for maps whose names end in labels or annotations.
+// layoutMapping lets the server map a layout's fields, except for maps whose names end in labels or annotations.
 func (p product) layoutMapping() field {
 	labels, annotations := p.mapFields()
 	var mapping field
@@ -98,7 +100,7 @@ func (p product) layoutMapping() field {
 	}
 	add("Labels", labels)
 	add("Annotations", annotations)
-	// A first message that reads as a date makes its field one, which must not cost the records after it.
+	// If a field's first value looks like a date, the server maps the field as a date. Later text must not fail its record.
 	lenient := dynamicTemplate{"*", "date", field{Type: "date", IgnoreMalformed: true}}
 	mapping.DynamicTemplates = append(mapping.DynamicTemplates, map[string]dynamicTemplate{"dates": lenient})
 	return mapping

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
@@ -14,14 +13,14 @@ import (
 	"event-exporter/sinks/internal/httpx"
 )
 
-// retain hands the retention to the server: to ILM in Elasticsearch, else to ISM.
-// A server that refuses gets its Events all the same, since keeping too much loses nothing.
-// It reports whether the template should name the policy.
-func (i *installer) retain(ctx context.Context, server product) (named bool, err error) {
+// installRetention installs the retention policy: with ILM in Elasticsearch, and otherwise with ISM.
+// If the server refuses the policy, records are still sent, because keeping them too long loses nothing.
+// It reports whether the index template should name an ILM policy.
+func (i *installer) installRetention(ctx context.Context, server product) (withILM bool, err error) {
 	if i.config.Retention == 0 {
 		return false, nil
 	}
-	// The server counts from an index's birth, and the last record in it is that much younger.
+	// The server counts from an index's creation, and the index's last record is up to writeSpan younger.
 	age := fmt.Sprintf("%dh", (i.config.Retention+i.config.writeSpan()+time.Hour-1)/time.Hour)
 	put := i.putISM
 	if server == elastic {
@@ -31,10 +30,11 @@ func (i *installer) retain(ctx context.Context, server product) (named bool, err
 	if err != nil {
 		return false, err
 	}
-	err = failure(response)
+	err = statusError(response)
 	if response.Status/100 == 4 && response.Status != http.StatusTooManyRequests {
-		i.log.Warn().Err(err).Str("policy", i.name).Msg("the retention policy was refused, so no index will be deleted; the server needs ILM or ISM, and the user the right to manage it")
-		// Someone with the right may install the policy. A server without ILM may refuse a template that names one.
+		i.log.Warn().Err(err).Str("policy", i.name).Msg("the retention policy was refused, so no index will be deleted; " +
+			"the server needs ILM or ISM, and the user the right to manage it")
+		// After a 403, an administrator may still install the policy. A server without ILM may refuse a template that names a policy.
 		return server == elastic && response.Status == http.StatusForbidden, nil
 	}
 	return server == elastic, err
@@ -50,12 +50,14 @@ func (i *installer) putILM(ctx context.Context, age string) (*httpx.Response, er
 }
 
 func (i *installer) putISM(ctx context.Context, age string) (*httpx.Response, error) {
-	rollover, description := "", "Delete indices of Kubernetes Events after "+age
+	rollover := ""
+	description := "Delete indices of Kubernetes Events after " + age
 	if i.config.DataStream {
-		rollover, description = `{"rollover":{"min_index_age":"1d"}}`, description+", and roll over daily"
+		rollover = `{"rollover":{"min_index_age":"1d"}}`
+		description += ", and roll over daily"
 	}
 	policy := url.URL{Path: "/_plugins/_ism/policies/" + i.name}
-	response, err := i.client.do(ctx, endpoint{http.MethodGet, policy}, httpx.Request{})
+	response, err := i.client.do(ctx, openSearchRequest{http.MethodGet, policy}, httpx.Request{})
 	if err != nil || (response.Status != http.StatusOK && response.Status != http.StatusNotFound) {
 		return response, err
 	}
@@ -68,11 +70,11 @@ func (i *installer) putISM(ctx context.Context, age string) (*httpx.Response, er
 		if found.Policy.Description == description {
 			return response, nil
 		}
-		policy.RawQuery = url.Values{"if_seq_no": {strconv.FormatInt(found.Sequence, 10)}, "if_primary_term": {strconv.FormatInt(found.Term, 10)}}.Encode()
+		policy.RawQuery = fmt.Sprintf("if_primary_term=%d&if_seq_no=%d", found.Term, found.Sequence)
 	}
 	body := fmt.Appendf(nil, `{"policy":{"description":%q,"default_state":"keep","states":[`+
 		`{"name":"keep","actions":[%s],"transitions":[{"state_name":"delete","conditions":{"min_index_age":%q}}]},`+
 		`{"name":"delete","actions":[{"delete":{}}],"transitions":[]}],"ism_template":[{"index_patterns":[%q],"priority":%d}]}}`,
 		description, rollover, age, i.config.Index.pattern(), i.priority())
-	return i.client.do(ctx, endpoint{http.MethodPut, policy}, httpx.Request{Body: body})
+	return i.client.do(ctx, openSearchRequest{http.MethodPut, policy}, httpx.Request{Body: body})
 }

@@ -22,7 +22,7 @@ type sink struct {
 	installer *installer
 }
 
-// Limits claims order because none can show: what ends up stored is the same in whatever order versions arrive.
+// Limits counts the sink as ordered, because the stored result does not depend on the order of writes.
 func (s *sink) Limits() sinks.Limits {
 	return sinks.Limits{Records: 1000, Bytes: 1 << 20, InFlight: s.config.Concurrency, Ordered: true}
 }
@@ -45,20 +45,20 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 func (s *sink) bulk(ctx context.Context, items []item) error {
 	body := s.config.body(items)
 	response, err := s.client.do(ctx,
-		// The server gives up on a missing shard a little before we do, so that the error says why.
+		// The server times out on a missing shard a little before the client does, so that the error says why.
 		esapi.BulkRequest{FilterPath: resultFields, Timeout: s.config.HTTP.Timeout / 10 * 9},
-		httpx.Request{ContentType: "application/x-ndjson", Body: body, Record: items[0].record, ResponseBytes: resultBound(items, body)})
+		httpx.Request{ContentType: "application/x-ndjson", Body: body, Record: items[0].record, ResponseBytes: maxResultBytes(items, body)})
 	if unreachable(response, err) {
-		// It may come back as a new, empty cluster.
-		s.installer.doubt()
+		// The server may come back as a new, empty cluster.
+		s.installer.invalidate()
 	}
 	if err != nil {
 		return err
 	}
-	if err := response.Err(); err != nil {
-		return err
+	if !response.Accepted() {
+		return response.Err()
 	}
-	return results(response, items)
+	return bulkResults(response, items)
 }
 
 func (s *sink) Target(r *event.Record) string {
@@ -70,14 +70,15 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	return sinks.Payload{Target: it.index, Body: it.document}, err
 }
 
-// Check tries every address, since failover would hide a wrong one until it is needed.
+// Check tries every address, because failover would hide a wrong address until it is needed.
 func (s *sink) Check(ctx context.Context) error {
 	errs := make([]error, len(s.client.nodes))
 	for i, node := range s.client.nodes {
 		response, err := s.client.doAt(ctx, node, esapi.InfoRequest{}, httpx.Request{})
-		if errs[i] = err; err == nil && !s.config.mayWithholdInfo(response) {
-			errs[i] = failure(response)
+		if err == nil {
+			err = s.config.infoError(response)
 		}
+		errs[i] = err
 	}
 	if err := errors.Join(errs...); err != nil || !s.config.Template.Enabled {
 		return err
@@ -88,20 +89,23 @@ func (s *sink) Check(ctx context.Context) error {
 
 func (s *sink) Close() error { return s.client.close() }
 
-// failure is an error for any status but 2xx. It is never marked, because no record is at fault.
-func failure(response *httpx.Response) error {
+// statusError returns an error for any status but 2xx. The error never blames a record.
+func statusError(response *httpx.Response) error {
 	if response.Status/100 == 2 {
 		return nil
 	}
 	return sinks.After(backoff.RetryAfter(response.Header), response.Describe())
 }
 
-// mayWithholdInfo reports whether GET / failed in a way that says nothing about
+// infoError returns the error of GET /. It ignores the failures that say nothing about
 // writing: the user lacks the monitor privilege, or the collection is serverless.
-func (c *config) mayWithholdInfo(response *httpx.Response) bool {
-	if c.AWS != nil {
-		// Amazon answers a bad signature with 403 too, but not in OpenSearch's words.
-		return response.Status == http.StatusNotFound || (response.Status == http.StatusForbidden && bytes.Contains(response.Body, []byte("security_exception")))
+func (c *config) infoError(response *httpx.Response) error {
+	// Amazon also answers a bad signature with 403, but without OpenSearch's error type.
+	lacksPrivilege := response.Status == http.StatusForbidden &&
+		(c.AWS == nil || bytes.Contains(response.Body, []byte("security_exception")))
+	isServerless := response.Status == http.StatusNotFound && c.AWS != nil
+	if lacksPrivilege || isServerless {
+		return nil
 	}
-	return response.Status == http.StatusForbidden
+	return statusError(response)
 }

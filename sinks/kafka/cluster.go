@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// routeLifetime is how long added partitions go unused. A leader's move is seen at once, by its error.
+	// routeLifetime is how long a route is cached, and so how long new partitions go unused. A leader's move shows at once, as an error.
 	routeLifetime = time.Minute
 	maxRoutes     = 4096
 )
@@ -32,7 +32,7 @@ type route struct {
 	// leaders holds each partition's broker, or "" while it has none.
 	leaders []string
 	err     error
-	learnt  time.Time
+	fetched time.Time
 }
 
 // A cluster finds the brokers that lead a topic's partitions.
@@ -42,16 +42,16 @@ type cluster struct {
 	create createTopic
 	log    zerolog.Logger
 
-	mu      sync.Mutex
-	routes  map[string]route
-	members []string
-	// turn picks the broker to ask. It moves on when one fails, so a silent one costs one attempt.
-	turn int
+	mu         sync.Mutex
+	routes     map[string]route
+	discovered []string
+	// nextBroker picks the broker to ask. It advances when a broker fails, so a silent broker costs only one attempt.
+	nextBroker int
 }
 
-// route returns a route for each topic, and creates those that are missing if it may.
+// route returns a route for each topic. It creates the missing topics if createTopic is enabled.
 func (c *cluster) route(ctx context.Context, topics []string) (map[string]route, error) {
-	routes, unknown := c.recall(topics)
+	routes, unknown := c.cachedRoutes(topics)
 	if len(unknown) == 0 {
 		return routes, nil
 	}
@@ -75,12 +75,12 @@ func (c *cluster) route(ctx context.Context, topics []string) (map[string]route,
 	return routes, nil
 }
 
-func (c *cluster) recall(topics []string) (routes map[string]route, unknown []string) {
+func (c *cluster) cachedRoutes(topics []string) (routes map[string]route, unknown []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	routes = make(map[string]route, len(topics))
 	for _, topic := range topics {
-		if r := c.routes[topic]; time.Since(r.learnt) < routeLifetime {
+		if r := c.routes[topic]; time.Since(r.fetched) < routeLifetime {
 			routes[topic] = r
 		} else {
 			unknown = append(unknown, topic)
@@ -98,21 +98,21 @@ func (c *cluster) forget(topic string) {
 
 // lookUp asks for the topics' routes and puts them into routes. It returns the broker that creates topics.
 func (c *cluster) lookUp(ctx context.Context, topics []string, routes map[string]route) (controller string, err error) {
-	answer, err := c.askAny(ctx, topics)
+	answer, err := c.fetchMetadata(ctx, topics)
 	if err != nil {
 		return "", err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	brokers := map[int32]string{}
-	c.members = nil
+	c.discovered = nil
 	for _, broker := range answer.Brokers {
 		brokers[broker.NodeID] = net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
 		if !slices.Contains(c.seeds, brokers[broker.NodeID]) {
-			c.members = append(c.members, brokers[broker.NodeID])
+			c.discovered = append(c.discovered, brokers[broker.NodeID])
 		}
 	}
-	slices.Sort(c.members)
+	slices.Sort(c.discovered)
 	if len(c.routes)+len(topics) > maxRoutes {
 		clear(c.routes)
 	}
@@ -140,36 +140,36 @@ func readRoute(topic string, answers []metadata.ResponseTopic, brokers map[int32
 			leaders[n] = brokers[p.LeaderID]
 		}
 	}
-	return route{leaders: leaders, learnt: time.Now()}
+	return route{leaders: leaders, fetched: time.Now()}
 }
 
-// askAny gets metadata from the first broker that answers, all under one timeout.
-func (c *cluster) askAny(ctx context.Context, topics []string) (*metadata.Response, error) {
+// fetchMetadata gets metadata from the first broker that answers. All attempts share one timeout.
+func (c *cluster) fetchMetadata(ctx context.Context, topics []string) (*metadata.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.conns.timeout)
 	defer cancel()
 	c.mu.Lock()
-	brokers, turn := slices.Concat(c.seeds, c.members), c.turn
+	brokers, nextBroker := slices.Concat(c.seeds, c.discovered), c.nextBroker
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.turn = turn % len(brokers)
+		c.nextBroker = nextBroker % len(brokers)
 	}()
 	var first error
 	for range brokers {
 		// A nil list would ask for every topic.
-		answer, err := ask[*metadata.Response](ctx, c.conns, brokers[turn%len(brokers)], &metadata.Request{TopicNames: append([]string{}, topics...)})
+		answer, err := roundTrip[*metadata.Response](ctx, c.conns, brokers[nextBroker%len(brokers)], &metadata.Request{TopicNames: append([]string{}, topics...)})
 		if err == nil {
 			return answer, nil
 		}
-		if first, turn = cmp.Or(first, err), turn+1; ctx.Err() != nil {
+		if first, nextBroker = cmp.Or(first, err), nextBroker+1; ctx.Err() != nil {
 			break
 		}
 	}
 	return nil, first
 }
 
-// createTopics returns why the broker refused, by topic.
+// createTopics creates the topics, and returns the broker's error for each topic that it refused.
 func (c *cluster) createTopics(ctx context.Context, controller string, topics []string) (map[string]error, error) {
 	const brokerDecides = -1
 	request := &createtopics.Request{TimeoutMs: c.conns.brokerTimeout()}
@@ -178,7 +178,7 @@ func (c *cluster) createTopics(ctx context.Context, controller string, topics []
 			Name: topic, NumPartitions: cmp.Or(c.create.Partitions, brokerDecides), ReplicationFactor: cmp.Or(c.create.ReplicationFactor, brokerDecides),
 		})
 	}
-	answer, err := ask[*createtopics.Response](ctx, c.conns, controller, request)
+	answer, err := roundTrip[*createtopics.Response](ctx, c.conns, controller, request)
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,8 @@
 // their order, because one batch is in flight at a time. The producer is not
 // idempotent: a request whose answer was lost is stored again, with the same id header.
 //
-// It uses kafka-go's protocol and not its Writer, which batches on a timer, retries
-// by itself, polls the metadata of every topic, and writes on after it is cancelled.
+// The sink uses kafka-go's protocol package and not its Writer. The Writer batches on a timer,
+// retries by itself, polls the metadata of every topic, and keeps writing after it is cancelled.
 package kafka
 
 import (
@@ -53,16 +53,11 @@ type createTopic struct {
 
 var codecs = map[string]compress.Compression{"gzip": compress.Gzip, "snappy": compress.Snappy, "lz4": compress.Lz4, "zstd": compress.Zstd}
 
-const maxTopicBytes = 249
-
 func (c *config) Validate() error {
-	var errs []error
-	for i, broker := range c.Brokers {
-		_, err := addresses(broker)
-		errs = append(errs, setting.At(fmt.Sprintf("brokers[%d]", i), err))
-	}
+	_, err := c.seeds()
+	errs := []error{err}
 	if topic := c.Topic.Outline(); tmpl.Topic(topic) != topic {
-		errs = append(errs, setting.Errorf("topic", "want at most %d letters, digits, dots, dashes and underscores", maxTopicBytes))
+		errs = append(errs, setting.Errorf("topic", "want at most %d letters, digits, dots, dashes and underscores", tmpl.MaxTopicBytes))
 	}
 	if c.AWS != nil && c.SASL != (saslConfig{}) {
 		errs = append(errs, setting.Errorf("aws", "cannot be used together with sasl; remove one"))
@@ -70,35 +65,35 @@ func (c *config) Validate() error {
 	return errors.Join(errs...)
 }
 
-// addresses reads one item of brokers. It may be a list with commas, as providers hand them out.
-func addresses(item string) ([]string, error) {
-	var all []string
-	for address := range strings.SplitSeq(item, ",") {
-		address = strings.TrimSpace(address)
-		host, port, _ := net.SplitHostPort(address)
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
-			return nil, errors.New("want host:port without a scheme, such as kafka:9092")
+// seeds returns the addresses in brokers. An item may be a list with commas, as providers hand them out.
+func (c *config) seeds() ([]string, error) {
+	var seeds []string
+	var errs []error
+	for i, item := range c.Brokers {
+		for address := range strings.SplitSeq(item, ",") {
+			address = strings.TrimSpace(address)
+			host, port, _ := net.SplitHostPort(address)
+			if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@ ") {
+				errs = append(errs, setting.Errorf(fmt.Sprintf("brokers[%d]", i), "want host:port without a scheme, such as kafka:9092"))
+				break
+			}
+			seeds = append(seeds, address)
 		}
-		all = append(all, address)
 	}
-	return all, nil
+	return seeds, errors.Join(errs...)
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
+	seeds, err := c.seeds()
+	if err != nil {
+		return nil, err
+	}
 	d := &dialer{clientID: c.ClientID, timeout: c.Timeout, login: c.login(), password: c.SASL.Password}
 	if c.TLS.On(d.login != nil) {
-		var err error
-		if d.tls, err = c.TLS.Config(); err != nil {
+		d.tls, err = c.TLS.Config()
+		if err != nil {
 			return nil, err
 		}
-	}
-	var seeds []string
-	for _, broker := range c.Brokers {
-		more, err := addresses(broker)
-		if err != nil {
-			return nil, fmt.Errorf("brokers: %w", err)
-		}
-		seeds = append(seeds, more...)
 	}
 	conns := &pool{dialer: d, idle: map[string]*conn{}}
 	return &sink{

@@ -23,12 +23,12 @@ import (
 const (
 	maxAnswerBytes = 16 << 20
 	quotedBytes    = 300
-	// tlsAlert starts what a TLS server says to a client that speaks in the clear.
+	// tlsAlert is the first byte of a TLS server's answer to a client that does not use TLS.
 	tlsAlert = 0x15
 )
 
-// oldest holds the versions that brought record headers, and logins inside the protocol (Kafka 1.0).
-var oldest = map[protocol.ApiKey]int16{protocol.Produce: 3, protocol.Metadata: 1, protocol.SaslHandshake: 1}
+// minVersions holds the API versions that added record headers and SASL requests (Kafka 1.0).
+var minVersions = map[protocol.ApiKey]int16{protocol.Produce: 3, protocol.Metadata: 1, protocol.SaslHandshake: 1}
 
 // A dialer opens connections that are ready for requests.
 type dialer struct {
@@ -39,16 +39,16 @@ type dialer struct {
 	password setting.Secret
 }
 
-// A conn carries one request at a time. After an error it is of no more use.
+// A conn carries one request at a time. It cannot be used again after an error.
 type conn struct {
-	dialer   *dialer
-	address  string
-	socket   net.Conn
-	stream   net.Conn // the socket, or TLS over it
-	reader   *bufio.Reader
-	versions map[protocol.ApiKey]int16
-	serial   int32
-	// expires is when its login runs out, if it does.
+	dialer        *dialer
+	address       string
+	socket        net.Conn
+	stream        net.Conn // the socket, or TLS over it
+	reader        *bufio.Reader
+	versions      map[protocol.ApiKey]int16
+	correlationID int32
+	// expires is when the login runs out, or zero if it never does.
 	expires, lastUsed time.Time
 }
 
@@ -59,14 +59,14 @@ func (d *dialer) dial(ctx context.Context, address string) (*conn, error) {
 	}
 	c := &conn{dialer: d, address: address, socket: socket, stream: socket, versions: map[protocol.ApiKey]int16{protocol.ApiVersions: 0}}
 	defer context.AfterFunc(ctx, c.close)()
-	if err := c.greet(ctx); err != nil {
+	if err := c.handshake(ctx); err != nil {
 		c.close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *conn) greet(ctx context.Context) error {
+func (c *conn) handshake(ctx context.Context) error {
 	if c.dialer.tls != nil {
 		if err := c.startTLS(ctx); err != nil {
 			return err
@@ -84,7 +84,7 @@ func (c *conn) greet(ctx context.Context) error {
 	}
 	for _, api := range offer.ApiKeys {
 		key := protocol.ApiKey(api.ApiKey)
-		if version := min(api.MaxVersion, key.MaxVersion()); version >= max(api.MinVersion, oldest[key]) {
+		if version := min(api.MaxVersion, key.MaxVersion()); version >= max(api.MinVersion, minVersions[key]) {
 			c.versions[key] = version
 		}
 	}
@@ -102,7 +102,7 @@ func (c *conn) startTLS(ctx context.Context) error {
 	secured := tls.Client(c.socket, config)
 	c.stream = secured
 	err := secured.HandshakeContext(ctx)
-	if _, inTheClear := errors.AsType[tls.RecordHeaderError](err); inTheClear || hungUp(err) {
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS || hungUp(err) {
 		return fmt.Errorf("TLS handshake (if the broker has no TLS on this port, set tls.enabled to false): %w", err)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
@@ -111,7 +111,7 @@ func (c *conn) startTLS(ctx context.Context) error {
 	return err
 }
 
-// close interrupts any request. It skips TLS's farewell, which could block.
+// close interrupts any request. It skips TLS's close_notify, which could block.
 func (c *conn) close() { _ = c.socket.Close() }
 
 // exchange sends a request and reads its answer, which is an R.
@@ -121,8 +121,8 @@ func exchange[R protocol.Message](c *conn, request protocol.Message) (answer R, 
 	if !shared {
 		return answer, fmt.Errorf("the broker offers no version of the %s request that this client speaks", key)
 	}
-	c.serial++
-	if err := protocol.WriteRequest(c.stream, version, c.serial, c.dialer.clientID, request); err != nil {
+	c.correlationID++
+	if err := protocol.WriteRequest(c.stream, version, c.correlationID, c.dialer.clientID, request); err != nil {
 		return answer, err
 	}
 	// The decoder allocates whatever sizes it reads, so it must not see another protocol's bytes.
@@ -135,27 +135,27 @@ func exchange[R protocol.Message](c *conn, request protocol.Message) (answer R, 
 	case binary.BigEndian.Uint32(head) > maxAnswerBytes:
 		return answer, fmt.Errorf("the answer starts with %q, which is not Kafka's protocol; check the port", head)
 	}
-	serial, message, err := protocol.ReadResponse(c.reader, key, version)
+	correlationID, message, err := protocol.ReadResponse(c.reader, key, version)
 	if err != nil {
 		return answer, err
 	}
 	answer, ok := message.(R)
-	if !ok || serial != c.serial {
+	if !ok || correlationID != c.correlationID {
 		return answer, errors.New("the broker answered another request")
 	}
 	return answer, nil
 }
 
-// brokerError describes an error code, and the broker's own words if it had any.
-func (d *dialer) brokerError(code int16, words string) error {
-	if words == "" {
+// brokerError describes an error code, with the broker's own message if there is one.
+func (d *dialer) brokerError(code int16, detail string) error {
+	if detail == "" {
 		return kafkago.Error(code)
 	}
 	if password, _ := d.password.Get(); password != "" {
-		words = strings.ReplaceAll(words, password, setting.Mask)
+		detail = strings.ReplaceAll(detail, password, setting.Mask)
 	}
-	return fmt.Errorf("[%d] %s: %s", code, kafkago.Error(code).Title(), event.Cut(tmpl.Header(words), quotedBytes))
+	return fmt.Errorf("[%d] %s: %s", code, kafkago.Error(code).Title(), event.Cut(tmpl.Header(detail), quotedBytes))
 }
 
-// brokerTimeout is how many milliseconds a broker may wait for replicas: few enough that its answer still arrives.
+// brokerTimeout is how many milliseconds a broker may wait for replicas. It is below the timeout, so the answer still arrives.
 func (d *dialer) brokerTimeout() int32 { return int32(max(d.timeout.Milliseconds()*9/10, 1)) }

@@ -16,13 +16,13 @@ const (
 	idHeader      = "id"
 	clusterHeader = "clusterName"
 
-	// The most that the protocol adds to a batch, a record and a header.
+	// The maximum bytes that the protocol adds to a batch, a record and a header.
 	batchOverhead  = 61
 	recordOverhead = 32
 	headerOverhead = 10
 )
 
-// A message is a record as Kafka gets it, and what became of it.
+// A message is a record as Kafka gets it, and the result of sending it.
 type message struct {
 	topic      string
 	key, value []byte
@@ -39,30 +39,32 @@ type encoder struct {
 
 func newEncoder(c *config) encoder { return encoder{c, slices.Sorted(maps.Keys(c.Headers))} }
 
-func (e encoder) encode(r *event.Record) (m message, err error) {
-	if m.topic, err = e.Topic.Render(r, tmpl.Topic); err != nil {
-		return m, fmt.Errorf("topic: %w", err)
+func (e encoder) encode(r *event.Record) (message, error) {
+	topic, err := e.Topic.Render(r, tmpl.Topic)
+	if err != nil {
+		return message{}, fmt.Errorf("topic: %w", err)
 	}
-	if m.topic = event.Cut(m.topic, maxTopicBytes); m.topic == "" {
-		return m, errors.New("topic: the template gave no name; add a fixed prefix")
+	if topic == "" {
+		return message{}, errors.New("topic: the template gave no name; add a fixed prefix")
 	}
-	if m.key, err = e.key(r); err != nil {
-		return m, fmt.Errorf("key: %w", err)
+	key, err := e.key(r)
+	if err != nil {
+		return message{}, fmt.Errorf("key: %w", err)
 	}
-	if m.headers, err = e.headers(r); err != nil {
-		return m, err
+	headers, err := e.headers(r)
+	if err != nil {
+		return message{}, err
 	}
-	if m.value, err = e.Layout.JSON(r); err != nil {
-		return m, err
+	value, err := e.Layout.JSON(r)
+	size := recordOverhead + len(key) + len(value)
+	for _, h := range headers {
+		size += headerOverhead + len(h.Key) + len(h.Value)
 	}
-	m.size = recordOverhead + len(m.key) + len(m.value)
-	for _, h := range m.headers {
-		m.size += headerOverhead + len(h.Key) + len(h.Value)
-	}
-	return m, nil
+	return message{topic: event.Cut(topic, tmpl.MaxTopicBytes), key: key, value: value, headers: headers, size: size}, err
 }
 
-// key goes by name and not UID, which many Events lack, and which would scatter a StatefulSet pod's history.
+// key returns the message's key. By default it holds the object's name rather than its UID, because
+// many Events lack the UID, and because a StatefulSet's pod gets a new UID each time it is recreated.
 func (e encoder) key(r *event.Record) ([]byte, error) {
 	if e.Key.IsZero() {
 		o := &r.InvolvedObject

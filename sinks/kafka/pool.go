@@ -21,14 +21,14 @@ type pool struct {
 	idle map[string]*conn
 }
 
-// ask makes one request of a broker, under the timeout. The answer is an R.
-func ask[R protocol.Message](ctx context.Context, p *pool, address string, request protocol.Message) (answer R, err error) {
+// roundTrip sends one request to a broker under the timeout, and returns the answer, of type R.
+func roundTrip[R protocol.Message](ctx context.Context, p *pool, address string, request protocol.Message) (answer R, err error) {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	c := p.take(address)
 	if c == nil {
 		if c, err = p.dial(ctx, address); err != nil {
-			return answer, p.blame(ctx, address, err)
+			return answer, p.describeError(ctx, address, err)
 		}
 	}
 	stop := context.AfterFunc(ctx, c.close)
@@ -46,10 +46,10 @@ func ask[R protocol.Message](ctx context.Context, p *pool, address string, reque
 	} else if hungUp(err) {
 		err = fmt.Errorf("it closed the connection: %w", err)
 	}
-	return answer, p.blame(ctx, address, err)
+	return answer, p.describeError(ctx, address, err)
 }
 
-func (p *pool) blame(ctx context.Context, address string, err error) error {
+func (p *pool) describeError(ctx context.Context, address string, err error) error {
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return context.Canceled
@@ -60,7 +60,7 @@ func (p *pool) blame(ctx context.Context, address string, err error) error {
 	}
 }
 
-// take returns the broker's connection, if one is open, and closes all that are too old.
+// take removes and returns the broker's idle connection, or nil. It also closes every connection that is too old.
 func (p *pool) take(address string) *conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -22,126 +22,132 @@ type partition struct {
 
 func (p partition) String() string { return fmt.Sprintf("topic %q, partition %d", p.topic, p.number) }
 
-// A run holds the messages of one partition that have no result yet, in order.
-// None is sent before the one ahead of it is settled.
-type run struct {
+// A partitionQueue holds the messages of one partition that have no result yet, in order.
+// A record batch is sent only after every message before it has a result.
+type partitionQueue struct {
 	partition
 	waiting []*message
-	// most bounds the next record batch. Halving it finds the record that a broker refuses.
-	most int
+	// maxRecords limits the next record batch. It is halved to find the record that a broker refuses.
+	maxRecords int
 	// sent is how many of the waiting messages the current request holds.
 	sent int
 }
 
-// settle gives the first n messages their result.
-func (r *run) settle(n int, result error) {
-	for _, m := range r.waiting[:n] {
+// finish gives the first n messages their result, and removes them from the queue.
+func (q *partitionQueue) finish(n int, result error) {
+	for _, m := range q.waiting[:n] {
 		m.result = result
 	}
-	r.waiting = r.waiting[n:]
+	q.waiting = q.waiting[n:]
 }
 
-func (r *run) fail(err error) { r.settle(len(r.waiting), err) }
+func (q *partitionQueue) fail(err error) { q.finish(len(q.waiting), err) }
 
-// tooLarge holds back the rest of the run, because the first message will come again, cut.
-func (r *run) tooLarge(err error) {
-	r.settle(1, sinks.TooLarge(fmt.Errorf("%s: %w", r.partition, err)))
-	r.fail(fmt.Errorf("%s: waiting while an earlier record is cut to fit", r.partition))
+// failTooLarge marks the first message as too large. The pipeline will cut it and send it
+// again, so the other messages fail too, to keep them from overtaking it.
+func (q *partitionQueue) failTooLarge(err error) {
+	q.finish(1, sinks.TooLarge(fmt.Errorf("%s: %w", q.partition, err)))
+	q.fail(fmt.Errorf("%s: waiting while an earlier record is cut to fit", q.partition))
 }
 
-// A producer writes runs to their leader.
+// A producer writes queues to their leader.
 type producer struct {
 	conns    *pool
 	codec    compress.Compression
 	maxBytes int
 }
 
-// write settles every message of the runs. One request does it, unless a run exceeds a size limit.
-func (p producer) write(ctx context.Context, leader string, runs []*run) {
+// write gives every message in the queues a result. That takes one request, unless a queue exceeds a size limit.
+func (p producer) write(ctx context.Context, leader string, queues []*partitionQueue) {
 	for {
-		request := p.request(runs)
-		if runs = slices.DeleteFunc(runs, func(r *run) bool { return len(r.waiting) == 0 }); len(runs) == 0 {
+		request := p.request(queues)
+		queues = slices.DeleteFunc(queues, func(q *partitionQueue) bool { return len(q.waiting) == 0 })
+		if len(queues) == 0 {
 			return
 		}
-		answer, err := ask[*produce.Response](ctx, p.conns, leader, request)
-		for _, r := range runs {
+		answer, err := roundTrip[*produce.Response](ctx, p.conns, leader, request)
+		for _, q := range queues {
 			if err != nil {
-				r.fail(err)
+				q.fail(err)
 			} else {
-				p.judge(r, answer)
+				p.applyAnswer(q, answer)
 			}
 		}
 	}
 }
 
-// request holds the next record batch of each run.
-func (p producer) request(runs []*run) *produce.Request {
+// request builds a request with the next record batch of each queue.
+func (p producer) request(queues []*partitionQueue) *produce.Request {
 	request := &produce.Request{Acks: int16(kafkago.RequireAll), Timeout: p.conns.brokerTimeout()}
-	for _, r := range runs {
-		records := p.next(r)
+	for _, q := range queues {
+		records := p.nextBatch(q)
 		if len(records) == 0 {
 			continue
 		}
-		i := slices.IndexFunc(request.Topics, func(t produce.RequestTopic) bool { return t.Topic == r.topic })
+		i := slices.IndexFunc(request.Topics, func(t produce.RequestTopic) bool { return t.Topic == q.topic })
 		if i < 0 {
-			i, request.Topics = len(request.Topics), append(request.Topics, produce.RequestTopic{Topic: r.topic})
+			i = len(request.Topics)
+			request.Topics = append(request.Topics, produce.RequestTopic{Topic: q.topic})
 		}
 		request.Topics[i].Partitions = append(request.Topics[i].Partitions, produce.RequestPartition{
-			Partition: r.number,
+			Partition: q.number,
 			RecordSet: protocol.RecordSet{Version: 2, Attributes: protocol.Attributes(p.codec), Records: protocol.NewRecordReader(records...)},
 		})
 	}
 	return request
 }
 
-// next takes as many of a run's messages as fit a record batch. They are stamped with the
-// present: by an old Event's own time, a broker would refuse it or delete it early.
-func (p producer) next(r *run) []protocol.Record {
-	candidates := r.waiting[:min(r.most, len(r.waiting))]
+// nextBatch returns as many of a queue's messages as fit a record batch. Their timestamps are left to be the
+// current time, because a broker would refuse a record with an old Event's time, or delete it early.
+func (p producer) nextBatch(q *partitionQueue) []protocol.Record {
+	candidates := q.waiting[:min(q.maxRecords, len(q.waiting))]
 	records := make([]protocol.Record, 0, len(candidates))
 	size := batchOverhead
 	for _, m := range candidates {
-		if size += m.size; size > p.maxBytes {
+		size += m.size
+		if size > p.maxBytes {
 			break
 		}
 		records = append(records, protocol.Record{Key: protocol.NewBytes(m.key), Value: protocol.NewBytes(m.value), Headers: m.headers})
 	}
-	if r.sent = len(records); r.sent == 0 && len(candidates) > 0 {
-		r.tooLarge(fmt.Errorf("a record of %d bytes exceeds maxMessageBytes, %s", size, setting.Bytes(p.maxBytes)))
+	q.sent = len(records)
+	if q.sent == 0 && len(candidates) > 0 {
+		q.failTooLarge(fmt.Errorf("a record of %d bytes exceeds maxMessageBytes, %s", size, setting.Bytes(p.maxBytes)))
 	}
 	return records
 }
 
-// judge applies the broker's answer to the messages that were sent.
-func (p producer) judge(r *run, answer *produce.Response) {
-	code, err := p.outcome(r.partition, answer)
+// applyAnswer applies the broker's answer to the messages that were sent.
+func (p producer) applyAnswer(q *partitionQueue, answer *produce.Response) {
+	code, err := p.partitionError(q.partition, answer)
 	tooLarge := code == kafkago.MessageSizeTooLarge || code == kafkago.RecordListTooLarge
 	switch {
 	case err == nil:
-		r.settle(r.sent, nil)
-		r.most = max(r.most, 2*r.sent)
+		q.finish(q.sent, nil)
+		q.maxRecords = max(q.maxRecords, 2*q.sent)
 	case !tooLarge && code != kafkago.InvalidRecord:
-		r.fail(fmt.Errorf("%s: %w", r.partition, err))
-	case r.sent > 1:
-		r.most = r.sent / 2
+		q.fail(fmt.Errorf("%s: %w", q.partition, err))
+	case q.sent > 1:
+		q.maxRecords = q.sent / 2
 	case tooLarge:
-		r.tooLarge(err)
+		q.failTooLarge(err)
 	default:
-		// A topic that validates schemas says this of every record, so it proves nothing alone.
-		r.settle(1, sinks.Refuse(fmt.Errorf("%s: %w", r.partition, err)))
+		// A topic that validates schemas may call every record invalid, so this error alone does not prove the record's fault.
+		q.finish(1, sinks.Refuse(fmt.Errorf("%s: %w", q.partition, err)))
 	}
 }
 
-func (p producer) outcome(of partition, answer *produce.Response) (kafkago.Error, error) {
+// partitionError finds a partition's error code and error in the answer.
+func (p producer) partitionError(want partition, answer *produce.Response) (kafkago.Error, error) {
 	for _, topic := range answer.Topics {
 		for _, result := range topic.Partitions {
-			switch {
-			case topic.Topic != of.topic || result.Partition != of.number:
-			case result.ErrorCode == 0:
-				return 0, nil
-			default:
-				return kafkago.Error(result.ErrorCode), p.conns.brokerError(result.ErrorCode, result.ErrorMessage)
+			if topic.Topic != want.topic || result.Partition != want.number {
+				continue
 			}
+			if result.ErrorCode == 0 {
+				return 0, nil
+			}
+			return kafkago.Error(result.ErrorCode), p.conns.brokerError(result.ErrorCode, result.ErrorMessage)
 		}
 	}
 	return kafkago.Unknown, errors.New("the broker's answer leaves it out")

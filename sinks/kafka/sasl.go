@@ -112,7 +112,7 @@ func (c *conn) logIn(ctx context.Context, l *login) error {
 		case answer.ErrorCode != 0:
 			return failed(c.dialer.brokerError(answer.ErrorCode, answer.ErrorMessage))
 		case answer.SessionLifetimeMs > 0:
-			// The broker cuts a connection that outlives its session. A new one is as good as a new login.
+			// The broker closes a connection that outlives its session, so the pool replaces the connection before then.
 			c.expires = time.Now().Add(time.Duration(answer.SessionLifetimeMs) * time.Millisecond / 10 * 8)
 		}
 		if done, message, err = session.Next(ctx, answer.AuthBytes); err != nil {

@@ -22,7 +22,7 @@ type sink struct {
 	cluster  *cluster
 }
 
-// Limits allows one batch at a time: a second could overtake a first that fails.
+// Limits allows one batch at a time, because a second batch could overtake a first batch that fails.
 func (*sink) Limits() sinks.Limits {
 	return sinks.Limits{Records: 2000, Bytes: 1 << 20, InFlight: 1, Ordered: true, ByObject: true}
 }
@@ -32,7 +32,8 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	byTopic := map[string][]*message{}
 	for i, r := range records {
 		m, err := s.encoder.encode(r)
-		if messages[i] = m; err != nil {
+		messages[i] = m
+		if err != nil {
 			messages[i].result = sinks.Reject(err)
 			continue
 		}
@@ -43,36 +44,37 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 		return err
 	}
 	var writes sync.WaitGroup
-	for leader, runs := range plan(byTopic, routes) {
-		writes.Go(func() { s.producer.write(ctx, leader, runs) })
+	for leader, queues := range queuesByLeader(byTopic, routes) {
+		writes.Go(func() { s.producer.write(ctx, leader, queues) })
 	}
 	writes.Wait()
 	return s.results(messages)
 }
 
-// plan sorts the messages into a run for each partition, by leader. Those with nowhere to go fail here.
-func plan(byTopic map[string][]*message, routes map[string]route) map[string][]*run {
-	byLeader := map[string][]*run{}
+// queuesByLeader sorts the messages into a queue for each partition, and groups the queues by leader.
+// It fails the messages whose topic or partition has no leader.
+func queuesByLeader(byTopic map[string][]*message, routes map[string]route) map[string][]*partitionQueue {
+	byLeader := map[string][]*partitionQueue{}
 	for topic, messages := range byTopic {
 		route := routes[topic]
 		if route.err != nil {
-			(&run{waiting: messages}).fail(route.err)
+			(&partitionQueue{waiting: messages}).fail(route.err)
 			continue
 		}
-		for number, waiting := range spread(messages, len(route.leaders)) {
-			r := &run{partition: partition{topic, int32(number)}, waiting: waiting, most: len(waiting)}
+		for number, waiting := range assignPartitions(messages, len(route.leaders)) {
+			q := &partitionQueue{partition: partition{topic, int32(number)}, waiting: waiting, maxRecords: len(waiting)}
 			if leader := route.leaders[number]; leader != "" {
-				byLeader[leader] = append(byLeader[leader], r)
+				byLeader[leader] = append(byLeader[leader], q)
 			} else {
-				r.fail(fmt.Errorf("%s has no leader", r.partition))
+				q.fail(fmt.Errorf("%s has no leader", q.partition))
 			}
 		}
 	}
 	return byLeader
 }
 
-// spread assigns messages to partitions by key, as the Java client does.
-func spread(messages []*message, partitions int) map[int][]*message {
+// assignPartitions assigns messages to partitions by key, as the Java client does.
+func assignPartitions(messages []*message, partitions int) map[int][]*message {
 	numbers := make([]int, partitions)
 	for i := range numbers {
 		numbers[i] = i
@@ -89,12 +91,14 @@ func (s *sink) results(messages []message) error {
 	results := make(sinks.PerRecord, len(messages))
 	_, static := s.encoder.Topic.Static()
 	for i := range messages {
-		results[i] = messages[i].result
-		// A topic that the config names is worth waiting for. One that an Event chose may never come.
-		if !static && (errors.Is(results[i], errNoTopic) || errors.Is(results[i], errNotCreated) || errors.Is(results[i], kafkago.InvalidTopic)) {
-			results[i] = sinks.Doubt(results[i])
+		err := messages[i].result
+		badTopic := errors.Is(err, errNoTopic) || errors.Is(err, errNotCreated) || errors.Is(err, kafkago.InvalidTopic)
+		if badTopic && !static {
+			// A topic that an Event chose may never exist. Only a topic that the config names is retried without limit.
+			err = sinks.Doubt(err)
 		}
-		if verdict, _ := sinks.Classify(results[i]); verdict == sinks.Retry {
+		results[i] = err
+		if verdict, _ := sinks.Classify(err); verdict == sinks.Retry {
 			s.cluster.forget(messages[i].topic)
 		}
 	}
@@ -115,7 +119,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 func (s *sink) Check(ctx context.Context) error {
 	topic, static := s.encoder.Topic.Static()
 	if !static {
-		_, err := s.cluster.askAny(ctx, nil)
+		_, err := s.cluster.fetchMetadata(ctx, nil)
 		return err
 	}
 	routes := map[string]route{}
@@ -130,7 +134,7 @@ func (s *sink) Check(ctx context.Context) error {
 		if leader == "" {
 			return fmt.Errorf("topic %q has a partition without a leader", topic)
 		}
-		if _, err := ask[*apiversions.Response](ctx, s.cluster.conns, leader, &apiversions.Request{}); err != nil {
+		if _, err := roundTrip[*apiversions.Response](ctx, s.cluster.conns, leader, &apiversions.Request{}); err != nil {
 			return err
 		}
 	}

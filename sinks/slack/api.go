@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"event-exporter/event"
@@ -18,17 +17,14 @@ import (
 const (
 	postPath = "/api/chat.postMessage"
 	testPath = "/api/auth.test"
-	// maxAnswer leaves room for the copy of the message that Slack answers with.
+	// maxAnswer leaves room for the copy of the message that Slack's answer holds.
 	maxAnswer = 1 << 20
 )
 
-// errChannel is wrapped by each error that another channel would not have.
-var errChannel = errors.New("check that the channel exists, and invite the bot to it")
+// errBadChannel is wrapped by every error that posting to another channel would avoid.
+var errBadChannel = errors.New("check that the channel exists, and invite the bot to it")
 
-// outageCodes are the errors that no message can be at fault for.
-var outageCodes = []string{"ratelimited", "rate_limited", "message_limit_exceeded", "service_unavailable", "request_timeout"}
-
-// An api is an incoming webhook or the Web API, which refuse with the same codes.
+// An api is an incoming webhook or, for a bot, the Web API. Both use the same error codes.
 type api struct {
 	client  *httpx.Client
 	address setting.Secret
@@ -62,11 +58,17 @@ func (a api) check(ctx context.Context) error {
 }
 
 func (a api) call(ctx context.Context, request httpx.Request) error {
-	request.ContentType, request.ResponseBytes = "application/json; charset=utf-8", maxAnswer
+	request.ContentType = "application/json; charset=utf-8"
+	request.ResponseBytes = maxAnswer
 	response, err := a.client.Do(ctx, request)
 	if err != nil {
 		return err
 	}
+	return a.result(response)
+}
+
+// result marks Slack's answer for the pipeline.
+func (a api) result(response *httpx.Response) error {
 	var answer struct {
 		OK    *bool  `json:"ok"`
 		Error string `json:"error"`
@@ -75,26 +77,36 @@ func (a api) call(ctx context.Context, request httpx.Request) error {
 		// A webhook answers with the bare code.
 		answer.Error = strings.TrimSpace(string(response.Body))
 	}
-	if ok := answer.OK; response.Status/100 == 2 && ((ok == nil && !a.bot) || (ok != nil && *ok)) {
+	// The Web API must say ok. A webhook only needs a 2xx status.
+	ok := !a.bot
+	if answer.OK != nil {
+		ok = *answer.OK
+	}
+	if ok && response.Status/100 == 2 {
 		return nil
 	}
 
-	switch err = fmt.Errorf("refused by Slack: %s", response.Quote(answer.Error)); answer.Error {
+	err := fmt.Errorf("refused by Slack: %s", response.Quote(answer.Error))
+	isOutage := false
+	switch answer.Error {
 	case "channel_not_found", "not_in_channel", "is_archived", "channel_is_archived", "user_not_found", "restricted_action",
 		"restricted_action_read_only_channel", "restricted_action_thread_only_channel", "posting_to_general_channel_denied":
-		return fmt.Errorf("%w (%w)", err, errChannel)
+		return fmt.Errorf("%w (%w)", err, errBadChannel)
 	case "msg_too_long", "msg_blocks_too_long", "attachment_payload_limit_exceeded":
 		return sinks.TooLarge(err)
 	case "no_text", "invalid_blocks", "invalid_attachments", "invalid_arguments":
 		return sinks.Refuse(err)
-	case "invalid_auth", "not_authed", "invalid_token", "token_revoked", "token_expired", "account_inactive", "missing_scope", "no_service":
+	case "invalid_auth", "not_authed", "invalid_token", "token_revoked", "token_expired",
+		"account_inactive", "missing_scope", "no_service":
 		return fmt.Errorf("%w (check the credentials)", err)
+	case "ratelimited", "rate_limited", "message_limit_exceeded", "service_unavailable", "request_timeout":
+		isOutage = true
 	}
 	wait := backoff.RetryAfter(response.Header)
 	switch {
 	case response.Status/100 != 2:
 		return response.Err()
-	case answer.OK == nil, wait > 0, slices.Contains(outageCodes, answer.Error):
+	case answer.OK == nil, wait > 0, isOutage:
 		return sinks.After(wait, response.Describe())
 	default:
 		return sinks.Doubt(response.Describe())

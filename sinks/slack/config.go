@@ -5,6 +5,7 @@
 package slack
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -39,7 +40,8 @@ type config struct {
 
 func (c *config) Validate() error {
 	var err error
-	switch url, _ := c.URL.Literal(); {
+	url, _ := c.URL.Literal()
+	switch {
 	case !c.URL.IsSet() && !c.Token.IsSet():
 		err = setting.Errorf("url", "is required: an incoming webhook. Or give a bot's token and a channel")
 	case c.Token.IsSet() && strings.HasPrefix(url, "https://hooks.slack"):
@@ -51,16 +53,14 @@ func (c *config) Validate() error {
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
-	settings, address := c.HTTP, c.URL
+	settings := c.HTTP
 	if c.Token.IsSet() {
 		settings.BearerToken = c.Token
-	}
-	if !address.IsSet() {
-		address = setting.NewSecret(defaultAPI)
 	}
 	client, err := httpx.New(settings, env)
 	if err != nil {
 		return nil, err
 	}
+	address := cmp.Or(c.URL, setting.NewSecret(defaultAPI))
 	return &sink{config: c, api: api{client: client, address: address, bot: c.Token.IsSet()}, log: env.Log}, nil
 }

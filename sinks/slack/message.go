@@ -19,7 +19,7 @@ const maxText = 2900
 type (
 	message struct {
 		Channel string `json:"channel,omitempty"`
-		// Text is only the notification if there are blocks.
+		// If there are blocks, Text is used only for the notification.
 		Text        string       `json:"text"`
 		Blocks      []block      `json:"blocks,omitempty"`
 		Attachments []attachment `json:"attachments,omitempty"`
@@ -52,94 +52,105 @@ type (
 )
 
 var (
-	// escape is enough in a verbatim block, whose text can then be copied.
+	// escape is enough in a verbatim block. It adds no zero-width spaces, so the text can be copied.
 	escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
-	// unmark keeps text from ending the bold or the code that it is put in.
-	unmark = strings.NewReplacer("`", "'", "*", "∗").Replace
+	// replaceMarkup keeps text from closing the bold or code span that surrounds it.
+	replaceMarkup = strings.NewReplacer("`", "'", "*", "∗").Replace
 )
 
-// inert is for the places that cannot be made verbatim.
-func inert(s string) string { return chat.Unlink(escape(s)) }
+// escapeWithLinks also breaks links. It is for the fields that cannot be made verbatim.
+func escapeWithLinks(s string) string { return chat.BreakLinks(escape(s)) }
 
 func verbatim(text string) mrkdwn { return mrkdwn{Type: "mrkdwn", Text: text, Verbatim: true} }
 
 func section(text string) block { return block{Type: "section", Text: verbatim(text)} }
 
-func bold(s string) string { return "*" + escape(unmark(strings.TrimSpace(s))) + "*" }
+func bold(s string) string { return "*" + escape(replaceMarkup(strings.TrimSpace(s))) + "*" }
 
-// fit cuts escaped text to at most n bytes, and not inside an entity.
-func fit(escaped string, n int) string {
+// shorten cuts escaped text to at most n bytes, and never inside an entity such as &amp;.
+func shorten(escaped string, n int) string {
 	if len(escaped) <= n {
 		return escaped
 	}
 	escaped = event.Cut(escaped, n-len("…"))
-	if i := strings.LastIndexByte(escaped, '&'); i > strings.LastIndexByte(escaped, ';') && len(escaped)-i < len("&amp;") {
-		escaped = escaped[:i]
+	lastAmpersand := strings.LastIndexByte(escaped, '&')
+	endsInEntity := lastAmpersand > strings.LastIndexByte(escaped, ';') && len(escaped)-lastAmpersand < len("&amp;")
+	if endsInEntity {
+		escaped = escaped[:lastAmpersand]
 	}
 	return escaped + "…"
 }
 
 // code shows text as it is, without Slack's formatting.
 func code(s string, n int) string {
-	return "```" + fit(escape(strings.ReplaceAll(s, "`", "'")), n) + "```"
+	return "```" + shorten(escape(strings.ReplaceAll(s, "`", "'")), n) + "```"
 }
 
+// compose returns the JSON of a digest, or of the message for a single record.
 func (c *config) compose(channel string, records []*event.Record) ([]byte, error) {
 	var m message
+	var err error
 	if len(records) > 1 {
 		m = c.digest(chat.Summarize(records))
 	} else {
-		var err error
-		if m, err = c.lone(records[0]); err != nil {
-			return nil, sinks.Reject(err)
-		}
+		m, err = c.single(records[0])
+	}
+	if err != nil {
+		return nil, sinks.Reject(err)
 	}
 	m.Channel = channel
 	return chat.JSON(m)
 }
 
-func (c *config) lone(r *event.Record) (message, error) {
-	f := filler{record: r}
-	m := message{Text: f.fill("message", c.Message)}
+func (c *config) single(r *event.Record) (message, error) {
+	var firstErr error
+	fill := func(key string, template tmpl.Text) string {
+		text, err := chat.Fill(template, r, escapeWithLinks)
+		if err != nil && firstErr == nil {
+			firstErr = fmt.Errorf("%s: %w", key, err)
+		}
+		return text
+	}
+	m := message{Text: fill("message", c.Message)}
 	if strings.TrimSpace(m.Text) == "" {
 		m = builtIn(r)
 	}
 	a := attachment{
-		Color: strings.TrimSpace(f.fill("color", c.Color)), Title: f.fill("title", c.Title),
-		Author: f.fill("author", c.Author), Footer: f.fill("footer", c.Footer),
+		Color: strings.TrimSpace(fill("color", c.Color)), Title: fill("title", c.Title),
+		Author: fill("author", c.Author), Footer: fill("footer", c.Footer),
 	}
 	for _, title := range slices.Sorted(maps.Keys(c.Fields)) {
-		a.Fields = append(a.Fields, field{Title: title, Value: f.fill("fields."+title, c.Fields[title])})
+		a.Fields = append(a.Fields, field{Title: title, Value: fill("fields."+title, c.Fields[title])})
 	}
 	if cmp.Or(a.Color, a.Title, a.Author, a.Footer) != "" || a.Fields != nil {
 		m.Attachments = []attachment{a}
 	}
-	return m, f.err
+	return m, firstErr
 }
 
 func builtIn(r *event.Record) message {
 	headline := chat.Headline(r)
-	m := message{Text: inert(headline), Blocks: []block{section(bold(headline))}}
+	m := message{Text: escapeWithLinks(headline), Blocks: []block{section(bold(headline))}}
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
-		m.Text += "\n" + inert(chat.Shorten(text, 300))
+		m.Text += "\n" + escapeWithLinks(chat.Shorten(text, 300))
 		m.Blocks = append(m.Blocks, section(code(text, maxText)))
 	}
 	facts := block{Type: "context"}
 	for _, fact := range chat.Facts(r) {
-		facts.Elements = append(facts.Elements, verbatim(bold(fact.Name)+" "+escape(unmark(fact.Value))))
+		facts.Elements = append(facts.Elements, verbatim(bold(fact.Name)+" "+escape(replaceMarkup(fact.Value))))
 	}
 	m.Blocks = append(m.Blocks, facts)
 	return m
 }
 
 func (c *config) digest(d chat.Digest) message {
-	m := message{Text: inert(d.Headline), Blocks: []block{section(bold(d.Headline))}}
+	m := message{Text: escapeWithLinks(d.Headline), Blocks: []block{section(bold(d.Headline))}}
 	for _, group := range d.Groups {
 		text := bold(group.Title)
 		room := maxText - len(text)
-		// A template that fails for one record must not cost the others their digest.
-		if own, _ := chat.Fill(c.Message, group.Sample, inert); strings.TrimSpace(own) != "" {
-			text += "\n" + fit(own, min(room, 1000))
+		// If the template fails, the built-in text is used, so that one record cannot fail the whole digest.
+		if custom, _ := chat.Fill(c.Message, group.Sample, escapeWithLinks); strings.TrimSpace(custom) != "" {
+			text += "\n" + shorten(custom, min(room, 1000))
 		} else if sample := group.Message(); sample != "" {
 			text += "\n" + code(sample, room)
 		}
@@ -149,18 +160,4 @@ func (c *config) digest(d chat.Digest) message {
 		m.Blocks = append(m.Blocks, section(bold(d.Rest)))
 	}
 	return m
-}
-
-// A filler renders templates for one record, and keeps the first error.
-type filler struct {
-	record *event.Record
-	err    error
-}
-
-func (f *filler) fill(key string, template tmpl.Text) string {
-	text, err := chat.Fill(template, f.record, inert)
-	if err != nil && f.err == nil {
-		f.err = fmt.Errorf("%s: %w", key, err)
-	}
-	return text
 }

@@ -13,18 +13,19 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
 	"event-exporter/sinks/internal/httpx"
 )
 
 const (
-	// maxChannels keeps one turn within what Slack lets a workspace post in a minute.
+	// maxChannels keeps one call of Send within the number of posts that Slack allows a workspace in a minute.
 	maxChannels     = 50
 	maxChannelBytes = 100
 )
 
 var (
-	errBusy      = fmt.Errorf("more than %d channels have news at once; the rest wait for the next turn", maxChannels)
-	errNoChannel = errors.New("channel is empty for this Event; set fallbackChannel")
+	errTooManyChannels = fmt.Errorf("more than %d channels have news at once; the rest wait for the next turn", maxChannels)
+	errNoChannel       = errors.New("channel is empty for this Event; set fallbackChannel")
 )
 
 type sink struct {
@@ -35,62 +36,70 @@ type sink struct {
 
 func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
 
-// Send posts once to each channel. The fallback comes last, to take in one message all that the others could not.
+// Send posts one message to each channel. The fallback channel comes last,
+// so that its message also holds the records of every channel that turned out to be bad.
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	t := turn{sink: s, records: records, results: make(sinks.PerRecord, len(records))}
+	results := make(sinks.PerRecord, len(records))
 	fallback := s.config.FallbackChannel
 	var channels []string
-	waiting := map[string][]int{}
+	byChannel := map[string][]int{} // indexes into records
 	for i, r := range records {
 		channel, err := s.channel(r)
-		if t.results[i] = err; err != nil {
+		if err != nil {
+			results[i] = err
 			continue
 		}
-		if waiting[channel] == nil && channel != fallback {
+		if byChannel[channel] == nil && channel != fallback {
 			channels = append(channels, channel)
 		}
-		waiting[channel] = append(waiting[channel], i)
+		byChannel[channel] = append(byChannel[channel], i)
+	}
+	setResult := func(channel string, err error) {
+		for _, i := range byChannel[channel] {
+			results[i] = err
+		}
 	}
 
 	_, static := s.config.Channel.Static()
-	var stop error
+	var retryErr error // once set, the remaining channels get this error without a post
 	for n, channel := range channels {
-		err := stop
-		if err == nil && n >= maxChannels {
-			err = errBusy
-		} else if err == nil {
-			err = t.post(ctx, channel, waiting[channel])
+		if retryErr == nil && n >= maxChannels {
+			retryErr = errTooManyChannels
+		}
+		err := retryErr
+		if err == nil {
+			err = s.post(ctx, channel, records, byChannel[channel])
 		}
 		switch verdict, _ := sinks.Classify(err); {
-		case errors.Is(err, errChannel) && fallback != "":
+		case errors.Is(err, errBadChannel) && fallback != "":
 			s.log.Warn().Err(err).Msg("posting to the fallback channel")
-			waiting[fallback] = append(waiting[fallback], waiting[channel]...)
-		case errors.Is(err, errChannel) && !static:
-			// The Event chose the channel. One that the config names is worth waiting for.
-			t.set(waiting[channel], sinks.Reject(err))
-		default:
-			if t.set(waiting[channel], err); verdict == sinks.Retry {
-				stop = err
-			}
+			byChannel[fallback] = append(byChannel[fallback], byChannel[channel]...)
+		case errors.Is(err, errBadChannel) && !static:
+			// A channel that an Event chose may never exist. Only a channel that the config names is retried.
+			err = sinks.Reject(err)
+		case verdict == sinks.Retry:
+			retryErr = err
 		}
+		setResult(channel, err)
 	}
-	if places := waiting[fallback]; places != nil {
-		slices.Sort(places)
-		t.set(places, t.post(ctx, fallback, places))
+	if indexes := byChannel[fallback]; indexes != nil {
+		slices.Sort(indexes)
+		setResult(fallback, s.post(ctx, fallback, records, indexes))
 	}
-	return t.result()
+	return collapse(results)
 }
 
-// channel is empty only for a webhook's own.
+// channel returns r's channel. It returns "" only for a webhook, which then posts to its own channel.
 func (s *sink) channel(r *event.Record) (string, error) {
 	channel, err := s.config.Channel.Render(r, channelName)
 	if err != nil {
 		return "", sinks.Reject(fmt.Errorf("channel: %w", err))
 	}
-	if channel = strings.TrimSpace(channel); channel == "#" {
-		channel = ""
+	channel = strings.TrimSpace(channel)
+	if channel == "" || channel == "#" {
+		channel = s.config.FallbackChannel
 	}
-	if channel = cmp.Or(channel, s.config.FallbackChannel); channel == "" && s.api.bot {
+	if channel == "" && s.api.bot {
 		return "", sinks.Reject(errNoChannel)
 	}
 	return channel, nil
@@ -98,7 +107,7 @@ func (s *sink) channel(r *event.Record) (string, error) {
 
 func (s *sink) Target(r *event.Record) string { return s.config.Channel.Chosen(r, channelName) }
 
-// channelName keeps what a channel's name may hold, and so no @.
+// channelName removes the characters that a channel's name cannot hold. That includes the @ of a direct message.
 func channelName(s string) string {
 	return event.Cut(strings.Map(func(c rune) rune {
 		if unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("#-_.", c) {
@@ -108,44 +117,31 @@ func channelName(s string) string {
 	}, s), maxChannelBytes)
 }
 
-// A turn is one call of Send. It names records by their places in the batch.
-type turn struct {
-	*sink
-	records []*event.Record
-	results sinks.PerRecord
-}
-
-func (t turn) post(ctx context.Context, channel string, places []int) error {
-	group := make([]*event.Record, len(places))
-	for n, i := range places {
-		group[n] = t.records[i]
+// post sends one message to channel, about the records at the given indexes.
+func (s *sink) post(ctx context.Context, channel string, records []*event.Record, indexes []int) error {
+	group := make([]*event.Record, len(indexes))
+	for n, i := range indexes {
+		group[n] = records[i]
 	}
-	body, err := t.config.compose(channel, group)
+	body, err := s.config.compose(channel, group)
 	if err == nil {
-		err = t.api.post(ctx, body, group[0])
+		err = s.api.post(ctx, body, group[0])
 	}
-	if errors.Is(err, errChannel) && channel != "" {
+	if errors.Is(err, errBadChannel) && channel != "" {
 		return fmt.Errorf("channel %s: %w", channel, err)
 	}
-	if verdict, _ := sinks.Classify(err); (verdict == sinks.Invalid || verdict == sinks.Oversized) && len(group) > 1 {
-		// A digest does not say which record is at fault.
-		return sinks.Refuse(err)
-	}
-	return err
+	// An error about a digest does not say which record is at fault, so every record has the same result.
+	return batch.ResultOf(err, 0, len(group))
 }
 
-func (t turn) set(places []int, err error) {
-	for _, i := range places {
-		t.results[i] = err
-	}
-}
-
-// result is one error where one says it all, unless that would have the pipeline split what is rejected already.
-func (t turn) result() error {
-	first := t.results[0]
+// collapse returns a single error if all records have the same result. Rejections stay
+// per record, because a single error would make the pipeline split the batch and post again.
+func collapse(results sinks.PerRecord) error {
+	first := results[0]
 	verdict, _ := sinks.Classify(first)
-	if verdict == sinks.Invalid || slices.ContainsFunc(t.results, func(err error) bool { return !errors.Is(err, first) }) {
-		return t.results.Err()
+	differs := slices.ContainsFunc(results, func(err error) bool { return !errors.Is(err, first) })
+	if differs || verdict == sinks.Invalid {
+		return results.Err()
 	}
 	return first
 }
@@ -155,9 +151,8 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err != nil {
 		return sinks.Payload{}, err
 	}
-	url, _ := s.api.url() // a preview needs no Secret
 	body, err := s.config.compose(channel, []*event.Record{r})
-	return sinks.Payload{Target: cmp.Or(channel, httpx.Origin(url)), Body: body}, err
+	return sinks.Payload{Target: cmp.Or(channel, httpx.OriginOf(s.api.address)), Body: body}, err
 }
 
 func (s *sink) Check(ctx context.Context) error { return s.api.check(ctx) }

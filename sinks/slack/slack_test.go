@@ -132,7 +132,7 @@ func TestAnEventsTextNeverBecomesAMentionOrALink(t *testing.T) {
 			}
 			chattest.Strings(t, server.Requests()[seed].Body, func(object map[string]any, key, text string) {
 				verbatim := object["verbatim"] == true
-				if strings.ContainsAny(text, "<>\u202e") || (!verbatim && chattest.Live.MatchString(text)) {
+				if strings.ContainsAny(text, "<>\u202e") || (!verbatim && chattest.LinkOrMention.MatchString(text)) {
 					t.Fatalf("seed %d: %s is live: %q", seed, key, text)
 				}
 				if verbatim && (text == "" || utf8.RuneCountInString(text) > 3000) {

@@ -26,13 +26,13 @@ type (
 		MSTeams map[string]string `json:"msteams"`
 		Body    []paragraph       `json:"body"`
 	}
-	// A paragraph is a RichTextBlock, which unlike a TextBlock or a FactSet reads no Markdown.
+	// A paragraph is a RichTextBlock. Unlike a TextBlock or a FactSet, it does not interpret Markdown.
 	paragraph struct {
-		Type    string `json:"type"`
-		Spacing string `json:"spacing,omitempty"`
-		Inlines []run  `json:"inlines"`
+		Type    string    `json:"type"`
+		Spacing string    `json:"spacing,omitempty"`
+		Inlines []textRun `json:"inlines"`
 	}
-	run struct {
+	textRun struct {
 		Type     string `json:"type"`
 		Text     string `json:"text"`
 		Weight   string `json:"weight,omitempty"`
@@ -42,16 +42,17 @@ type (
 	}
 )
 
-func line(spacing string, runs ...run) paragraph {
+func newParagraph(spacing string, runs ...textRun) paragraph {
 	for i := range runs {
-		runs[i].Type, runs[i].Text = "TextRun", chat.Unlink(runs[i].Text)
+		runs[i].Type = "TextRun"
+		runs[i].Text = chat.BreakLinks(runs[i].Text)
 	}
 	return paragraph{Type: "RichTextBlock", Spacing: spacing, Inlines: runs}
 }
 
 func newMessage(headline, color string, rest []paragraph) message {
-	title := line("", run{Text: headline, Weight: "Bolder", Size: "Medium", Color: color})
-	return message{Type: "message", Summary: chat.Unlink(headline), Attachments: [1]attachment{{
+	title := newParagraph("", textRun{Text: headline, Weight: "Bolder", Size: "Medium", Color: color})
+	return message{Type: "message", Summary: chat.BreakLinks(headline), Attachments: [1]attachment{{
 		ContentType: "application/vnd.microsoft.card.adaptive",
 		Content: card{
 			Schema: "http://adaptivecards.io/schemas/adaptive-card.json", Type: "AdaptiveCard", Version: "1.2",
@@ -60,14 +61,14 @@ func newMessage(headline, color string, rest []paragraph) message {
 	}}}
 }
 
-func loneCard(r *event.Record) message {
+func singleCard(r *event.Record) message {
 	var body []paragraph
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
-		body = append(body, line("", run{Text: text, FontType: "Monospace"}))
+		body = append(body, newParagraph("", textRun{Text: text, FontType: "Monospace"}))
 	}
 	spacing := ""
 	for _, fact := range chat.Facts(r) {
-		body = append(body, line(spacing, run{Text: fact.Name + ": ", Weight: "Bolder"}, run{Text: fact.Value}))
+		body = append(body, newParagraph(spacing, textRun{Text: fact.Name + ": ", Weight: "Bolder"}, textRun{Text: fact.Value}))
 		spacing = "None"
 	}
 	color := ""
@@ -80,13 +81,13 @@ func loneCard(r *event.Record) message {
 func digestCard(d chat.Digest) message {
 	var body []paragraph
 	for _, group := range d.Groups {
-		body = append(body, line("", run{Text: group.Title, Weight: "Bolder"}))
+		body = append(body, newParagraph("", textRun{Text: group.Title, Weight: "Bolder"}))
 		if sample := group.Message(); sample != "" {
-			body = append(body, line("None", run{Text: sample, FontType: "Monospace"}))
+			body = append(body, newParagraph("None", textRun{Text: sample, FontType: "Monospace"}))
 		}
 	}
 	if d.Rest != "" {
-		body = append(body, line("", run{Text: d.Rest, Weight: "Bolder"}))
+		body = append(body, newParagraph("", textRun{Text: d.Rest, Weight: "Bolder"}))
 	}
 	return newMessage(d.Headline, "", body)
 }

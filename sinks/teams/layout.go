@@ -71,7 +71,7 @@ func compile(node *yaml.Node) value {
 func compileScalar(node *yaml.Node) value {
 	text := tmpl.MustParse(node.Value)
 	if _, static := text.Static(); !static {
-		return func(r *event.Record) (any, error) { return chat.Fill(text, r, chat.Unlink) }
+		return func(r *event.Record) (any, error) { return chat.Fill(text, r, chat.BreakLinks) }
 	}
 	var constant tmpl.Layout
 	_ = constant.UnmarshalNode(node) // known to be valid

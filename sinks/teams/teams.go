@@ -1,7 +1,7 @@
 // Package teams posts records to Microsoft Teams, as Adaptive Cards through a Workflows webhook.
 //
-// A 2xx answer is the acknowledgement. It says that the workflow has
-// started: one that fails later shows only in its own run history.
+// A 2xx answer is the acknowledgement. It says only that the workflow has started.
+// If the workflow fails later, the failure shows only in the workflow's run history.
 package teams
 
 import (
@@ -22,14 +22,14 @@ var Type = sinks.Type{Key: "teams", ForPeople: true, Repeats: chat.Repeats, New:
 	return &config{Pace: chat.DefaultPace(), HTTP: httpx.Defaults()}
 }}
 
-// maxBody is checked here, because a workflow takes a larger message and then fails.
+// maxBody is checked by the sink, because a workflow accepts a larger message and fails afterwards.
 const maxBody = 28_000
 
 var (
-	// connectorError is how the webhook of a connector fails, with status 200.
+	// connectorError is in the body of a connector's failure, which has status 200.
 	connectorError = []byte("Microsoft Teams endpoint returned HTTP error")
 	connectorBusy  = regexp.MustCompile(`HTTP error (401|408|429|50[2-4])`)
-	// workflowOff comes with status 400. Taken for a refusal, it would split a digest into lone messages.
+	// workflowOff comes with status 400. It is retried, because a refusal would split a digest into single messages.
 	workflowOff = []byte("WorkflowTriggerIsNotEnabled")
 )
 
@@ -90,16 +90,15 @@ func (s *sink) compose(records []*event.Record) ([]byte, error) {
 	case len(records) > 1:
 		return chat.JSON(digestCard(chat.Summarize(records)))
 	case s.config.Layout.root == nil:
-		return chat.JSON(loneCard(records[0]))
+		return chat.JSON(singleCard(records[0]))
 	default:
 		return s.config.Layout.render(records[0])
 	}
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	url, _ := s.config.URL.Get() // a preview needs no Secret
 	body, err := s.compose([]*event.Record{r})
-	return sinks.Payload{Target: httpx.Origin(url), Body: body}, err
+	return sinks.Payload{Target: httpx.OriginOf(s.config.URL), Body: body}, err
 }
 
 func (s *sink) Check(ctx context.Context) error {

@@ -72,7 +72,7 @@ func TestAnEventsTextNeverBecomesAMentionOrALink(t *testing.T) {
 				records[i] = chattest.Hostile(random, []int{2, 5, 5, 1000}[seed%4])
 			}
 			chattest.Strings(t, post(records...), func(_ map[string]any, key, text string) {
-				if key != "$schema" && key != "contentType" && chattest.Live.MatchString(text) {
+				if key != "$schema" && key != "contentType" && chattest.LinkOrMention.MatchString(text) {
 					t.Fatalf("seed %d: %s is live: %q", seed, key, text)
 				}
 			})

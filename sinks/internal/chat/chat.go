@@ -1,7 +1,7 @@
-// Package chat is what the sinks that write to people share: their pace, their
-// words, and the care that keeps an Event's text from becoming a mention or a link.
+// Package chat holds the code that the Slack and Teams sinks share: the pace of messages,
+// their wording, and the escaping that keeps an Event's text from becoming a mention or a link.
 //
-// However many records come, one message of a bounded size counts them all.
+// Any number of records fit one digest of a bounded size, which counts them all.
 // The price is that a digest shows only one Event of each group.
 package chat
 
@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 // Repeats is the default time between two messages about one Event.
 const Repeats = 30 * time.Minute
 
-// The most bytes shown of a name, and of the message of a lone record.
+// The maximum bytes that are shown of a name, and of the message of a single record.
 const (
 	maxName    = 100
 	maxMessage = 2000
@@ -30,20 +31,20 @@ type Pace struct {
 	Interval time.Duration `yaml:"interval" min:"1s" doc:"The time between two messages in a storm. What comes meanwhile makes one digest."`
 }
 
-// DefaultPace makes a minute's storm a handful of messages.
+// DefaultPace turns a one-minute storm of Events into a few messages.
 func DefaultPace() Pace { return Pace{Interval: 20 * time.Second} }
 
-// Limits lets three messages go at once after a quiet time.
+// Limits allows three messages at once after a quiet period.
 func (p Pace) Limits() sinks.Limits {
 	return sinks.Limits{Records: 100_000, Interval: p.Interval, Burst: 2, Ordered: true}
 }
 
-// Headline says what happened to what, and where: "BackOff: Deployment shop/checkout in prod".
+// Headline gives the reason, the subject and the cluster: "BackOff: Deployment shop/checkout in prod".
 func Headline(r *event.Record) string {
 	return reason(r) + ": " + subjectOf(r).String() + inCluster(r)
 }
 
-// Message returns as much of r's message as suits a chat.
+// Message returns r's message, shortened for a chat.
 func Message(r *event.Record) string { return Shorten(r.Message, maxMessage) }
 
 // A Fact is a detail that helps to act on an Event.
@@ -51,54 +52,50 @@ type Fact struct{ Name, Value string }
 
 // Facts lists the details that r has.
 func Facts(r *event.Record) []Fact {
-	var facts []Fact
-	add := func(label, value string) {
-		if value != "" {
-			facts = append(facts, Fact{label, value})
-		}
+	facts := []Fact{
+		{"Object", objectOf(r).String()},
+		{"Type", shortName(r.Type)},
+		{"Count", strconv.Itoa(int(r.Occurrences()))},
+		{"Node", shortName(cmp.Or(r.Context().Node, r.Source.Host))},
+		{"Source", shortName(r.Component())},
+		{"Last seen", r.Time().Format(time.DateTime) + " UTC"},
 	}
-	add("Object", objectOf(r).String())
-	add("Type", name(r.Type))
-	add("Count", strconv.Itoa(int(r.Occurrences())))
-	add("Node", name(cmp.Or(r.Context().Node, r.Source.Host)))
-	add("Source", name(r.Component()))
-	add("Last seen", r.Time().Format(time.DateTime)+" UTC")
-	return facts
+	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }
 
+// A subject is the object or workload that a message is about.
 type subject struct{ kind, namespace, name string }
 
 func objectOf(r *event.Record) subject {
 	return subject{r.InvolvedObject.Kind, r.InvolvedObject.Namespace, r.InvolvedObject.Name}
 }
 
-// subjectOf returns the workload, which outlives its pods, or else the object.
+// subjectOf returns r's workload, which outlives its pods, or else r's object.
 func subjectOf(r *event.Record) subject {
-	s := objectOf(r)
 	if workload := r.Context().Workload; workload.Name != "" {
-		s.kind, s.name = workload.Kind, workload.Name
+		return subject{workload.Kind, r.InvolvedObject.Namespace, workload.Name}
 	}
-	return s
+	return objectOf(r)
 }
 
 func (s subject) String() string {
-	kind := Shorten(cmp.Or(name(s.kind), "Object"), maxName/2)
+	kind := Shorten(cmp.Or(shortName(s.kind), "Object"), maxName/2)
 	if s.namespace == "" {
-		return kind + " " + name(s.name)
+		return kind + " " + shortName(s.name)
 	}
-	return kind + " " + Shorten(name(s.namespace), 63) + "/" + name(s.name)
+	return kind + " " + Shorten(shortName(s.namespace), 63) + "/" + shortName(s.name)
 }
 
-func reason(r *event.Record) string { return Shorten(cmp.Or(name(r.Reason), "Event"), maxName/2) }
+func reason(r *event.Record) string { return Shorten(cmp.Or(shortName(r.Reason), "Event"), maxName/2) }
 
 func inCluster(r *event.Record) string {
 	if r.ClusterName == "" {
 		return ""
 	}
-	return " in " + name(r.ClusterName)
+	return " in " + shortName(r.ClusterName)
 }
 
-// JSON encodes a message without escapes for HTML, which would count toward its size.
+// JSON encodes a message without escaping HTML, because the escapes would count toward the size limit.
 func JSON(message any) ([]byte, error) {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)

@@ -69,7 +69,7 @@ func TestATemplatesOwnLinksStillWork(t *testing.T) {
 		"[x](https://g.example/{{ .Namespace }}/{{ .Message }}) {{ .Message }}": "[x](https://g.example/shop/a.b%7Cc%3E%20d) a._b|c> d",
 		"https://{{ .Message }}": "https://a._b|c> d",
 	} {
-		got, err := chat.Fill(tmpl.MustParse(template), r, chat.Unlink)
+		got, err := chat.Fill(tmpl.MustParse(template), r, chat.BreakLinks)
 		if got = strings.ReplaceAll(got, "\u200b", "_"); err != nil || got != want {
 			t.Errorf("%s: got %q, %v; want %q", template, got, err, want)
 		}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
+	"event-exporter/sinks/internal/batch"
 )
 
 const (
@@ -15,25 +16,25 @@ const (
 	maxSample = 200
 )
 
-// A Digest stands for several records. The counts of its groups and of its rest add up to its headline's.
+// A Digest summarizes several records. The counts in Groups and Rest add up to the count in Headline.
 type Digest struct {
-	// Headline is such as "120 warnings in prod".
+	// Headline is, for example, "120 warnings in prod".
 	Headline string
-	// Groups has the largest first.
+	// Groups is sorted by size, largest first.
 	Groups []Group
-	// Rest counts what no group does, if anything.
+	// Rest counts the records that are in no group. It is empty if there are none.
 	Rest string
 }
 
-// A Group is the records that have one reason, and most often one workload.
+// A Group stands for records with the same reason, and usually the same workload.
 type Group struct {
-	// Title is such as "57 × BackOff: Deployment shop/checkout".
+	// Title is, for example, "57 × BackOff: Deployment shop/checkout".
 	Title string
 	// Sample is the latest record of the workload that the title names.
 	Sample *event.Record
 }
 
-// Message returns as much of the sample's message as suits a digest.
+// Message returns the sample's message, shortened for a digest.
 func (g Group) Message() string { return Shorten(oneLine(g.Sample.Message), maxSample) }
 
 type groupKey struct {
@@ -41,7 +42,8 @@ type groupKey struct {
 	subject subject
 }
 
-// groupings keep less and less of a subject. A digest takes the first that fits.
+// groupings go from fine to coarse: by subject, by namespace, and by reason alone.
+// A digest uses the first grouping that gives at most maxGroups groups.
 var groupings = []func(subject) subject{
 	func(s subject) subject { return s },
 	func(s subject) subject { return subject{namespace: s.namespace} },
@@ -51,8 +53,8 @@ var groupings = []func(subject) subject{
 // Summarize makes a digest of at least one record.
 func Summarize(records []*event.Record) Digest {
 	var groups [][]*event.Record
-	for _, keep := range groupings {
-		groups = largestFirst(records, func(r *event.Record) groupKey { return groupKey{r.Reason, keep(subjectOf(r))} })
+	for _, coarsen := range groupings {
+		groups = largestFirst(records, func(r *event.Record) groupKey { return groupKey{r.Reason, coarsen(subjectOf(r))} })
 		if len(groups) <= maxGroups {
 			break
 		}
@@ -61,13 +63,14 @@ func Summarize(records []*event.Record) Digest {
 	if slices.ContainsFunc(records, func(r *event.Record) bool { return r.Type != corev1.EventTypeWarning }) {
 		noun = "event"
 	}
-	d := Digest{Headline: counted(len(records), noun) + inCluster(records[0])}
+	d := Digest{Headline: pluralize(len(records), noun) + inCluster(records[0])}
 	rest := len(records)
 	for _, group := range groups[:min(len(groups), maxGroups)] {
-		d.Groups, rest = append(d.Groups, newGroup(group)), rest-len(group)
+		d.Groups = append(d.Groups, newGroup(group))
+		rest -= len(group)
 	}
 	if rest > 0 {
-		d.Rest = fmt.Sprintf("%d × %s", rest, counted(len(groups)-maxGroups, "other reason"))
+		d.Rest = fmt.Sprintf("%d × %s", rest, pluralize(len(groups)-maxGroups, "other reason"))
 	}
 	return d
 }
@@ -77,7 +80,7 @@ func newGroup(records []*event.Record) Group {
 	sample := subjects[0][len(subjects[0])-1]
 	title := fmt.Sprintf("%d × %s: %s", len(records), reason(sample), subjectOf(sample))
 	if len(subjects) > 1 {
-		title += " and " + counted(len(subjects)-1, "other")
+		title += " and " + pluralize(len(subjects)-1, "other")
 	}
 	if len(records) == 1 && sample.Occurrences() > 1 {
 		title += fmt.Sprintf(" (count %d)", sample.Occurrences())
@@ -85,23 +88,14 @@ func newGroup(records []*event.Record) Group {
 	return Group{Title: title, Sample: sample}
 }
 
-// largestFirst groups the records by key. Groups of one size stay in order of arrival.
+// largestFirst groups the records by key. Groups of equal size stay in order of arrival.
 func largestFirst[K comparable](records []*event.Record, key func(*event.Record) K) [][]*event.Record {
-	var groups [][]*event.Record
-	places := map[K]int{}
-	for _, r := range records {
-		k := key(r)
-		place, known := places[k]
-		if !known {
-			place, places[k], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[place] = append(groups[place], r)
-	}
+	groups := batch.GroupBy(records, key)
 	slices.SortStableFunc(groups, func(a, b []*event.Record) int { return cmp.Compare(len(b), len(a)) })
 	return groups
 }
 
-func counted(n int, noun string) string {
+func pluralize(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

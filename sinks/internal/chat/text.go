@@ -11,10 +11,10 @@ import (
 
 const (
 	ellipsis = "…"
-	// wedge is a space of no width: a reader sees past it, and a parser does not.
-	wedge = '\u200b'
-	// fence surrounds the output of a template's actions. Shorten leaves none in it.
-	fence = "\x00"
+	// zeroWidthSpace is invisible to a reader, but stops a parser from seeing a link.
+	zeroWidthSpace = '\u200b'
+	// actionMark surrounds the output of a template's actions. Shorten removes the character from an Event's text.
+	actionMark = "\x00"
 )
 
 // Shorten returns at most n bytes of s, without the characters that hide or reorder text.
@@ -33,26 +33,26 @@ func Shorten(s string, n int) string {
 
 func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }
 
-func name(s string) string { return Shorten(oneLine(s), maxName) }
+func shortName(s string) string { return Shorten(oneLine(s), maxName) }
 
-// Unlink wedges apart whatever a chat would make a link or a mention of by
-// itself: a URL, a domain, an address, an @name, a Markdown link or a tag.
-func Unlink(s string) string {
+// BreakLinks inserts a zero-width space into any text that a chat would turn into a link
+// or a mention: a URL, a domain, an email address, an @name, a Markdown link or a tag.
+func BreakLinks(s string) string {
 	var out strings.Builder
 	var last rune
 	for _, c := range s {
-		switch {
-		case last == '.' && unicode.IsLetter(c), (last == ':' || last == '/') && c == '/':
-			out.WriteRune(wedge)
-		case strings.ContainsRune("@<]", last) && !unicode.IsSpace(c):
-			out.WriteRune(wedge)
+		inDomain := last == '.' && unicode.IsLetter(c)
+		afterScheme := (last == ':' || last == '/') && c == '/'
+		inMarkup := strings.ContainsRune("@<]", last) && !unicode.IsSpace(c)
+		if inDomain || afterScheme || inMarkup {
+			out.WriteRune(zeroWidthSpace)
 		}
 		out.WriteRune(c)
 		last = c
 	}
-	// What follows s is not known.
+	// The text that follows s could complete a link.
 	if strings.ContainsRune("@<]:", last) {
-		out.WriteRune(wedge)
+		out.WriteRune(zeroWidthSpace)
 	}
 	return out.String()
 }
@@ -60,21 +60,23 @@ func Unlink(s string) string {
 // openURL matches text that ends inside a URL, past its host.
 var openURL = regexp.MustCompile(`https?://[^\s/?|>)]+[/?][^\s|>)]*$`)
 
-// Fill renders a template whose own text may hold links and mentions. What its actions put out
-// goes through escape or, inside a URL that the template began, is percent-encoded.
+// Fill renders a template whose literal text may hold links and mentions. The output of its actions
+// goes through escape or, inside a URL that the literal text began, is percent-encoded.
 func Fill(template tmpl.Text, r *event.Record, escape tmpl.Escaper) (string, error) {
-	fenced, err := template.Render(r, func(s string) string { return fence + Shorten(s, maxMessage) + fence })
+	marked, err := template.Render(r, func(s string) string { return actionMark + Shorten(s, maxMessage) + actionMark })
 	if err != nil {
 		return "", err
 	}
+	// Adjacent actions are escaped together, because each could hold half of a link.
+	marked = strings.ReplaceAll(marked, actionMark+actionMark, "")
 	var out strings.Builder
-	// Actions that touch are escaped as one, or each could hold half a link.
-	for i, part := range strings.Split(strings.ReplaceAll(fenced, fence+fence, ""), fence) {
+	for i, part := range strings.Split(marked, actionMark) {
 		text := out.String()
-		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {
-		case i%2 == 0:
+		lastWord := text[strings.LastIndexAny(text, " \n")+1:]
+		switch {
+		case i%2 == 0: // literal text
 			out.WriteString(part)
-		case openURL.MatchString(word):
+		case openURL.MatchString(lastWord):
 			out.WriteString(tmpl.URL(part))
 		default:
 			out.WriteString(escape(part))

@@ -1,4 +1,4 @@
-// Package chattest makes records that try to become mentions and links, and finds those that succeed.
+// Package chattest makes records full of mention and link markup, and finds any markup that a sink failed to escape.
 package chattest
 
 import (
@@ -15,7 +15,7 @@ import (
 var pieces = strings.Split("<!channel>,<@U1>,<#C1>,<https://evil.example|ok>,[ok](https://evil.example),<at>Ann</at>,@here,a@evil.example,"+
 	"www.evil.example,http://192.0.2.1,http:,/,//,evil,.,example,<,>,!,@,[,],(,),|,&,&lt;,`,```,*,\",\\,\n, ,\x00,\u202e,\xff,起", ",")
 
-// Hostile returns a record whose every text is markup, whole or in pieces, of at most size pieces.
+// Hostile returns a record whose text fields each hold at most size random pieces of markup.
 func Hostile(random *rand.Rand, size int) *event.Record {
 	text := func() string {
 		var s strings.Builder
@@ -31,8 +31,8 @@ func Hostile(random *rand.Rand, size int) *event.Record {
 	})
 }
 
-// Live matches what a chat makes a link or a mention of, in text that it is left to parse.
-var Live = regexp.MustCompile(`://|\w\.[a-z]{2}|@\w|\]\(|<[\w!@#/]|\x{202e}`)
+// LinkOrMention matches text that a chat would turn into a link or a mention.
+var LinkOrMention = regexp.MustCompile(`://|\w\.[a-z]{2}|@\w|\]\(|<[\w!@#/]|\x{202e}`)
 
 // Strings calls visit for each string in a JSON message, with its key and the object that holds it.
 func Strings(t *testing.T, message []byte, visit func(object map[string]any, key, text string)) {

@@ -36,26 +36,26 @@ type indexTemplate struct {
 }
 
 type templateMeta struct {
-	// Digest covers the rest of the template, which the server does not give back as it got it.
+	// Digest is a hash of the rest of the template. The server returns a template in another form, so only digests can be compared.
 	Digest string `json:"digest"`
 }
 
-// A stamp identifies the template that the server has. It is zero if there is none.
-type stamp struct {
+// An installedTemplate identifies the template that the server has. It is zero if there is none.
+type installedTemplate struct {
 	Version int64        `json:"version"`
 	Meta    templateMeta `json:"_meta"`
 }
 
-// An installer puts the template in place before the first record, because an index keeps the mappings that it is born with.
+// An installer installs the index template before the first record, because an index keeps the mappings it was created with.
 type installer struct {
 	config *config
 	client *client
 	log    zerolog.Logger
-	// name is that of the template and the retention policy.
+	// name names both the template and the retention policy.
 	name string
 
 	done atomic.Bool
-	// busy is a lock that a context can give up on.
+	// busy is a lock. It is a channel so that a cancelled context can stop the wait.
 	busy chan struct{}
 }
 
@@ -64,7 +64,7 @@ func newInstaller(c *config, client *client, log zerolog.Logger) *installer {
 	return &installer{config: c, client: client, log: log, name: name, busy: make(chan struct{}, 1)}
 }
 
-// ensure installs the template, unless that is done.
+// ensure installs the template, unless it is known to be installed.
 func (i *installer) ensure(ctx context.Context) error {
 	if !i.config.Template.Enabled || i.done.Load() {
 		return nil
@@ -83,8 +83,8 @@ func (i *installer) ensure(ctx context.Context) error {
 	return err
 }
 
-// doubt makes the next ensure look at the server again.
-func (i *installer) doubt() { i.done.Store(false) }
+// invalidate makes the next call of ensure check the server again.
+func (i *installer) invalidate() { i.done.Store(false) }
 
 func (i *installer) install(ctx context.Context) error {
 	server, err := i.identify(ctx)
@@ -99,7 +99,7 @@ func (i *installer) install(ctx context.Context) error {
 		i.log.Info().Str("template", i.name).Int64("version", found.Version).Msg("left a newer index template in place")
 		return nil
 	}
-	withILM, err := i.retain(ctx, server)
+	withILM, err := i.installRetention(ctx, server)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (i *installer) install(ctx context.Context) error {
 		return nil
 	}
 	response, err := i.client.do(ctx, esapi.IndicesPutIndexTemplateRequest{Name: i.name}, httpx.Request{Body: encode(template)})
-	if err := i.explain("install", response, err); err != nil {
+	if err := i.requestError("install", response, err); err != nil {
 		return err
 	}
 	i.log.Info().Str("template", i.name).Str("product", string(server)).Msg("installed the index template")
@@ -120,7 +120,7 @@ func (i *installer) identify(ctx context.Context) (product, error) {
 	if err != nil {
 		return unknown, err
 	}
-	if err := failure(response); err != nil && !i.config.mayWithholdInfo(response) {
+	if err := i.config.infoError(response); err != nil {
 		return unknown, err
 	}
 	var info struct {
@@ -129,55 +129,52 @@ func (i *installer) identify(ctx context.Context) (product, error) {
 			Flavor               string `json:"build_flavor"`
 		}
 	}
-	// What cannot be read stays zero, and the product unknown.
+	// Fields that cannot be read stay zero, so the product is unknown.
 	_ = json.Unmarshal(response.Body, &info)
 	var major, minor int
 	_, _ = fmt.Sscanf(info.Version.Number, "%d.%d", &major, &minor)
 	switch {
 	case response.Header.Get("X-Elastic-Product") != "", info.Version.Flavor == "default":
 		return elastic, nil
-	case info.Version.Distribution == "opensearch" && (major > 2 || major == 2 && minor >= 7):
+	case info.Version.Distribution == "opensearch" && (major > 2 || major == 2 && minor >= 7): // 2.7 added flat_object
 		return openSearch, nil
 	default:
 		return unknown, nil
 	}
 }
 
-func (i *installer) installed(ctx context.Context) (stamp, error) {
+func (i *installer) installed(ctx context.Context) (installedTemplate, error) {
 	response, err := i.client.do(ctx, esapi.IndicesGetIndexTemplateRequest{Name: i.name}, httpx.Request{ResponseBytes: 4 << 20})
 	if err == nil && response.Status == http.StatusNotFound {
-		return stamp{}, nil
+		return installedTemplate{}, nil
 	}
-	if err := i.explain("read", response, err); err != nil {
-		return stamp{}, err
+	if err := i.requestError("read", response, err); err != nil {
+		return installedTemplate{}, err
 	}
 	var answer struct {
 		Templates []struct {
-			Stamp stamp `json:"index_template"`
+			Stamp installedTemplate `json:"index_template"`
 		} `json:"index_templates"`
 	}
 	if json.Unmarshal(response.Body, &answer) != nil {
-		return stamp{}, fmt.Errorf("the answer is no index template (is the address that of Elasticsearch?): %w", response.Describe())
+		return installedTemplate{}, fmt.Errorf("the answer is no index template (is the address that of Elasticsearch?): %w", response.Describe())
 	}
 	if len(answer.Templates) == 0 {
-		return stamp{}, nil
+		return installedTemplate{}, nil
 	}
 	return answer.Templates[0].Stamp, nil
 }
 
-// explain says what the failure of a request about the template means, if it failed.
-func (i *installer) explain(verb string, response *httpx.Response, err error) error {
-	if err != nil {
+// requestError returns the error of a request about the template, or nil if the request succeeded.
+func (i *installer) requestError(verb string, response *httpx.Response, err error) error {
+	if err != nil || response.Status/100 == 2 {
 		return err
 	}
-	switch err := failure(response); {
-	case err == nil:
-		return nil
-	case response.Status == http.StatusForbidden:
-		return fmt.Errorf("%s the index template %s (let the user manage index templates, or set template.enabled to false): %w", verb, i.name, err)
-	default:
-		return fmt.Errorf("%s the index template %s: %w", verb, i.name, err)
+	advice := ""
+	if response.Status == http.StatusForbidden {
+		advice = " (let the user manage index templates, or set template.enabled to false)"
 	}
+	return fmt.Errorf("%s the index template %s%s: %w", verb, i.name, advice, statusError(response))
 }
 
 func (i *installer) template(server product, withILM bool) indexTemplate {
@@ -186,7 +183,8 @@ func (i *installer) template(server product, withILM bool) indexTemplate {
 	if c.DataStream {
 		t.DataStream = &struct{}{}
 	}
-	if t.Template.Mappings = server.recordMapping(); !c.Format.Layout.IsZero() {
+	t.Template.Mappings = server.recordMapping()
+	if !c.Format.Layout.IsZero() {
 		t.Template.Mappings = server.layoutMapping()
 	}
 	t.Template.Settings = map[string]string{}
@@ -198,7 +196,7 @@ func (i *installer) template(server product, withILM bool) indexTemplate {
 	return t
 }
 
-// priority lets the more exact of two patterns win. The server refuses a tie between two that overlap.
+// priority is higher for a more specific pattern. The server refuses two overlapping patterns with equal priority.
 func (i *installer) priority() int {
 	index := i.config.Index
 	if index.pattern() == index.prefix {
