@@ -49,14 +49,24 @@ func (l Layout) JSON(r *event.Record) ([]byte, error) {
 		return r.JSON(), nil
 	}
 	data := newData(r)
+	return l.fill(r, func(t Text) (string, error) { return t.program.run(data, nil) }, true)
+}
+
+// JSONWith is [Layout.JSON] for a destination that reads markup in strings. The caller
+// renders and escapes each template, and every result stays a string. The layout must not be zero.
+func (l Layout) JSONWith(r *event.Record, render func(Text) (string, error)) ([]byte, error) {
+	return l.fill(r, render, false)
+}
+
+func (l Layout) fill(r *event.Record, render func(Text) (string, error), allowAsJSON bool) ([]byte, error) {
 	out := make([]byte, 0, 64*len(l.placeholders)+len(r.Message)+len(l.tail))
 	for _, p := range l.placeholders {
-		text, err := p.program.run(data, nil)
+		text, err := render(Text{program: p.program})
 		if err != nil {
 			return nil, fmt.Errorf("layout%s: %w", p.key, err)
 		}
 		out = append(out, p.before...)
-		if p.program.wantsJSON {
+		if allowAsJSON && p.program.wantsJSON {
 			out = appendPrintable(out, text, false)
 		} else {
 			out = AppendJSONString(out, text)

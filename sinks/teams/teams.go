@@ -12,6 +12,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/chat"
 	"event-exporter/sinks/internal/httpx"
@@ -35,7 +36,7 @@ var (
 
 type config struct {
 	URL    setting.Secret `yaml:"url" required:"true" doc:"The URL of a Workflows webhook."`
-	Layout layout         `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
+	Layout tmpl.Layout    `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
 	Pace   chat.Pace      `yaml:",inline"`
 	HTTP   httpx.Settings `yaml:",inline"`
 }
@@ -60,7 +61,7 @@ func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	body, err := s.compose(records)
 	if err != nil {
-		return err
+		return sinks.Reject(err)
 	}
 	if len(body) > maxBody {
 		return sinks.TooLarge(fmt.Errorf("the message has %d bytes, and Teams takes %d; shorten the layout", len(body), maxBody))
@@ -89,10 +90,11 @@ func (s *sink) compose(records []*event.Record) ([]byte, error) {
 	switch {
 	case len(records) > 1:
 		return chat.JSON(digestCard(chat.Summarize(records)))
-	case s.config.Layout.root == nil:
+	case s.config.Layout.IsZero():
 		return chat.JSON(singleCard(records[0]))
 	default:
-		return s.config.Layout.render(records[0])
+		// Teams reads a layout's strings as Markdown, so an Event's text needs more than JSON's escapes.
+		return s.config.Layout.JSONWith(records[0], func(t tmpl.Text) (string, error) { return chat.Fill(t, records[0], chat.BreakLinks) })
 	}
 }
 

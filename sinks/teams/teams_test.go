@@ -56,7 +56,7 @@ func TestCardsSayWhatAPersonNeeds(t *testing.T) {
 
 func TestLayoutIsTheWholeBody(t *testing.T) {
 	post := open(t, `layout: {text: '**{{ .Message }}**', more: [1.5, true, null, {}, '[a](https://g.example/{{ .Namespace }})']}`)
-	want := `{"more":[1.5,true,null,{},"[a](https://g.example/shop)"],"text":"**\"q\" \\\n**"}`
+	want := `{"text":"**\"q\" \\\n**","more":[1.5,true,null,{},"[a](https://g.example/shop)"]}`
 	if got := post(sinktest.Record(1, "\"q\" \\\n")); string(got) != want {
 		t.Errorf("got %s", got)
 	}
