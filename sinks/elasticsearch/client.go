@@ -83,7 +83,6 @@ func (c *client) doAt(ctx context.Context, node *url.URL, api esapi.Request, r h
 	}
 	if key := strings.TrimSpace(key); key != "" {
 		r.Header = http.Header{"Authorization": {"ApiKey " + key}}
-		r.Secrets = []string{key}
 	}
 	if r.ContentType == "" && len(r.Body) > 0 {
 		r.ContentType = "application/json"

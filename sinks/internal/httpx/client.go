@@ -101,8 +101,6 @@ type Request struct {
 	Sign func(request *http.Request, body []byte) error
 	// ResponseBytes limits how much of the answer's body is read. Zero means 64 KiB.
 	ResponseBytes int64
-	// Secrets are masked in errors, in addition to the secrets in the settings and the URL.
-	Secrets []string
 }
 
 // Do makes one attempt. Its error means that no answer came; see [Response.Err] for the status.
@@ -113,7 +111,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	response := &Response{request: request, client: c, secrets: r.Secrets}
+	response := &Response{request: request, client: c}
 	answer, err := c.client.Do(&retryablehttp.Request{Request: request})
 	if err != nil {
 		return nil, batch.NoAnswerError{Err: response.describeNoAnswer(err)}

@@ -35,7 +35,6 @@ type Response struct {
 
 	request *http.Request
 	client  *Client
-	secrets []string
 }
 
 // Accepted reports whether the status is an acknowledgement.
@@ -108,10 +107,9 @@ func (r *Response) describeNoAnswer(err error) error {
 
 // knownSecrets lists the request's secrets in every form in which a server may echo them, longest first.
 func (r *Response) knownSecrets() []string {
-	settings := r.client.settings
-	token, _ := settings.BearerToken.Get()
-	password, _ := settings.BasicAuth.Password.Get()
-	secrets := slices.Concat([]string{token, password}, r.secrets, r.possibleTokens())
+	_, credential, _ := strings.Cut(r.request.Header.Get("Authorization"), " ")
+	_, password, _ := r.request.BasicAuth()
+	secrets := append(r.possibleTokens(), credential, password)
 	if user := r.request.URL.User; user != nil {
 		urlPassword, _ := user.Password()
 		secrets = append(secrets, urlPassword, base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+urlPassword)))
