@@ -88,7 +88,6 @@ type Config interface {
 }
 
 // Env describes the process that a sink runs in.
-
 type Env struct {
 	// Name is the sink's name in the config.
 	Name        string

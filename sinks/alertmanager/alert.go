@@ -2,7 +2,6 @@ package alertmanager
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -21,11 +20,10 @@ type alert struct {
 	Annotations map[string]string `json:"annotations"`
 	StartsAt    time.Time         `json:"startsAt"`
 	EndsAt      time.Time         `json:"endsAt"`
-
-	record *event.Record
 }
 
-func (c *config) alert(r *event.Record, now time.Time) (alert, error) {
+func (c *config) alert(r *event.Record) (alert, error) {
+	now := time.Now().UTC().Truncate(time.Millisecond)
 	object := &r.InvolvedObject
 	enrichment := r.Context()
 	a := alert{
@@ -39,7 +37,7 @@ func (c *config) alert(r *event.Record, now time.Time) (alert, error) {
 			"workload": enrichment.Workload.Name, "node": cmp.Or(enrichment.Node, r.Source.Host),
 		},
 		// EndsAt counts from now. If it counted from the Event's time, a late alert would arrive resolved and notify nobody.
-		StartsAt: r.Time(), EndsAt: now.Add(c.ResolveAfter), record: r,
+		StartsAt: r.Time(), EndsAt: now.Add(c.ResolveAfter),
 	}
 	if a.StartsAt.After(now) || a.StartsAt.Unix() <= 0 {
 		a.StartsAt = now
@@ -47,11 +45,7 @@ func (c *config) alert(r *event.Record, now time.Time) (alert, error) {
 	if r.Type == corev1.EventTypeWarning {
 		a.Labels["severity"] = "warning"
 	}
-	if err := c.Labels.Fill(a.Labels, r, labelset.MaxValue); err != nil {
-		return a, fmt.Errorf("labels.%w", err)
-	}
-	if err := c.Annotations.Fill(a.Annotations, r, maxAnnotation); err != nil {
-		return a, fmt.Errorf("annotations.%w", err)
-	}
-	return a, nil
+	labelsErr := c.Labels.Fill("labels", a.Labels, r, labelset.MaxValue)
+	annotationsErr := c.Annotations.Fill("annotations", a.Annotations, r, maxAnnotation)
+	return a, cmp.Or(labelsErr, annotationsErr)
 }

@@ -5,6 +5,7 @@
 package alertmanager
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -85,25 +86,15 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(_ string, alerts []alert) error {
-		body, err := json.Marshal(alerts)
+	return batch.Each(records, s.client.HeaderKey, s.config.alert, func(g batch.Group[string, alert]) error {
+		body, err := json.Marshal(g.Values)
 		if err != nil {
 			return err
 		}
 		return s.combine(s.callReplicas(func(url string) error {
-			return s.client.Send(ctx, httpx.Request{URL: url, ContentType: "application/json", Body: body, Record: alerts[0].record})
+			return s.client.Send(ctx, httpx.Request{URL: url, ContentType: "application/json", Body: body, Record: g.Records[0]})
 		}))
 	})
-}
-
-// prepare returns r's header key and its alert.
-func (s *sink) prepare(r *event.Record) (string, alert, error) {
-	headers, err := s.client.HeaderKey(r)
-	if err != nil {
-		return "", alert{}, err
-	}
-	a, err := s.config.alert(r, time.Now().UTC().Truncate(time.Millisecond))
-	return headers, a, err
 }
 
 func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
@@ -139,8 +130,9 @@ func (s *sink) combine(results []error) error {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	_, a, err := s.prepare(r)
-	if err != nil {
+	_, headerErr := s.client.HeaderKey(r)
+	a, err := s.config.alert(r)
+	if err := cmp.Or(headerErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
 	origins := make([]string, len(s.replicas))

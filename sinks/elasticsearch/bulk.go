@@ -30,7 +30,7 @@ type item struct {
 func (c *config) item(r *event.Record) (item, error) {
 	index, err := c.Index.render(r)
 	if err != nil {
-		return item{}, sinks.Reject(fmt.Errorf("index: %w", err))
+		return item{}, fmt.Errorf("index: %w", err)
 	}
 	document, err := c.Format.JSON(r)
 	return item{r, index, document}, err

@@ -31,15 +31,7 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	if err := s.installer.ensure(ctx); err != nil {
 		return err
 	}
-	prepare := func(r *event.Record) (string, item, error) {
-		it, err := s.config.item(r)
-		if err != nil {
-			return "", it, err
-		}
-		headers, err := s.client.http.HeaderKey(r)
-		return headers, it, err
-	}
-	return batch.Each(records, prepare, func(_ string, items []item) error { return s.bulk(ctx, items) })
+	return batch.Each(records, s.client.http.HeaderKey, s.config.item, func(g batch.Group[string, item]) error { return s.bulk(ctx, g.Values) })
 }
 
 func (s *sink) bulk(ctx context.Context, items []item) error {

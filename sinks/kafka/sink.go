@@ -14,6 +14,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/batch"
 )
 
 type sink struct {
@@ -28,16 +29,15 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	messages := make([]message, len(records))
+	return batch.All(records, s.encoder.encode, func(messages []message) error { return s.produce(ctx, messages) })
+}
+
+// produce writes the messages to all their leaders at once.
+func (s *sink) produce(ctx context.Context, messages []message) error {
 	byTopic := map[string][]*message{}
-	for i, r := range records {
-		m, err := s.encoder.encode(r)
-		messages[i] = m
-		if err != nil {
-			messages[i].result = sinks.Reject(err)
-			continue
-		}
-		byTopic[m.topic] = append(byTopic[m.topic], &messages[i])
+	for i := range messages {
+		m := &messages[i]
+		byTopic[m.topic] = append(byTopic[m.topic], m)
 	}
 	routes, err := s.cluster.route(ctx, slices.Collect(maps.Keys(byTopic)))
 	if err != nil {
@@ -109,10 +109,7 @@ func (s *sink) Target(r *event.Record) string { return s.encoder.Topic.Chosen(r,
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	m, err := s.encoder.encode(r)
-	if err != nil {
-		return sinks.Payload{}, sinks.Reject(err)
-	}
-	return sinks.Payload{Target: m.topic, Body: m.value}, nil
+	return sinks.Payload{Target: m.topic, Body: m.value}, err
 }
 
 // Check also logs in to the topic's leaders, since a cluster may advertise addresses that the pod cannot reach.

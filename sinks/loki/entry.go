@@ -30,14 +30,14 @@ var validTenant = regexp.MustCompile(`^[\w!.*'()-]*$`)
 
 // An entry is a record as Loki stores it.
 type entry struct {
-	record *event.Record
 	// stream is the labels as JSON.
 	stream string
 	time   time.Time
 	line   string
 }
 
-func (c *config) entry(r *event.Record, now time.Time) (entry, error) {
+func (c *config) entry(r *event.Record) (entry, error) {
+	now := time.Now()
 	at := r.Time()
 	if at.Unix() <= 0 || at.After(now.Add(maxAhead)) {
 		at = now
@@ -45,8 +45,8 @@ func (c *config) entry(r *event.Record, now time.Time) (entry, error) {
 	labels := map[string]string{
 		"job": job, "instance": "event-exporter", "cluster": r.ClusterName, "namespace": r.InvolvedObject.Namespace,
 	}
-	if err := c.Labels.Fill(labels, r, labelset.MaxValue); err != nil {
-		return entry{}, fmt.Errorf("labels.%w", err)
+	if err := c.Labels.Fill("labels", labels, r, labelset.MaxValue); err != nil {
+		return entry{}, err
 	}
 	// An old entry gets its backlog stream in advance, because Loki reports an error for at most one stream of a push.
 	// The entries of a backlog stream are less than a window apart, so Loki takes them in any order.
@@ -55,10 +55,10 @@ func (c *config) entry(r *event.Record, now time.Time) (entry, error) {
 	}
 	line, err := c.line(r)
 	if err != nil {
-		return entry{}, sinks.Reject(err)
+		return entry{}, err
 	}
 	stream, err := json.Marshal(labels)
-	return entry{record: r, stream: string(stream), time: at, line: line}, err
+	return entry{stream: string(stream), time: at, line: line}, err
 }
 
 func (c *config) tenant(r *event.Record) (string, error) {

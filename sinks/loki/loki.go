@@ -1,12 +1,12 @@
 package loki
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
-	"time"
 
 	"event-exporter/event"
 	"event-exporter/internal/tmpl"
@@ -37,8 +37,8 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(to destination, entries []entry) error {
-		response, err := s.push(ctx, to.tenant, entries)
+	return batch.Each(records, s.destination, s.config.entry, func(g batch.Group[destination, entry]) error {
+		response, err := s.push(ctx, g.Key.tenant, g.Values, g.Records[0])
 		if err != nil {
 			return err
 		}
@@ -64,34 +64,25 @@ func pushResult(response *httpx.Response) error {
 	}
 }
 
-func (s *sink) prepare(r *event.Record) (destination, entry, error) {
-	tenant, err := s.config.tenant(r)
-	if err != nil {
-		return destination{}, entry{}, err
-	}
-	headers, err := s.client.HeaderKey(r)
-	if err != nil {
-		return destination{}, entry{}, err
-	}
-	e, err := s.config.entry(r, time.Now())
-	return destination{tenant, headers}, e, err
+func (s *sink) destination(r *event.Record) (destination, error) {
+	tenant, tenantErr := s.config.tenant(r)
+	headers, headerErr := s.client.HeaderKey(r)
+	return destination{tenant, headers}, cmp.Or(tenantErr, headerErr)
 }
 
 func (s *sink) Target(r *event.Record) string {
 	return s.client.Target(s.config.Tenant.Chosen(r, tmpl.Topic), r)
 }
 
-func (s *sink) push(ctx context.Context, tenant string, entries []entry) (*httpx.Response, error) {
+// push sends one request. If r is not nil, it fills the templated headers.
+func (s *sink) push(ctx context.Context, tenant string, entries []entry, r *event.Record) (*httpx.Response, error) {
 	url, err := httpx.WithDefaultPath(s.config.URL, pushPath)
 	if err != nil {
 		return nil, err
 	}
-	request := httpx.Request{URL: url, ContentType: "application/json", Body: body(entries)}
+	request := httpx.Request{URL: url, ContentType: "application/json", Body: body(entries), Record: r}
 	if tenant != "" {
 		request.Header = http.Header{"X-Scope-Orgid": {tenant}}
-	}
-	if len(entries) > 0 {
-		request.Record = entries[0].record
 	}
 	return s.client.Do(ctx, request)
 }
@@ -115,8 +106,9 @@ func body(entries []entry) []byte {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	to, e, err := s.prepare(r)
-	if err != nil {
+	to, destinationErr := s.destination(r)
+	e, err := s.config.entry(r)
+	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
 	target := httpx.OriginOf(s.config.URL)
@@ -132,9 +124,8 @@ func (s *sink) Check(ctx context.Context) error {
 	if !static {
 		tenant = noTenant
 	}
-	response, err := s.push(ctx, tenant, nil)
+	response, err := s.push(ctx, tenant, nil, nil)
 	// Loki 3 answers an empty push with 422, but only after it has checked everything else.
-
 	if err != nil || response.Status == http.StatusUnprocessableEntity {
 		return err
 	}

@@ -2,7 +2,6 @@ package otlp
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,8 +17,6 @@ type (
 	resourceLogs struct {
 		Resource  resource     `json:"resource"`
 		ScopeLogs [1]scopeLogs `json:"scopeLogs"`
-
-		record *event.Record
 	}
 	resource struct {
 		Attributes []keyValue `json:"attributes"`
@@ -61,7 +58,7 @@ var workloadKeys = map[string]string{
 	"DaemonSet": "k8s.daemonset.name", "CronJob": "k8s.cronjob.name", "Job": "k8s.job.name",
 }
 
-func newLog(r *event.Record, extra labelset.Templates, from scope) (resourceLogs, error) {
+func (s *sink) newLog(r *event.Record) (resourceLogs, error) {
 	object := &r.InvolvedObject
 	enrichment := r.Context()
 	attributes := map[string]string{
@@ -78,10 +75,10 @@ func newLog(r *event.Record, extra labelset.Templates, from scope) (resourceLogs
 	if key, known := workloadKeys[enrichment.Workload.Kind]; known {
 		attributes[key] = enrichment.Workload.Name
 	}
-	if err := extra.Fill(attributes, r, labelset.MaxValue); err != nil {
-		return resourceLogs{}, fmt.Errorf("resource.%w", err)
+	if err := s.config.Resource.Fill("resource", attributes, r, labelset.MaxValue); err != nil {
+		return resourceLogs{}, err
 	}
-	log := resourceLogs{record: r, ScopeLogs: [1]scopeLogs{{Scope: from, LogRecords: [1]logRecord{newLogRecord(r)}}}}
+	log := resourceLogs{ScopeLogs: [1]scopeLogs{{Scope: s.scope, LogRecords: [1]logRecord{newLogRecord(r)}}}}
 	for _, key := range slices.Sorted(maps.Keys(attributes)) {
 		log.Resource.Attributes = append(log.Resource.Attributes, keyValue{key, text(attributes[key])})
 	}

@@ -64,26 +64,19 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(_ string, logs []resourceLogs) error { return s.export(ctx, logs) })
-}
-
-// prepare returns r's header key and its log.
-func (s *sink) prepare(r *event.Record) (string, resourceLogs, error) {
-	headers, err := s.client.HeaderKey(r)
-	if err != nil {
-		return "", resourceLogs{}, err
-	}
-	log, err := newLog(r, s.config.Resource, s.scope)
-	return headers, log, err
+	return batch.Each(records, s.client.HeaderKey, s.newLog, func(g batch.Group[string, resourceLogs]) error {
+		response, err := s.post(ctx, g.Values, g.Records[0])
+		if err != nil {
+			return err
+		}
+		return s.exportResult(response, len(g.Values))
+	})
 }
 
 func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
 
-func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
-	response, err := s.post(ctx, logs)
-	if err != nil {
-		return err
-	}
+// exportResult marks the answer to an export of count logs for the pipeline.
+func (s *sink) exportResult(response *httpx.Response, count int) error {
 	if !response.Accepted() {
 		return statusError(response)
 	}
@@ -91,7 +84,7 @@ func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 	why = response.Quote(why)
 	if rejected > 0 {
 		reason := errors.New(cmp.Or(why, "the receiver gave no reason"))
-		return sinks.PartialError{Rejected: int(min(rejected, int64(len(logs)))), Err: reason}
+		return sinks.PartialError{Rejected: int(min(rejected, int64(count))), Err: reason}
 	}
 	if why != "" {
 		s.log.Warn().Str("warning", why).Msg("the OTLP receiver took every record, with a warning")
@@ -99,7 +92,8 @@ func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 	return nil
 }
 
-func (s *sink) post(ctx context.Context, logs []resourceLogs) (*httpx.Response, error) {
+// post sends one export. If r is not nil, it fills the templated headers.
+func (s *sink) post(ctx context.Context, logs []resourceLogs, r *event.Record) (*httpx.Response, error) {
 	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
 	if err != nil {
 		return nil, err
@@ -108,11 +102,7 @@ func (s *sink) post(ctx context.Context, logs []resourceLogs) (*httpx.Response, 
 	if s.config.Encoding == "json" {
 		contentType, encode = jsonType, encodeJSON
 	}
-	request := httpx.Request{URL: url, ContentType: contentType, Body: encode(logs)}
-	if len(logs) > 0 {
-		request.Record = logs[0].record
-	}
-	return s.client.Do(ctx, request)
+	return s.client.Do(ctx, httpx.Request{URL: url, ContentType: contentType, Body: encode(logs), Record: r})
 }
 
 // isProtobuf reports whether the answer is protobuf. Loki sends its protobuf as application/octet-stream.
@@ -124,15 +114,16 @@ func isProtobuf(response *httpx.Response) bool {
 // statusError is the response's error, with a protobuf body decoded to its message.
 func statusError(response *httpx.Response) error {
 	if isProtobuf(response) {
-		response.Body = statusMessage(response.Body)
+		response.Body = bytesField(response.Body, 2) // the text of a google.rpc.Status
 	}
 	return response.Err()
 }
 
 // Render always gives OTLP's JSON form, which a person can read.
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	_, log, err := s.prepare(r)
-	if err != nil {
+	_, headerErr := s.client.HeaderKey(r)
+	log, err := s.newLog(r)
+	if err := cmp.Or(headerErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
 	return sinks.Payload{Target: httpx.OriginOf(s.config.URL), Body: encodeJSON([]resourceLogs{log})}, nil
@@ -140,7 +131,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 
 // Check exports no logs, which the protocol allows.
 func (s *sink) Check(ctx context.Context) error {
-	response, err := s.post(ctx, []resourceLogs{})
+	response, err := s.post(ctx, []resourceLogs{}, nil)
 	// Loki answers an empty export with 422, but only after it has checked everything else.
 	if err != nil || response.Status == http.StatusUnprocessableEntity {
 		return err

@@ -105,16 +105,12 @@ func partialSuccess(body []byte, isProtobuf bool) (rejected int64, why string) {
 	return rejected, response.PartialSuccess.ErrorMessage
 }
 
-// statusMessage reads the text of a google.rpc.Status.
-func statusMessage(body []byte) []byte { return bytesField(body, 2) }
-
 func bytesField(message []byte, field protowire.Number) []byte {
 	value, _ := protowire.ConsumeBytes(findField(message, field, protowire.BytesType))
 	return value
 }
 
 // findField returns the encoded value of a field, or nil.
-
 func findField(message []byte, field protowire.Number, kind protowire.Type) []byte {
 	for {
 		number, fieldKind, size := protowire.ConsumeField(message)

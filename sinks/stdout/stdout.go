@@ -1,7 +1,6 @@
 // Package stdout writes records to standard output, one JSON object a line.
 //
 // A finished write is the acknowledgement. The sink cannot know whether the reader keeps the line.
-
 package stdout
 
 import (

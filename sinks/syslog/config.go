@@ -20,7 +20,6 @@ import (
 
 // Type is the syslog key of the config.
 var Type = sinks.Type{Key: "syslog", New: func() sinks.Config {
-
 	return &config{Tag: "event-exporter", Facility: "local0", Framing: "octets", MaxBytes: 8000, Timeout: 10 * time.Second}
 }}
 

@@ -29,7 +29,7 @@ type connection struct {
 	datagram bool
 	opened   time.Time
 	written  bool
-
+	// alive ends when reading fails. Its cause is the read's error.
 	alive context.Context
 }
 

@@ -41,8 +41,7 @@ func (s *sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(_ struct{}, messages [][]byte) error {
-
+	return batch.All(records, s.encode, func(messages [][]byte) error {
 		for _, message := range messages {
 			if len(message) > int(s.config.MaxBytes) {
 				return sinks.TooLarge(fmt.Errorf("a message has %d bytes, and maxBytes is %d", len(message), s.config.MaxBytes))
@@ -52,10 +51,10 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-func (s *sink) prepare(r *event.Record) (struct{}, []byte, error) {
+func (s *sink) encode(r *event.Record) ([]byte, error) {
 	body, err := s.config.Layout.JSON(r)
 	if err != nil {
-		return struct{}{}, nil, sinks.Reject(err)
+		return nil, err
 	}
 	severity := severityInfo
 	if r.Type == corev1.EventTypeWarning {
@@ -63,7 +62,7 @@ func (s *sink) prepare(r *event.Record) (struct{}, []byte, error) {
 	}
 	priority := s.facility*8 + severity
 	hostname := headerField(r.ClusterName, maxHostname)
-	return struct{}{}, fmt.Appendf(nil, "<%d>1 %s %s %s - %s - %s", priority, r.Time().Format(timeLayout),
+	return fmt.Appendf(nil, "<%d>1 %s %s %s - %s - %s", priority, r.Time().Format(timeLayout),
 		hostname, headerField(s.config.Tag, maxAppName), headerField(r.Reason, maxMessageID), body), nil
 }
 
@@ -128,7 +127,7 @@ func (s *sink) withTimeout(ctx context.Context, attempt func(context.Context) er
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	_, message, err := s.prepare(r)
+	message, err := s.encode(r)
 	return sinks.Payload{Target: s.to.String(), Body: message}, err
 }
 

@@ -28,11 +28,6 @@ type sink struct {
 // Records with the same destination share a request.
 type destination struct{ url, headers string }
 
-type rendered struct {
-	record *event.Record
-	json   []byte
-}
-
 func (s *sink) Limits() sinks.Limits {
 	c := s.config
 	if c.Format == single {
@@ -42,10 +37,10 @@ func (s *sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(to destination, group []rendered) error {
+	return batch.Each(records, s.destination, s.config.Layout.JSON, func(g batch.Group[destination, []byte]) error {
 		request := httpx.Request{
-			Method: s.config.Method, URL: to.url, ContentType: "application/json", Parts: s.body(group),
-			Header: http.Header{"Idempotency-Key": {idempotencyKey(group)}}, Record: group[0].record,
+			Method: s.config.Method, URL: g.Key.url, ContentType: "application/json", Parts: s.body(g.Values),
+			Header: http.Header{"Idempotency-Key": {idempotencyKey(g.Records)}}, Record: g.Records[0],
 		}
 		if s.config.Format == ndjson {
 			request.ContentType = "application/x-ndjson"
@@ -57,18 +52,10 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-// prepare renders r, and says where it goes.
-func (s *sink) prepare(r *event.Record) (destination, rendered, error) {
-	url, err := s.url(r)
-	if err != nil {
-		return destination{}, rendered{}, err
-	}
-	json, err := s.config.Layout.JSON(r)
-	if err != nil {
-		return destination{}, rendered{}, sinks.Reject(err)
-	}
-	headers, err := s.client.HeaderKey(r)
-	return destination{url, headers}, rendered{r, json}, err
+func (s *sink) destination(r *event.Record) (destination, error) {
+	url, urlErr := s.url(r)
+	headers, headerErr := s.client.HeaderKey(r)
+	return destination{url, headers}, cmp.Or(urlErr, headerErr)
 }
 
 func (s *sink) url(r *event.Record) (string, error) {
@@ -88,16 +75,19 @@ func (s *sink) Target(r *event.Record) string {
 
 var newline, comma, opening, closing = []byte("\n"), []byte(","), []byte("["), []byte("]")
 
-func (s *sink) body(group []rendered) [][]byte {
+// body returns the parts of a request's body, given the JSON of each record.
+func (s *sink) body(documents [][]byte) [][]byte {
 	if s.config.Format == single {
-		return [][]byte{group[0].json}
+		return documents[:1]
 	}
-	parts, separator := make([][]byte, 0, 2*len(group)+1), newline
+	parts := make([][]byte, 0, 2*len(documents)+1)
+	separator := newline
 	if s.config.Format == array {
-		parts, separator = append(parts, opening), comma
+		parts = append(parts, opening)
+		separator = comma
 	}
-	for _, r := range group {
-		parts = append(parts, r.json, separator)
+	for _, document := range documents {
+		parts = append(parts, document, separator)
 	}
 	if s.config.Format == array {
 		parts[len(parts)-1] = closing
@@ -106,15 +96,15 @@ func (s *sink) body(group []rendered) [][]byte {
 }
 
 // idempotencyKey returns the id of a single record, or a digest of the ids of several.
-func idempotencyKey(group []rendered) string {
-	if len(group) == 1 {
-		return tmpl.Header(group[0].record.ID())
+func idempotencyKey(records []*event.Record) string {
+	if len(records) == 1 {
+		return tmpl.Header(records[0].ID())
 	}
 	digest := sha256.New()
 	var id []byte
-	for _, r := range group {
-		id = append(id[:0], r.record.UID...)
-		id = append(id, r.record.ResourceVersion...)
+	for _, r := range records {
+		id = append(id[:0], r.UID...)
+		id = append(id, r.ResourceVersion...)
 		id = append(id, '\n')
 		digest.Write(id)
 	}
@@ -133,11 +123,12 @@ func (s *sink) sign(request *http.Request, body []byte) error {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	to, out, err := s.prepare(r)
-	if err != nil {
+	to, destinationErr := s.destination(r)
+	document, err := s.config.Layout.JSON(r)
+	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: bytes.Join(s.body([]rendered{out}), nil)}, nil
+	return sinks.Payload{Target: httpx.Origin(to.url), Body: bytes.Join(s.body([][]byte{document}), nil)}, nil
 }
 
 func (s *sink) Check(ctx context.Context) error {

@@ -9,40 +9,52 @@ import (
 	"event-exporter/sinks"
 )
 
-// Each prepares every record, groups the values by key in their order, and sends each group.
-// A record that cannot be prepared fails alone. Send can return the result as it is.
+// A Group holds the records of a batch that have the same key, in their order.
+type Group[K comparable, V any] struct {
+	Key     K
+	Records []*event.Record
+	// Values holds the encoding of each record.
+	Values []V
+
+	indexes []int // the position of each record in the batch
+}
+
+// Each encodes the records, groups them by key, and sends each group. A sink's Send can return the result as it is.
+// An error from key is the result of that record alone. An error from encode rejects the record.
 func Each[K comparable, V any](
-	records []*event.Record, prepare func(*event.Record) (K, V, error), send func(K, []V) error,
+	records []*event.Record, key func(*event.Record) (K, error), encode func(*event.Record) (V, error), send func(Group[K, V]) error,
 ) error {
-	type group struct {
-		key     K
-		values  []V
-		indexes []int // the position in records of each value
-	}
 	results := make(sinks.PerRecord, len(records))
-	var groups []group
+	var groups []Group[K, V]
 	for i, r := range records {
-		key, value, err := prepare(r)
+		k, err := key(r)
 		if err != nil {
 			results[i] = err
 			continue
 		}
+		value, err := encode(r)
+		if err != nil {
+			results[i] = sinks.Reject(err)
+			continue
+		}
 		if groups == nil {
 			// Most batches make only one group, so the first group gets room for every record.
-			groups = append(groups, group{key, make([]V, 0, len(records)), make([]int, 0, len(records))})
+			n := len(records)
+			groups = append(groups, Group[K, V]{k, make([]*event.Record, 0, n), make([]V, 0, n), make([]int, 0, n)})
 		}
-		g := slices.IndexFunc(groups, func(g group) bool { return g.key == key })
+		g := slices.IndexFunc(groups, func(g Group[K, V]) bool { return g.Key == k })
 		if g < 0 {
 			g = len(groups)
-			groups = append(groups, group{key: key})
+			groups = append(groups, Group[K, V]{Key: k})
 		}
-		groups[g].values = append(groups[g].values, value)
+		groups[g].Records = append(groups[g].Records, r)
+		groups[g].Values = append(groups[g].Values, value)
 		groups[g].indexes = append(groups[g].indexes, i)
 	}
 	var err error
 	for _, g := range groups {
 		if !failsLaterGroups(err) {
-			err = send(g.key, g.values)
+			err = send(g)
 		}
 		if len(g.indexes) == len(records) {
 			return err
@@ -52,6 +64,12 @@ func Each[K comparable, V any](
 		}
 	}
 	return results.Err()
+}
+
+// All is [Each] for a sink that sends the whole batch together.
+func All[V any](records []*event.Record, encode func(*event.Record) (V, error), send func([]V) error) error {
+	sameKey := func(*event.Record) (string, error) { return "", nil }
+	return Each(records, sameKey, encode, func(g Group[string, V]) error { return send(g.Values) })
 }
 
 // A NoAnswerError says that the destination could not be reached, or did not answer in time.

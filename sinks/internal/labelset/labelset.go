@@ -6,14 +6,12 @@ package labelset
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 
 	"event-exporter/event"
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/tmpl"
-	"event-exporter/sinks"
 )
 
 // MaxValue is the maximum size of an indexed label's value, in bytes. It is half of Loki's limit.
@@ -36,12 +34,12 @@ func (t Templates) CheckNames(key string) error {
 }
 
 // Fill renders the templates over labels, cuts each value to limit bytes, and
-// removes the empty ones. Its error rejects the record.
-func (t Templates) Fill(labels map[string]string, r *event.Record, limit int) error {
+// removes the empty ones. It reports an error under the config key.
+func (t Templates) Fill(key string, labels map[string]string, r *event.Record, limit int) error {
 	for name, template := range t {
 		value, err := template.Render(r, nil)
 		if err != nil {
-			return sinks.Reject(fmt.Errorf("%s: %w", name, err))
+			return setting.At(key+"."+name, err)
 		}
 		labels[name] = value
 	}

@@ -2,6 +2,7 @@
 package lines
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -27,11 +28,7 @@ func (f Format) JSON(r *event.Record) ([]byte, error) {
 	if f.DeDot {
 		r = tmpl.DeDot(r)
 	}
-	line, err := f.Layout.JSON(r)
-	if err != nil {
-		return nil, sinks.Reject(err)
-	}
-	return line, nil
+	return f.Layout.JSON(r)
 }
 
 // A Stream is a sink that writes to a pipe or a terminal, where a finished write is the acknowledgement.
@@ -52,24 +49,10 @@ func NewStream(name string, out io.Writer, format Format) *Stream {
 
 // Send writes the batch in one call.
 func (s *Stream) Send(ctx context.Context, records []*event.Record) error {
-	prepare := func(r *event.Record) (struct{}, []byte, error) {
-		line, err := s.format.JSON(r)
-		return struct{}{}, line, err
-	}
-	return batch.Each(records, prepare, func(_ struct{}, lines [][]byte) error { return s.writeWithTimeout(ctx, join(lines)) })
-}
-
-// join puts a newline after every line.
-func join(lines [][]byte) []byte {
-	size := len(lines)
-	for _, line := range lines {
-		size += len(line)
-	}
-	text := make([]byte, 0, size)
-	for _, line := range lines {
-		text = append(append(text, line...), '\n')
-	}
-	return text
+	return batch.All(records, s.format.JSON, func(lines [][]byte) error {
+		lines = append(lines, nil) // so that the last line gets a newline too
+		return s.writeWithTimeout(ctx, bytes.Join(lines, []byte("\n")))
+	})
 }
 
 func (s *Stream) writeWithTimeout(ctx context.Context, text []byte) error {
