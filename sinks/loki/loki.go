@@ -38,11 +38,7 @@ func (*sink) Limits() sinks.Limits {
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	return batch.Each(records, s.destination, s.config.entry, func(g batch.Group[destination, entry]) error {
-		response, err := s.push(ctx, g.Key.tenant, g.Values, g.Records[0])
-		if err != nil {
-			return err
-		}
-		return pushResult(response)
+		return s.push(ctx, g.Key.tenant, g.Values, g.Records[0])
 	})
 }
 
@@ -75,16 +71,24 @@ func (s *sink) Target(r *event.Record) string {
 }
 
 // push sends one request. If r is not nil, it fills the templated headers.
-func (s *sink) push(ctx context.Context, tenant string, entries []entry, r *event.Record) (*httpx.Response, error) {
+func (s *sink) push(ctx context.Context, tenant string, entries []entry, r *event.Record) error {
 	url, err := httpx.WithDefaultPath(s.config.URL, pushPath)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	request := httpx.Request{URL: url, ContentType: "application/json", Body: body(entries), Record: r}
 	if tenant != "" {
 		request.Header = http.Header{"X-Scope-Orgid": {tenant}}
 	}
-	return s.client.Do(ctx, request)
+	response, err := s.client.Do(ctx, request)
+	if err != nil {
+		return err
+	}
+	// Loki 3 answers the empty push of Check with 422, but only after it has checked everything else.
+	if len(entries) == 0 && response.Status == http.StatusUnprocessableEntity {
+		return nil
+	}
+	return pushResult(response)
 }
 
 // body encodes a push: {"streams":[{"stream":LABELS,"values":[["TIME","LINE"],...]},...]}.
@@ -124,12 +128,7 @@ func (s *sink) Check(ctx context.Context) error {
 	if !static {
 		tenant = noTenant
 	}
-	response, err := s.push(ctx, tenant, nil, nil)
-	// Loki 3 answers an empty push with 422, but only after it has checked everything else.
-	if err != nil || response.Status == http.StatusUnprocessableEntity {
-		return err
-	}
-	return response.Err()
+	return s.push(ctx, tenant, nil, nil)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -65,22 +65,45 @@ func (*sink) Limits() sinks.Limits {
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	return batch.Each(records, s.client.HeaderKey, s.newLog, func(g batch.Group[string, resourceLogs]) error {
-		response, err := s.post(ctx, g.Values, g.Records[0])
-		if err != nil {
-			return err
-		}
-		return s.exportResult(response, len(g.Values))
+		return s.export(ctx, g.Values, g.Records[0])
 	})
 }
 
 func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
 
+// export sends one request. If r is not nil, it fills the templated headers.
+func (s *sink) export(ctx context.Context, logs []resourceLogs, r *event.Record) error {
+	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
+	if err != nil {
+		return err
+	}
+	contentType, encode := protobufType, encodeProtobuf
+	if s.config.Encoding == "json" {
+		contentType, encode = jsonType, encodeJSON
+	}
+	response, err := s.client.Do(ctx, httpx.Request{URL: url, ContentType: contentType, Body: encode(logs), Record: r})
+	if err != nil {
+		return err
+	}
+	// Loki answers the empty export of Check with 422, but only after it has checked everything else.
+	if len(logs) == 0 && (response.Accepted() || response.Status == http.StatusUnprocessableEntity) {
+		return nil
+	}
+	return s.exportResult(response, len(logs))
+}
+
 // exportResult marks the answer to an export of count logs for the pipeline.
 func (s *sink) exportResult(response *httpx.Response, count int) error {
+	// Loki sends its protobuf as application/octet-stream.
+	contentType := response.Header.Get("Content-Type")
+	isProtobuf := strings.HasPrefix(contentType, protobufType) || contentType == "application/octet-stream"
 	if !response.Accepted() {
-		return statusError(response)
+		if isProtobuf {
+			response.Body = bytesField(response.Body, 2) // the text of a google.rpc.Status
+		}
+		return response.Err()
 	}
-	rejected, why := partialSuccess(response.Body, isProtobuf(response))
+	rejected, why := partialSuccess(response.Body, isProtobuf)
 	why = response.Quote(why)
 	if rejected > 0 {
 		reason := errors.New(cmp.Or(why, "the receiver gave no reason"))
@@ -90,33 +113,6 @@ func (s *sink) exportResult(response *httpx.Response, count int) error {
 		s.log.Warn().Str("warning", why).Msg("the OTLP receiver took every record, with a warning")
 	}
 	return nil
-}
-
-// post sends one export. If r is not nil, it fills the templated headers.
-func (s *sink) post(ctx context.Context, logs []resourceLogs, r *event.Record) (*httpx.Response, error) {
-	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
-	if err != nil {
-		return nil, err
-	}
-	contentType, encode := protobufType, encodeProtobuf
-	if s.config.Encoding == "json" {
-		contentType, encode = jsonType, encodeJSON
-	}
-	return s.client.Do(ctx, httpx.Request{URL: url, ContentType: contentType, Body: encode(logs), Record: r})
-}
-
-// isProtobuf reports whether the answer is protobuf. Loki sends its protobuf as application/octet-stream.
-func isProtobuf(response *httpx.Response) bool {
-	contentType := response.Header.Get("Content-Type")
-	return strings.HasPrefix(contentType, protobufType) || contentType == "application/octet-stream"
-}
-
-// statusError is the response's error, with a protobuf body decoded to its message.
-func statusError(response *httpx.Response) error {
-	if isProtobuf(response) {
-		response.Body = bytesField(response.Body, 2) // the text of a google.rpc.Status
-	}
-	return response.Err()
 }
 
 // Render always gives OTLP's JSON form, which a person can read.
@@ -130,13 +126,6 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 }
 
 // Check exports no logs, which the protocol allows.
-func (s *sink) Check(ctx context.Context) error {
-	response, err := s.post(ctx, []resourceLogs{}, nil)
-	// Loki answers an empty export with 422, but only after it has checked everything else.
-	if err != nil || response.Status == http.StatusUnprocessableEntity {
-		return err
-	}
-	return statusError(response)
-}
+func (s *sink) Check(ctx context.Context) error { return s.export(ctx, []resourceLogs{}, nil) }
 
 func (s *sink) Close() error { return s.client.Close() }
