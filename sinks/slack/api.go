@@ -9,7 +9,6 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )
@@ -24,51 +23,27 @@ const (
 // errBadChannel is wrapped by every error that posting to another channel would avoid.
 var errBadChannel = errors.New("check that the channel exists, and invite the bot to it")
 
-// An api is an incoming webhook or, for a bot, the Web API. Both use the same error codes.
-type api struct {
-	client  *httpx.Client
-	address setting.Secret
-	bot     bool
-}
-
-func (a api) url() (string, error) {
-	if a.bot {
-		return httpx.WithAPIPath(a.address, postPath)
+// url returns the incoming webhook or, for a bot, the Web API's method that posts.
+func (s *sink) url() (string, error) {
+	if s.bot {
+		return httpx.WithAPIPath(s.address, postPath)
 	}
-	return a.address.Get()
+	return s.address.Get()
 }
 
-func (a api) post(ctx context.Context, body []byte, r *event.Record) error {
-	url, err := a.url()
+// call makes one request. If r is not nil, it fills the templated headers.
+func (s *sink) call(ctx context.Context, url string, body []byte, r *event.Record) error {
+	response, err := s.client.Do(ctx, httpx.Request{
+		URL: url, ContentType: "application/json; charset=utf-8", Body: body, Record: r, ResponseBytes: maxAnswer,
+	})
 	if err != nil {
 		return err
 	}
-	return a.call(ctx, httpx.Request{URL: url, Body: body, Record: r})
+	return s.result(response)
 }
 
-func (a api) check(ctx context.Context) error {
-	url, err := a.url()
-	if err != nil {
-		return err
-	}
-	if !a.bot {
-		return a.client.Probe(ctx, url)
-	}
-	return a.call(ctx, httpx.Request{URL: strings.Replace(url, postPath, testPath, 1), Body: []byte("{}")})
-}
-
-func (a api) call(ctx context.Context, request httpx.Request) error {
-	request.ContentType = "application/json; charset=utf-8"
-	request.ResponseBytes = maxAnswer
-	response, err := a.client.Do(ctx, request)
-	if err != nil {
-		return err
-	}
-	return a.result(response)
-}
-
-// result marks Slack's answer for the pipeline.
-func (a api) result(response *httpx.Response) error {
+// result marks Slack's answer for the pipeline. A webhook and the Web API use the same error codes.
+func (s *sink) result(response *httpx.Response) error {
 	var answer struct {
 		OK    *bool  `json:"ok"`
 		Error string `json:"error"`
@@ -78,7 +53,7 @@ func (a api) result(response *httpx.Response) error {
 		answer.Error = strings.TrimSpace(string(response.Body))
 	}
 	// The Web API must say ok. A webhook only needs a 2xx status.
-	ok := !a.bot
+	ok := !s.bot
 	if answer.OK != nil {
 		ok = *answer.OK
 	}

@@ -62,5 +62,5 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 		return nil, err
 	}
 	address := cmp.Or(c.URL, setting.NewSecret(defaultAPI))
-	return &sink{config: c, api: api{client: client, address: address, bot: c.Token.IsSet()}, log: env.Log}, nil
+	return &sink{config: c, client: client, address: address, bot: c.Token.IsSet(), log: env.Log}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"
 	"event-exporter/sinks/internal/httpx"
@@ -30,8 +31,11 @@ var (
 
 type sink struct {
 	config *config
-	api    api
-	log    zerolog.Logger
+	client *httpx.Client
+	// address is an incoming webhook or, if bot is set, the Web API.
+	address setting.Secret
+	bot     bool
+	log     zerolog.Logger
 }
 
 func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
@@ -99,7 +103,7 @@ func (s *sink) channel(r *event.Record) (string, error) {
 	if channel == "" || channel == "#" {
 		channel = s.config.FallbackChannel
 	}
-	if channel == "" && s.api.bot {
+	if channel == "" && s.bot {
 		return "", sinks.Reject(errNoChannel)
 	}
 	return channel, nil
@@ -119,13 +123,17 @@ func channelName(s string) string {
 
 // post sends one message to channel, about the records at the given indexes.
 func (s *sink) post(ctx context.Context, channel string, records []*event.Record, indexes []int) error {
+	url, err := s.url()
+	if err != nil {
+		return err
+	}
 	group := make([]*event.Record, len(indexes))
 	for n, i := range indexes {
 		group[n] = records[i]
 	}
 	body, err := s.config.compose(channel, group)
 	if err == nil {
-		err = s.api.post(ctx, body, group[0])
+		err = s.call(ctx, url, body, group[0])
 	}
 	if errors.Is(err, errBadChannel) && channel != "" {
 		return fmt.Errorf("channel %s: %w", channel, err)
@@ -152,9 +160,18 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 		return sinks.Payload{}, err
 	}
 	body, err := s.config.compose(channel, []*event.Record{r})
-	return sinks.Payload{Target: cmp.Or(channel, httpx.OriginOf(s.api.address)), Body: body}, err
+	return sinks.Payload{Target: cmp.Or(channel, httpx.OriginOf(s.address)), Body: body}, err
 }
 
-func (s *sink) Check(ctx context.Context) error { return s.api.check(ctx) }
+func (s *sink) Check(ctx context.Context) error {
+	url, err := s.url()
+	if err != nil {
+		return err
+	}
+	if !s.bot {
+		return s.client.Probe(ctx, url)
+	}
+	return s.call(ctx, strings.Replace(url, postPath, testPath, 1), []byte("{}"), nil)
+}
 
-func (s *sink) Close() error { return s.api.client.Close() }
+func (s *sink) Close() error { return s.client.Close() }
