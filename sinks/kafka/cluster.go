@@ -117,7 +117,8 @@ func (c *cluster) lookUp(ctx context.Context, topics []string, routes map[string
 		clear(c.routes)
 	}
 	for _, topic := range topics {
-		if routes[topic] = readRoute(topic, answer.Topics, brokers); routes[topic].err == nil {
+		routes[topic] = readRoute(topic, answer.Topics, brokers)
+		if routes[topic].err == nil {
 			c.routes[topic] = routes[topic]
 		}
 	}
@@ -148,7 +149,8 @@ func (c *cluster) fetchMetadata(ctx context.Context, topics []string) (*metadata
 	ctx, cancel := context.WithTimeout(ctx, c.conns.timeout)
 	defer cancel()
 	c.mu.Lock()
-	brokers, nextBroker := slices.Concat(c.seeds, c.discovered), c.nextBroker
+	brokers := slices.Concat(c.seeds, c.discovered)
+	nextBroker := c.nextBroker
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
@@ -162,7 +164,9 @@ func (c *cluster) fetchMetadata(ctx context.Context, topics []string) (*metadata
 		if err == nil {
 			return answer, nil
 		}
-		if first, nextBroker = cmp.Or(first, err), nextBroker+1; ctx.Err() != nil {
+		first = cmp.Or(first, err)
+		nextBroker++
+		if ctx.Err() != nil {
 			break
 		}
 	}

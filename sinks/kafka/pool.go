@@ -27,7 +27,8 @@ func roundTrip[R protocol.Message](ctx context.Context, p *pool, address string,
 	defer cancel()
 	c := p.take(address)
 	if c == nil {
-		if c, err = p.dial(ctx, address); err != nil {
+		c, err = p.dial(ctx, address)
+		if err != nil {
 			return answer, p.describeError(ctx, address, err)
 		}
 	}
@@ -82,7 +83,8 @@ func (p *pool) put(c *conn) {
 	if other := p.idle[c.address]; other != nil {
 		other.close()
 	}
-	c.lastUsed, p.idle[c.address] = time.Now(), c
+	c.lastUsed = time.Now()
+	p.idle[c.address] = c
 }
 
 func (p *pool) close() {

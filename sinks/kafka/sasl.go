@@ -115,7 +115,8 @@ func (c *conn) logIn(ctx context.Context, l *login) error {
 			// The broker closes a connection that outlives its session, so the pool replaces the connection before then.
 			c.expires = time.Now().Add(time.Duration(answer.SessionLifetimeMs) * time.Millisecond / 10 * 8)
 		}
-		if done, message, err = session.Next(ctx, answer.AuthBytes); err != nil {
+		done, message, err = session.Next(ctx, answer.AuthBytes)
+		if err != nil {
 			return failed(err)
 		}
 	}
