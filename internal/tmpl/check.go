@@ -25,8 +25,8 @@ var builtins = map[string]reflect.Type{
 	"print": stringType, "printf": stringType, "println": stringType, "html": stringType, "js": stringType, "urlquery": stringType,
 }
 
-// A checker follows types through every branch of a template, which a trial run would
-// not do. A nil reflect.Type stands for a type that is known only at run time.
+// A checker finds the first mistake in a program, and notes the functions in use. It follows types through
+// every branch, which a trial run would not do. A nil reflect.Type stands for a type that is known only at run time.
 type checker struct {
 	*program
 	checked map[invocation]bool
@@ -43,13 +43,6 @@ type invocation struct {
 type variable struct {
 	name string
 	typ  reflect.Type
-}
-
-// check finds the first mistake in p, and notes the functions that p uses.
-func check(p *program) error {
-	c := checker{program: p, checked: map[invocation]bool{}}
-	c.template(rootName, dataType)
-	return c.err
 }
 
 func (c *checker) fail(format string, args ...any) {

@@ -1,6 +1,7 @@
 package tmpl
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -82,12 +83,7 @@ func (d *data) GetTimestampMs() int64 { return d.first().UnixMilli() }
 func (d *data) GetTimestampISO8601() string { return d.first().Format("2006-01-02T15:04:05.000Z") }
 
 func (d *data) first() time.Time {
-	for _, t := range [...]time.Time{d.FirstTimestamp.Time, d.EventTime.Time} {
-		if !t.IsZero() {
-			return t
-		}
-	}
-	return d.Timestamp
+	return cmp.Or(d.FirstTimestamp.Time, d.EventTime.Time, d.Timestamp)
 }
 
 // ToJSON is the record's own JSON.

@@ -50,8 +50,10 @@ func Parse(source string) (Text, error) {
 	if _, err := root.Parse(source, "", "", p.trees); err != nil {
 		return Text{}, fmt.Errorf("not a valid template: %s", redact(err))
 	}
-	if err := check(p); err != nil {
-		return Text{}, err
+	c := checker{program: p, checked: map[invocation]bool{}}
+	c.template(rootName, dataType)
+	if c.err != nil {
+		return Text{}, c.err
 	}
 	p.wantsJSON = endsInAsJSON(p.trees[rootName].Root)
 	p.plain = asPlain(p.trees[rootName].Root)
@@ -136,7 +138,9 @@ func (p *program) run(data *data, escape Escaper) (string, error) {
 	if p.mutates {
 		data = data.writableCopy()
 	}
-	r.renderState = renderState{escape: escape, output: r.output[:0]}
+	r.escape = escape
+	r.steps = 0
+	r.output = r.output[:0]
 	if err := r.template.Execute(r, data); err != nil {
 		return "", fmt.Errorf("render a template: %s", redact(err))
 	}
@@ -146,13 +150,9 @@ func (p *program) run(data *data, escape Escaper) (string, error) {
 // A runner is a template whose functions are bound to the state of one render, because text/template cannot carry such state.
 type runner struct {
 	template *template.Template
-	renderState
-}
-
-type renderState struct {
-	escape Escaper
-	steps  int
-	output []byte
+	escape   Escaper
+	steps    int
+	output   []byte
 }
 
 func (p *program) newRunner() *runner {
