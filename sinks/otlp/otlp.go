@@ -1,8 +1,8 @@
 // Package otlp sends records as OpenTelemetry logs over HTTP, under the
 // attribute names of the Collector's k8s_events receiver.
 //
-// A 2xx answer is the acknowledgement. It may say that some records were discarded, but
-// not which: they are counted, and never sent again.
+// A 2xx answer is the acknowledgement. The answer may say how many records were discarded,
+// but not which. Those records are counted, and never sent again.
 package otlp
 
 import (
@@ -64,30 +64,50 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(_ string, logs []resourceLogs) error { return s.export(ctx, logs) })
-}
-
-func (s *sink) prepare(r *event.Record) (headers string, log resourceLogs, err error) {
-	if headers, err = s.client.HeaderKey(r); err != nil {
-		return "", log, err
-	}
-	log, err = newLog(r, s.config.Resource, s.scope)
-	return headers, log, err
+	return batch.Each(records, s.client.HeaderKey, s.newLog, func(g batch.Group[string, resourceLogs]) error {
+		return s.export(ctx, g.Values, g.Records[0])
+	})
 }
 
 func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
 
-func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
-	response, err := s.post(ctx, logs)
+// export sends one request. If r is not nil, it fills the templated headers.
+func (s *sink) export(ctx context.Context, logs []resourceLogs, r *event.Record) error {
+	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
 	if err != nil {
 		return err
 	}
-	if !response.Accepted() {
-		return failure(response)
+	contentType, encode := protobufType, encodeProtobuf
+	if s.config.Encoding == "json" {
+		contentType, encode = jsonType, encodeJSON
 	}
-	rejected, why := partialSuccess(response.Body, isBinary(response))
-	if why = response.Quote(why); rejected > 0 {
-		return sinks.PartialError{Rejected: int(min(rejected, int64(len(logs)))), Err: errors.New(cmp.Or(why, "the receiver gave no reason"))}
+	response, err := s.client.Do(ctx, httpx.Request{URL: url, ContentType: contentType, Body: encode(logs), Record: r})
+	if err != nil {
+		return err
+	}
+	// Loki answers the empty export of Check with 422, but only after it has checked everything else.
+	if len(logs) == 0 && (response.Accepted() || response.Status == http.StatusUnprocessableEntity) {
+		return nil
+	}
+	return s.exportResult(response, len(logs))
+}
+
+// exportResult marks the answer to an export of count logs for the pipeline.
+func (s *sink) exportResult(response *httpx.Response, count int) error {
+	// Loki sends its protobuf as application/octet-stream.
+	contentType := response.Header.Get("Content-Type")
+	isProtobuf := strings.HasPrefix(contentType, protobufType) || contentType == "application/octet-stream"
+	if !response.Accepted() {
+		if isProtobuf {
+			response.Body = bytesField(response.Body, 2) // the text of a google.rpc.Status
+		}
+		return response.Err()
+	}
+	rejected, why := partialSuccess(response.Body, isProtobuf)
+	why = response.Quote(why)
+	if rejected > 0 {
+		reason := errors.New(cmp.Or(why, "the receiver gave no reason"))
+		return sinks.PartialError{Rejected: int(min(rejected, int64(count))), Err: reason}
 	}
 	if why != "" {
 		s.log.Warn().Str("warning", why).Msg("the OTLP receiver took every record, with a warning")
@@ -95,55 +115,17 @@ func (s *sink) export(ctx context.Context, logs []resourceLogs) error {
 	return nil
 }
 
-func (s *sink) post(ctx context.Context, logs []resourceLogs) (*httpx.Response, error) {
-	url, err := httpx.WithDefaultPath(s.config.URL, logsPath)
-	if err != nil {
-		return nil, err
-	}
-	request := httpx.Request{URL: url}
-	if s.config.Encoding == "json" {
-		request.ContentType, request.Body = jsonType, encodeJSON(logs)
-	} else {
-		request.ContentType, request.Body = protobufType, encodeProtobuf(logs)
-	}
-	if len(logs) > 0 {
-		request.Record = logs[0].record
-	}
-	return s.client.Do(ctx, request)
-}
-
-// isBinary also knows the type under which Loki sends its protobuf.
-func isBinary(response *httpx.Response) bool {
-	contentType := response.Header.Get("Content-Type")
-	return strings.HasPrefix(contentType, protobufType) || contentType == "application/octet-stream"
-}
-
-// failure is the response's error, in words.
-func failure(response *httpx.Response) error {
-	if isBinary(response) {
-		response.Body = statusMessage(response.Body)
-	}
-	return response.Err()
-}
-
 // Render always gives OTLP's JSON form, which a person can read.
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	_, log, err := s.prepare(r)
-	if err != nil {
+	_, headerErr := s.client.HeaderKey(r)
+	log, err := s.newLog(r)
+	if err := cmp.Or(headerErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	url, _ := s.config.URL.Get() // a preview needs no Secret
-	return sinks.Payload{Target: httpx.Origin(url), Body: encodeJSON([]resourceLogs{log})}, nil
+	return sinks.Payload{Target: httpx.OriginOf(s.config.URL), Body: encodeJSON([]resourceLogs{log})}, nil
 }
 
 // Check exports no logs, which the protocol allows.
-func (s *sink) Check(ctx context.Context) error {
-	response, err := s.post(ctx, []resourceLogs{})
-	// Loki refuses it all the same, once it has checked all else.
-	if err != nil || response.Status == http.StatusUnprocessableEntity {
-		return err
-	}
-	return failure(response)
-}
+func (s *sink) Check(ctx context.Context) error { return s.export(ctx, []resourceLogs{}, nil) }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -1,7 +1,7 @@
 // Package teams posts records to Microsoft Teams, as Adaptive Cards through a Workflows webhook.
 //
-// A 2xx answer is the acknowledgement. It says that the workflow has
-// started: one that fails later shows only in its own run history.
+// A 2xx answer is the acknowledgement. It says only that the workflow has started.
+// If the workflow fails later, the failure shows only in the workflow's run history.
 package teams
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/chat"
 	"event-exporter/sinks/internal/httpx"
@@ -22,20 +23,20 @@ var Type = sinks.Type{Key: "teams", ForPeople: true, Repeats: chat.Repeats, New:
 	return &config{Pace: chat.DefaultPace(), HTTP: httpx.Defaults()}
 }}
 
-// maxBody is checked here, because a workflow takes a larger message and then fails.
+// maxBody is checked by the sink, because a workflow accepts a larger message and fails afterwards.
 const maxBody = 28_000
 
 var (
-	// connectorError is how the webhook of a connector fails, with status 200.
+	// connectorError is in the body of a connector's failure, which has status 200.
 	connectorError = []byte("Microsoft Teams endpoint returned HTTP error")
 	connectorBusy  = regexp.MustCompile(`HTTP error (401|408|429|50[2-4])`)
-	// workflowOff comes with status 400. Taken for a refusal, it would split a digest into lone messages.
+	// workflowOff comes with status 400. It is retried, because a refusal would split a digest into single messages.
 	workflowOff = []byte("WorkflowTriggerIsNotEnabled")
 )
 
 type config struct {
 	URL    setting.Secret `yaml:"url" required:"true" doc:"The URL of a Workflows webhook."`
-	Layout layout         `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
+	Layout tmpl.Layout    `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
 	Pace   chat.Pace      `yaml:",inline"`
 	HTTP   httpx.Settings `yaml:",inline"`
 }
@@ -60,7 +61,7 @@ func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	body, err := s.compose(records)
 	if err != nil {
-		return err
+		return sinks.Reject(err)
 	}
 	if len(body) > maxBody {
 		return sinks.TooLarge(fmt.Errorf("the message has %d bytes, and Teams takes %d; shorten the layout", len(body), maxBody))
@@ -89,17 +90,17 @@ func (s *sink) compose(records []*event.Record) ([]byte, error) {
 	switch {
 	case len(records) > 1:
 		return chat.JSON(digestCard(chat.Summarize(records)))
-	case s.config.Layout.root == nil:
-		return chat.JSON(loneCard(records[0]))
+	case s.config.Layout.IsZero():
+		return chat.JSON(singleCard(records[0]))
 	default:
-		return s.config.Layout.render(records[0])
+		// Teams reads a layout's strings as Markdown, so an Event's text needs more than JSON's escapes.
+		return s.config.Layout.JSONWith(records[0], func(t tmpl.Text) (string, error) { return chat.Fill(t, records[0], chat.BreakLinks) })
 	}
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	url, _ := s.config.URL.Get() // a preview needs no Secret
 	body, err := s.compose([]*event.Record{r})
-	return sinks.Payload{Target: httpx.Origin(url), Body: body}, err
+	return sinks.Payload{Target: httpx.OriginOf(s.config.URL), Body: body}, err
 }
 
 func (s *sink) Check(ctx context.Context) error {
@@ -107,7 +108,7 @@ func (s *sink) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.client.Reach(ctx, url)
+	return s.client.Probe(ctx, url)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -56,7 +56,7 @@ func TestCardsSayWhatAPersonNeeds(t *testing.T) {
 
 func TestLayoutIsTheWholeBody(t *testing.T) {
 	post := open(t, `layout: {text: '**{{ .Message }}**', more: [1.5, true, null, {}, '[a](https://g.example/{{ .Namespace }})']}`)
-	want := `{"more":[1.5,true,null,{},"[a](https://g.example/shop)"],"text":"**\"q\" \\\n**"}`
+	want := `{"text":"**\"q\" \\\n**","more":[1.5,true,null,{},"[a](https://g.example/shop)"]}`
 	if got := post(sinktest.Record(1, "\"q\" \\\n")); string(got) != want {
 		t.Errorf("got %s", got)
 	}
@@ -72,7 +72,7 @@ func TestAnEventsTextNeverBecomesAMentionOrALink(t *testing.T) {
 				records[i] = chattest.Hostile(random, []int{2, 5, 5, 1000}[seed%4])
 			}
 			chattest.Strings(t, post(records...), func(_ map[string]any, key, text string) {
-				if key != "$schema" && key != "contentType" && chattest.Live.MatchString(text) {
+				if key != "$schema" && key != "contentType" && chattest.LinkOrMention.MatchString(text) {
 					t.Fatalf("seed %d: %s is live: %q", seed, key, text)
 				}
 			})

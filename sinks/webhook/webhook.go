@@ -21,16 +21,12 @@ import (
 type sink struct {
 	config *config
 	client *httpx.Client
-	url    tmpl.Text
+	// urlTemplate is zero if the URL is fixed.
+	urlTemplate tmpl.Text
 }
 
 // Records with the same destination share a request.
 type destination struct{ url, headers string }
-
-type rendered struct {
-	record *event.Record
-	json   []byte
-}
 
 func (s *sink) Limits() sinks.Limits {
 	c := s.config
@@ -41,10 +37,10 @@ func (s *sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.prepare, func(to destination, group []rendered) error {
+	return batch.Each(records, s.destination, s.config.Layout.JSON, func(g batch.Group[destination, []byte]) error {
 		request := httpx.Request{
-			Method: s.config.Method, URL: to.url, ContentType: "application/json", Parts: s.body(group),
-			Header: http.Header{"Idempotency-Key": {idempotencyKey(group)}}, Record: group[0].record,
+			Method: s.config.Method, URL: g.Key.url, ContentType: "application/json", Parts: s.body(g.Values),
+			Header: http.Header{"Idempotency-Key": {idempotencyKey(g.Records)}}, Record: g.Records[0],
 		}
 		if s.config.Format == ndjson {
 			request.ContentType = "application/x-ndjson"
@@ -56,36 +52,42 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-func (s *sink) prepare(r *event.Record) (to destination, out rendered, err error) {
-	if s.url.IsZero() {
-		if to.url, err = s.config.URL.Get(); err != nil {
-			return to, out, err
-		}
-	} else if to.url, err = s.url.Render(r, tmpl.URL); err != nil {
-		return to, out, sinks.Reject(fmt.Errorf("url: %w", err))
-	}
-	if out.json, err = s.config.Layout.JSON(r); err != nil {
-		return to, out, sinks.Reject(err)
-	}
-	out.record = r
-	to.headers, err = s.client.HeaderKey(r)
-	return to, out, err
+func (s *sink) destination(r *event.Record) (destination, error) {
+	url, urlErr := s.url(r)
+	headers, headerErr := s.client.HeaderKey(r)
+	return destination{url, headers}, cmp.Or(urlErr, headerErr)
 }
 
-func (s *sink) Target(r *event.Record) string { return s.client.Target(s.url.Chosen(r, tmpl.URL), r) }
+func (s *sink) url(r *event.Record) (string, error) {
+	if s.urlTemplate.IsZero() {
+		return s.config.URL.Get()
+	}
+	url, err := s.urlTemplate.Render(r, tmpl.URL)
+	if err != nil {
+		return "", sinks.Reject(fmt.Errorf("url: %w", err))
+	}
+	return url, nil
+}
+
+func (s *sink) Target(r *event.Record) string {
+	return s.client.Target(s.urlTemplate.Chosen(r, tmpl.URL), r)
+}
 
 var newline, comma, opening, closing = []byte("\n"), []byte(","), []byte("["), []byte("]")
 
-func (s *sink) body(group []rendered) [][]byte {
+// body returns the parts of a request's body, given the JSON of each record.
+func (s *sink) body(documents [][]byte) [][]byte {
 	if s.config.Format == single {
-		return [][]byte{group[0].json}
+		return documents[:1]
 	}
-	parts, separator := make([][]byte, 0, 2*len(group)+1), newline
+	parts := make([][]byte, 0, 2*len(documents)+1)
+	separator := newline
 	if s.config.Format == array {
-		parts, separator = append(parts, opening), comma
+		parts = append(parts, opening)
+		separator = comma
 	}
-	for _, r := range group {
-		parts = append(parts, r.json, separator)
+	for _, document := range documents {
+		parts = append(parts, document, separator)
 	}
 	if s.config.Format == array {
 		parts[len(parts)-1] = closing
@@ -93,15 +95,17 @@ func (s *sink) body(group []rendered) [][]byte {
 	return parts
 }
 
-// idempotencyKey is a lone record's id, or a digest of the ids in a batch.
-func idempotencyKey(group []rendered) string {
-	if len(group) == 1 {
-		return tmpl.Header(group[0].record.ID())
+// idempotencyKey returns the id of a single record, or a digest of the ids of several.
+func idempotencyKey(records []*event.Record) string {
+	if len(records) == 1 {
+		return tmpl.Header(records[0].ID())
 	}
 	digest := sha256.New()
 	var id []byte
-	for _, r := range group {
-		id = append(append(append(id[:0], r.record.UID...), r.record.ResourceVersion...), '\n')
+	for _, r := range records {
+		id = append(id[:0], r.UID...)
+		id = append(id, r.ResourceVersion...)
+		id = append(id, '\n')
 		digest.Write(id)
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:16])
@@ -119,11 +123,12 @@ func (s *sink) sign(request *http.Request, body []byte) error {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	to, out, err := s.prepare(r)
-	if err != nil {
+	to, destinationErr := s.destination(r)
+	document, err := s.config.Layout.JSON(r)
+	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: bytes.Join(s.body([]rendered{out}), nil)}, nil
+	return sinks.Payload{Target: httpx.Origin(to.url), Body: bytes.Join(s.body([][]byte{document}), nil)}, nil
 }
 
 func (s *sink) Check(ctx context.Context) error {
@@ -131,10 +136,11 @@ func (s *sink) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.url.IsZero() {
+	if !s.urlTemplate.IsZero() {
+		// There is no record to fill the template, so only the fixed start of the URL is tried.
 		url, _, _ = strings.Cut(url, "{{")
 	}
-	return s.client.Reach(ctx, url)
+	return s.client.Probe(ctx, url)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

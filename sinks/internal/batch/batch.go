@@ -1,4 +1,4 @@
-// Package batch helps a sink whose records do not all go to one place.
+// Package batch splits a batch into groups, such as one for each URL, and collects a result for each record.
 package batch
 
 import (
@@ -9,48 +9,67 @@ import (
 	"event-exporter/sinks"
 )
 
-// Each prepares every record, groups the results by key in their order, and sends each group.
-// A record that cannot be prepared fails alone. The result is fit to return from Send.
-func Each[K comparable, V any](records []*event.Record, prepare func(*event.Record) (K, V, error), send func(K, []V) error) error {
-	type group struct {
-		key     K
-		values  []V
-		indexes []int
-	}
+// A Group holds the records of a batch that have the same key, in their order.
+type Group[K comparable, V any] struct {
+	Key     K
+	Records []*event.Record
+	// Values holds the encoding of each record.
+	Values []V
+
+	indexes []int // the position of each record in the batch
+}
+
+// Each encodes the records, groups them by key, and sends each group. A sink's Send can return the result as it is.
+// An error from key is the result of that record alone. An error from encode rejects the record.
+func Each[K comparable, V any](
+	records []*event.Record, key func(*event.Record) (K, error), encode func(*event.Record) (V, error), send func(Group[K, V]) error,
+) error {
 	results := make(sinks.PerRecord, len(records))
-	var groups []group
+	var groups []Group[K, V]
 	for i, r := range records {
-		key, value, err := prepare(r)
-		if results[i] = err; err != nil {
+		k, err := key(r)
+		if err != nil {
+			results[i] = err
 			continue
 		}
-		g := slices.IndexFunc(groups, func(g group) bool { return g.key == key })
-		if g < 0 {
-			g, groups = len(groups), append(groups, group{key: key})
-			if g == 0 { // as a rule the only one
-				groups[0].values, groups[0].indexes = make([]V, 0, len(records)), make([]int, 0, len(records))
-			}
+		value, err := encode(r)
+		if err != nil {
+			results[i] = sinks.Reject(err)
+			continue
 		}
-		groups[g].values, groups[g].indexes = append(groups[g].values, value), append(groups[g].indexes, i)
+		if groups == nil {
+			// Most batches make only one group, so the first group gets room for every record.
+			n := len(records)
+			groups = append(groups, Group[K, V]{k, make([]*event.Record, 0, n), make([]V, 0, n), make([]int, 0, n)})
+		}
+		g := slices.IndexFunc(groups, func(g Group[K, V]) bool { return g.Key == k })
+		if g < 0 {
+			g = len(groups)
+			groups = append(groups, Group[K, V]{Key: k})
+		}
+		groups[g].Records = append(groups[g].Records, r)
+		groups[g].Values = append(groups[g].Values, value)
+		groups[g].indexes = append(groups[g].indexes, i)
 	}
 	var err error
 	for _, g := range groups {
-		if !endsTheAttempt(err) {
-			err = send(g.key, g.values)
+		if !failsLaterGroups(err) {
+			err = send(g)
 		}
 		if len(g.indexes) == len(records) {
 			return err
 		}
-		perRecord, _ := errors.AsType[sinks.PerRecord](err)
 		for n, i := range g.indexes {
-			if len(perRecord) == len(g.indexes) {
-				results[i] = perRecord[n]
-			} else {
-				results[i] = shared(err, n, len(g.indexes))
-			}
+			results[i] = ResultOf(err, n, len(g.indexes))
 		}
 	}
 	return results.Err()
+}
+
+// All is [Each] for a sink that sends the whole batch together.
+func All[V any](records []*event.Record, encode func(*event.Record) (V, error), send func([]V) error) error {
+	sameKey := func(*event.Record) (string, error) { return "", nil }
+	return Each(records, sameKey, encode, func(g Group[string, V]) error { return send(g.Values) })
 }
 
 // A NoAnswerError says that the destination could not be reached, or did not answer in time.
@@ -59,25 +78,45 @@ type NoAnswerError struct{ Err error }
 func (e NoAnswerError) Error() string { return e.Err.Error() }
 func (e NoAnswerError) Unwrap() error { return e.Err }
 
-// endsTheAttempt reports whether the remaining groups would only wait out the same timeout, or ignore a request to wait.
-func endsTheAttempt(err error) bool {
-	_, silent := errors.AsType[NoAnswerError](err)
+// failsLaterGroups reports whether the remaining groups should get err without being sent.
+// Sending them would only wait for the same timeout again, or ignore the destination's request to wait.
+func failsLaterGroups(err error) bool {
+	_, noAnswer := errors.AsType[NoAnswerError](err)
 	_, wait := sinks.Classify(err)
-	return silent || wait > 0
+	return noAnswer || wait > 0
 }
 
-// shared is the result for the nth record of a group that had one result for all.
-func shared(err error, n, size int) error {
+// ResultOf returns the result of the nth record of a group of size records, given the group's error.
+func ResultOf(err error, n, size int) error {
+	if results, ok := errors.AsType[sinks.PerRecord](err); ok && len(results) == size {
+		return results[n]
+	}
 	if partial, ok := errors.AsType[sinks.PartialError](err); ok {
-		// Only the count is known, and only the count is reported.
+		// The destination did not say which records it discarded. Blaming the first records keeps the count right.
 		if n < partial.Rejected {
 			return sinks.Reject(partial)
 		}
 		return nil
 	}
 	if verdict, _ := sinks.Classify(err); size > 1 && (verdict == sinks.Invalid || verdict == sinks.Oversized) {
-		// It does not say which record is at fault, so the pipeline must split the group.
+		// The error does not say which record is at fault, so the pipeline must split the group.
 		return sinks.Refuse(err)
 	}
 	return err
+}
+
+// GroupBy groups items by key. The groups, and the items in each group, keep their order.
+func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	indexOf := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, known := indexOf[k]; !known {
+			indexOf[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		i := indexOf[k]
+		groups[i] = append(groups[i], item)
+	}
+	return groups
 }
