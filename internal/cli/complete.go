@@ -10,42 +10,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"event-exporter/internal/kube"
 )
 
-// The bounds of the one request that a completion may make, while a person waits at the prompt.
+// A completion makes at most one request. These limits keep it short, because a person is waiting at the prompt.
 const (
 	completionTimeout = 3 * time.Second
 	completionLimit   = 2000
 )
 
-// complete offers values for a flag. Where they cannot be had, a shell is best told nothing.
-func complete(command *cobra.Command, flag string, values func(*cobra.Command) []string) {
-	_ = command.RegisterFlagCompletionFunc(flag, func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		return values(command), cobra.ShellCompDirectiveNoFileComp
+// complete registers the values that a shell offers for a flag. After an error the functions below offer nothing.
+func (c *command) complete(flag string, values func() []string) {
+	_ = c.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return values(), cobra.ShellCompDirectiveNoFileComp
 	}) // fails only for an unknown flag
 }
 
-func flagText(command *cobra.Command, name string) string { return command.Flag(name).Value.String() }
-
-func (p *Program) completeSinks(command *cobra.Command) []string {
-	c, err := p.loadConfig(flagText(command, "config"), true)
+func (c *command) sinkNames() []string {
+	cfg, err := c.loadConfig(true)
 	if err != nil {
 		return nil
 	}
-	return sinkNames(c)
+	return slices.Sorted(maps.Keys(cfg.Sinks))
 }
 
-// addCredentials adds the flags that choose the cluster, with completion.
-func addCredentials(command *cobra.Command, f *clusterFlags) {
-	f.addTo(command)
-	complete(command, "context", completeContexts)
-}
-
-func completeContexts(command *cobra.Command) []string {
+func (c *command) contextNames() []string {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = flagText(command, "kubeconfig"), nil
+	rules.ExplicitPath = c.kubeconfig
+	rules.MigrationRules = nil
 	kubeconfig, err := rules.Load()
 	if err != nil {
 		return nil
@@ -53,19 +44,15 @@ func completeContexts(command *cobra.Command) []string {
 	return slices.Sorted(maps.Keys(kubeconfig.Contexts))
 }
 
-func (p *Program) completeNamespaces(command *cobra.Command) (names []string) {
-	cluster, err := p.loadCluster(clusterFlags{flagText(command, "kubeconfig"), flagText(command, "context")})
+func (c *command) namespaceNames() (names []string) {
+	_, api, err := c.newKubeClient()
 	if err != nil {
 		return nil
 	}
-	api, err := kube.NewClient(cluster.Config)
-	if err != nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
 	defer cancel()
 	var list corev1.NamespaceList
-	if api.Namespaces().List(ctx, metav1.ListOptions{Limit: completionLimit}, &list) != nil {
+	if err := api.Namespaces().List(ctx, metav1.ListOptions{Limit: completionLimit}, &list); err != nil {
 		return nil
 	}
 	for _, namespace := range list.Items {

@@ -12,9 +12,7 @@ import (
 )
 
 func (p *Program) migrateCommand() *cobra.Command {
-	var output string
-	var values bool
-	command := &cobra.Command{
+	c := &command{program: p, Command: &cobra.Command{
 		Use:   "migrate FILE",
 		Short: "Convert a config of kubernetes-event-exporter",
 		Long: `Convert a config of kubernetes-event-exporter.
@@ -26,31 +24,31 @@ Exit status: 0 all carried over, 1 a receiver was left out, 2 FILE cannot be und
 		Example: `  exporter migrate old.yaml > config.yaml
   kubectl get configmap event-exporter-cfg -o yaml | exporter migrate --values - > values.yaml`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			name, data, err := migrate.Read(args[0], p.Stdin)
-			if err != nil {
-				return usageError{err}
-			}
-			result, err := migrate.Convert(name, data, p.Types)
-			if err != nil {
-				return usageError{err}
-			}
-			if values {
-				result.Config = migrate.ChartValues(result.Config)
-			}
-			if output == "json" {
-				encoder := json.NewEncoder(p.Stdout)
-				encoder.SetIndent("", "  ")
-				return errors.Join(encoder.Encode(result), result.Err())
-			}
-			_, err = io.WriteString(p.Stdout, result.Config)
-			for _, finding := range result.Findings {
-				_, _ = fmt.Fprintln(p.Stderr, finding.In(name))
-			}
-			return errors.Join(err, result.Err())
-		},
+	}}
+	c.addFormatFlag()
+	asChartValues := c.Flags().Bool("values", false, "write values for this exporter's Helm chart")
+	c.RunE = func(_ *cobra.Command, args []string) error {
+		name, data, err := migrate.Read(args[0], p.Stdin)
+		if err != nil {
+			return usageError{err}
+		}
+		result, err := migrate.Convert(name, data, p.Types)
+		if err != nil {
+			return usageError{err}
+		}
+		if *asChartValues {
+			result.Config = migrate.ChartValues(result.Config)
+		}
+		if c.format == "json" {
+			encoder := json.NewEncoder(p.Stdout)
+			encoder.SetIndent("", "  ")
+			return errors.Join(encoder.Encode(result), result.Err())
+		}
+		_, err = io.WriteString(p.Stdout, result.Config)
+		for _, finding := range result.Findings {
+			_, _ = fmt.Fprintln(p.Stderr, finding.In(name))
+		}
+		return errors.Join(err, result.Err())
 	}
-	choiceFlag(command, &output, "output", "o", "the `format`", "text", "json")
-	command.Flags().BoolVar(&values, "values", false, "write values for this exporter's Helm chart")
-	return command
+	return c.Command
 }

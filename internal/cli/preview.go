@@ -1,34 +1,29 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"event-exporter/event"
-	"event-exporter/internal/cli/pick"
 	"event-exporter/internal/cli/preview"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
 )
 
-type previewFlags struct {
-	path, file  string
-	sinks       []string
-	lookup      bool
-	credentials clusterFlags
-	query       queryFlags
-	output      outputFlags
+type previewCommand struct {
+	*filterCommand
+	file   string
+	sinks  []string
+	lookup bool
 }
 
 func (p *Program) previewCommand() *cobra.Command {
-	var f previewFlags
-	command := &cobra.Command{
+	c := &previewCommand{filterCommand: p.newFilterCommand(&cobra.Command{
 		Use:   "preview [KIND/NAME]",
 		Short: "Show which sinks would get an Event, why, and the payload",
 		Long: `Show which sinks would get an Event, why the others would not, and the payload.
@@ -36,110 +31,105 @@ func (p *Program) previewCommand() *cobra.Command {
 It takes the cluster's latest Events, or those of --file, and sends nothing.`,
 		Example: `  exporter preview --config config.yaml --type Warning
   kubectl get events -o json | exporter preview --config config.yaml --file -`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, args []string) error { return p.preview(command, args, &f) },
-	}
-	configFlag(command, &f.path, true)
-	command.Flags().StringVarP(&f.file, "file", "f", "", "take all the Events of this JSON or YAML `file`, or of standard input if it is -")
-	command.Flags().BoolVar(&f.lookup, "lookup", false, "enrich the Events of --file from the cluster")
-	command.Flags().StringSliceVar(&f.sinks, "sink", nil, "only the sinks with these `names`")
-	complete(command, "sink", p.completeSinks)
-	addCredentials(command, &f.credentials)
-	p.addQueryFlags(command, &f.query, 10)
-	f.output.addTo(command)
-	return command
+	}, 10)}
+	_ = c.MarkFlagRequired("config") // fails only for an unknown flag
+	c.Flags().StringVarP(&c.file, "file", "f", "", "take all the Events of this JSON or YAML `file`, or of standard input if it is -")
+	c.Flags().BoolVar(&c.lookup, "lookup", false, "enrich the Events of --file from the cluster")
+	c.Flags().StringSliceVar(&c.sinks, "sink", nil, "only the sinks with these `names`")
+	c.complete("sink", c.sinkNames)
+	c.RunE = c.run
+	return c.Command
 }
 
-func (p *Program) preview(command *cobra.Command, args []string, f *previewFlags) error {
-	log := p.toolLog()
-	query, err := f.query.query(command, args)
+func (c *previewCommand) run(_ *cobra.Command, args []string) error {
+	query, err := c.query(args)
 	if err != nil {
 		return err
 	}
-	wanted := func(sink string) bool { return len(f.sinks) == 0 || slices.Contains(f.sinks, sink) }
-	c, err := p.borrowConfig(f.path, wanted, log)
+	isChosen := func(sink string) bool { return len(c.sinks) == 0 || slices.Contains(c.sinks, sink) }
+	cfg, err := c.loadLeniently(isChosen)
 	if err != nil {
 		return err
 	}
-	for _, name := range f.sinks {
-		if _, err := findSink(c, name); err != nil {
+	for _, name := range c.sinks {
+		if _, err := findSink(cfg, name); err != nil {
 			return err
 		}
 	}
-	chosen := slices.DeleteFunc(c.AllSinks(), func(s *config.Sink) bool { return !wanted(s.Name) })
-	narrowed, err := f.query.narrow(c)
+	chosen := slices.DeleteFunc(cfg.AllSinks(), func(s *config.Sink) bool { return !isChosen(s.Name) })
+	scoped, err := c.withFlagScope(cfg)
 	if err != nil {
 		return err
 	}
 
 	var records []*event.Record
-	if f.file == "" {
-		records, err = p.recentEvents(command.Context(), query, narrowed, f.credentials, log)
-	} else if records, err = p.fileEvents(command.Context(), f, c, log); err == nil {
-		if !command.Flags().Changed("last") {
-			query.Last = len(records)
-		}
-		asked := config.Source{Namespaces: f.query.namespaces, FieldSelector: f.query.fieldSelector}
-		records = query.Among(records, asked.Scopes(), log)
-		preview.WarnOfLookups(records, chosen, log)
+	if c.file == "" {
+		records, err = c.clusterRecords(query, scoped)
+	} else {
+		records, err = c.fileRecords(query, cfg)
+		preview.WarnOfMissingLookups(records, chosen, c.log)
 	}
 	if err != nil {
 		return err
 	}
-	report := preview.Run(records, c, chosen, p.sinkEnv(c, log))
-	if err := f.output.show(screen.New(p.Stdout, f.output.color), report); err != nil {
-		return err
-	}
-	return report.Err()
+	report := preview.Run(records, cfg, chosen, c.sinkEnv(cfg))
+	return cmp.Or(c.printReport(c.program.Stdout, report), report.Err())
 }
 
-func (p *Program) newReader(ctx context.Context, q pick.Query, c *config.Config, credentials clusterFlags, log zerolog.Logger) (*pick.Reader, error) {
-	if q.NeedsLookups() && !c.Enrich.Enabled {
+func (c *previewCommand) newReader(query search.Query, cfg *config.Config) (*search.Reader, error) {
+	if query.NeedsLookups() && !cfg.Enrich.Enabled {
 		return nil, errNeedsLookups
 	}
-	cluster, err := p.loadCluster(credentials)
+	cluster, err := c.loadCluster()
 	if err != nil {
 		return nil, err
 	}
-	return pick.NewReader(ctx, q, c, cluster.Config, log)
+	return search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
 }
 
-func (p *Program) recentEvents(ctx context.Context, q pick.Query, c *config.Config, credentials clusterFlags, log zerolog.Logger) ([]*event.Record, error) {
-	reader, err := p.newReader(ctx, q, c, credentials, log)
+func (c *previewCommand) clusterRecords(query search.Query, cfg *config.Config) ([]*event.Record, error) {
+	reader, err := c.newReader(query, cfg)
 	if err != nil {
 		return nil, err
 	}
-	records, _, err := reader.Recent(ctx, p.Stderr)
+	records, _, err := reader.Recent(c.Context(), c.program.Stderr)
 	return records, err
 }
 
-func (p *Program) fileEvents(ctx context.Context, f *previewFlags, c *config.Config, log zerolog.Logger) ([]*event.Record, error) {
-	name, in := "standard input", io.NopCloser(p.Stdin)
-	if f.file != "-" {
-		file, err := os.Open(f.file)
+func (c *previewCommand) fileRecords(query search.Query, cfg *config.Config) ([]*event.Record, error) {
+	name, in := "standard input", c.program.Stdin
+	if c.file != "-" {
+		file, err := os.Open(c.file)
 		if err != nil {
 			return nil, usageError{fmt.Errorf("cannot read --file: %w", err)}
 		}
-		name, in = f.file, file
+		defer file.Close()
+		name, in = c.file, file
 	}
-	defer in.Close()
-	records, err := interruptible(ctx, func() ([]*event.Record, error) { return preview.Read(in, c) })
+	records, err := interruptible(c.Context(), func() ([]*event.Record, error) { return preview.Read(in, cfg) })
 	if err != nil {
 		return nil, usageError{fmt.Errorf("%s: %w", name, err)}
 	}
-	if !f.lookup {
-		return records, nil
+	if c.lookup {
+		reader, err := c.newReader(search.Query{}, cfg)
+		if err != nil {
+			return nil, err
+		}
+		records, err = reader.Enrich(c.Context(), records)
+		if err != nil {
+			return nil, err
+		}
 	}
-	reader, err := p.newReader(ctx, pick.Query{}, c, f.credentials, log)
-	if err != nil {
-		return nil, err
+	if !c.Flags().Changed("last") {
+		query.Last = len(records)
 	}
-	return reader.Prepare(ctx, records)
+	// Only the flags filter a file. The report shows which records the config's own scope leaves out.
+	flagScope := config.Source{Namespaces: c.namespaces, FieldSelector: c.fieldSelector}
+	return query.Filter(records, flagScope.Scopes(), c.log), nil
 }
 
-// interruptible leaves a read behind when ctx ends, since standard input has no other way to be cancelled.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+// interruptible returns when read does, or when ctx ends. A read of standard input cannot be cancelled, so it is left running.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (zero T, _ error) {
 	var value T
 	done := make(chan error, 1)
 	go func() {
@@ -151,6 +141,6 @@ func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, 
 	case err := <-done:
 		return value, err
 	case <-ctx.Done():
-		return none, context.Cause(ctx)
+		return zero, context.Cause(ctx)
 	}
 }

@@ -7,58 +7,45 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/cli/screen"
 	"event-exporter/internal/cli/status"
 	"event-exporter/internal/config"
-	"event-exporter/internal/kube"
 )
 
-// placeFlags say where a checkpoint is.
-type placeFlags struct {
-	path        string
-	given       status.Place
-	credentials clusterFlags
+// A checkpointCommand is a tool with the flags that say where the checkpoint is.
+type checkpointCommand struct {
+	*command
+	namespace, name string
 }
 
-func (p *Program) addPlaceFlags(command *cobra.Command, f *placeFlags) {
-	configFlag(command, &f.path, false)
-	command.Flags().StringVarP(&f.given.Namespace, "namespace", "n", "", "the checkpoint's `namespace`; by default the config's, else the context's")
-	command.Flags().StringVar(&f.given.Name, "name", "", "the checkpoint's `name`; by default the config's, else "+config.Default().Checkpoint.Name)
-	complete(command, "namespace", p.completeNamespaces)
-	addCredentials(command, &f.credentials)
+func (p *Program) newCheckpointCommand(definition *cobra.Command) *checkpointCommand {
+	c := &checkpointCommand{command: p.newTool(definition)}
+	c.Flags().StringVarP(&c.namespace, "namespace", "n", "", "the checkpoint's `namespace`; by default the config's, else the context's")
+	c.Flags().StringVar(&c.name, "name", "", "the checkpoint's `name`; by default the config's, else "+config.Default().Checkpoint.Name)
+	c.complete("namespace", c.namespaceNames)
+	return c
 }
 
-// A site is a checkpoint's place, and the means to read it.
-type site struct {
-	status.Place
-	config *config.Config
-	api    *kube.Client
-}
-
-func (p *Program) loadSite(f *placeFlags) (s site, err error) {
-	if s.config, err = p.borrowConfig(f.path, noSink, p.toolLog()); err != nil {
-		return s, err
-	}
-	at := &s.config.Checkpoint
-	at.Namespace, at.Name = cmp.Or(f.given.Namespace, at.Namespace), cmp.Or(f.given.Name, at.Name)
-	if err := at.Validate(); err != nil {
-		return s, usageError{fmt.Errorf("bad --%w", err)}
-	}
-	cluster, err := p.loadCluster(f.credentials)
+// newStatusClient locates the checkpoint by the flags, else by the config, else by the kubeconfig context.
+func (c *checkpointCommand) newStatusClient() (*status.Client, error) {
+	cfg, err := c.loadLeniently(opensNoSink)
 	if err != nil {
-		return s, err
+		return nil, err
 	}
-	s.Place = status.Place{Namespace: at.NamespaceIn(cluster), Name: at.Name}
-	if s.api, err = kube.NewClient(cluster.Config); err != nil {
-		return s, usageError{err}
+	cfg.Checkpoint.Namespace = cmp.Or(c.namespace, cfg.Checkpoint.Namespace)
+	cfg.Checkpoint.Name = cmp.Or(c.name, cfg.Checkpoint.Name)
+	if err := cfg.Checkpoint.Validate(); err != nil {
+		return nil, usageError{fmt.Errorf("bad --%w", err)}
 	}
-	return s, nil
+	cluster, api, err := c.newKubeClient()
+	if err != nil {
+		return nil, err
+	}
+	location := status.Location{Namespace: cfg.Checkpoint.NamespaceIn(cluster), Name: cfg.Checkpoint.Name}
+	return &status.Client{API: api, Config: cfg, Location: location}, nil
 }
 
 func (p *Program) statusCommand() *cobra.Command {
-	var f placeFlags
-	var output outputFlags
-	command := &cobra.Command{
+	c := p.newCheckpointCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show the leader, and each sink's lag, last error and gaps",
 		Long: `Show the leader, and each sink's lag, last error and gaps.
@@ -67,25 +54,23 @@ It reads the checkpoint and the Lease, so it works when no replica does. Without
 --config or --name it finds the checkpoint by itself, if there is just one.`,
 		Example: `  exporter status
   exporter status -n event-exporter -o json | jq -e .healthy`,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, _ []string) error {
-			s, err := p.loadSite(&f)
-			if err != nil {
-				return err
+	})
+	c.RunE = func(*cobra.Command, []string) error {
+		client, err := c.newStatusClient()
+		if err != nil {
+			return err
+		}
+		report, err := client.Report(c.Context())
+		if missing, ok := errors.AsType[*status.MissingError](err); ok && c.configPath == "" && c.name == "" {
+			if others := missing.OthersIn(c.namespace); len(others) == 1 {
+				client.Location = others[0]
+				report, err = client.Report(c.Context())
 			}
-			report, err := status.Read(command.Context(), s.api, s.Place, s.config)
-			if missing, ok := errors.AsType[*status.MissingError](err); ok && f.path == "" && f.given.Name == "" {
-				if only, found := missing.Only(f.given.Namespace); found {
-					report, err = status.Read(command.Context(), s.api, only, s.config)
-				}
-			}
-			if err != nil {
-				return err
-			}
-			return output.show(screen.New(p.Stdout, output.color), report)
-		},
+		}
+		if err != nil {
+			return err
+		}
+		return c.printReport(p.Stdout, report)
 	}
-	p.addPlaceFlags(command, &f)
-	output.addTo(command)
-	return command
+	return c.Command
 }

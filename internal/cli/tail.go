@@ -1,26 +1,15 @@
 package cli
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
-	"event-exporter/internal/cli/pick"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
+	"event-exporter/internal/cli/search"
 	"event-exporter/internal/cli/tail"
 )
 
-type tailFlags struct {
-	path, sink  string
-	noFollow    bool
-	credentials clusterFlags
-	query       queryFlags
-	output      outputFlags
-}
-
 func (p *Program) tailCommand() *cobra.Command {
-	var f tailFlags
-	command := &cobra.Command{
+	c := p.newFilterCommand(&cobra.Command{
 		Use:   "tail [KIND/NAME]",
 		Short: "Show the latest Events in time order, and follow new ones",
 		Long: `Show the latest Events in time order, and follow new ones.
@@ -30,60 +19,54 @@ its pods. All filters must hold. It needs no config, and writes nothing.`,
 		Example: `  exporter tail -A --type Warning
   exporter tail -n shop deploy/web
   exporter tail --config config.yaml --sink pager`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, args []string) error { return p.tail(command, args, &f) },
-	}
-	configFlag(command, &f.path, false)
-	command.Flags().StringVar(&f.sink, "sink", "", "only what the rules of the sink with this `name` let through")
-	complete(command, "sink", p.completeSinks)
-	command.Flags().BoolVar(&f.noFollow, "no-follow", false, "end after the Events that exist")
-	addCredentials(command, &f.credentials)
-	p.addQueryFlags(command, &f.query, 100)
-	f.output.addTo(command, "wide")
-	return command
+	}, 100, "wide")
+	sinkName := c.Flags().String("sink", "", "only what the rules of the sink with this `name` let through")
+	c.complete("sink", c.sinkNames)
+	noFollow := c.Flags().Bool("no-follow", false, "end after the Events that exist")
+	c.RunE = func(_ *cobra.Command, args []string) error { return runTail(c, args, *sinkName, !*noFollow) }
+	return c.Command
 }
 
-func (p *Program) tail(command *cobra.Command, args []string, f *tailFlags) error {
-	log := p.toolLog()
-	query, err := f.query.query(command, args)
+func runTail(c *filterCommand, args []string, sinkName string, follow bool) error {
+	query, err := c.query(args)
 	if err != nil {
 		return err
 	}
-	c, err := p.borrowConfig(f.path, noSink, log)
+	cfg, err := c.loadLeniently(opensNoSink)
 	if err != nil {
 		return err
 	}
-	if f.sink != "" {
-		sink, err := findSink(c, f.sink)
+	if sinkName != "" {
+		sink, err := findSink(cfg, sinkName)
 		if err != nil {
 			return err
 		}
 		query.Rules = append(query.Rules, sink.Rules)
 	}
-	if c, err = f.query.narrow(c); err != nil {
-		return err
-	}
-	if query.NeedsLookups() && !c.Enrich.Enabled {
-		return errNeedsLookups
-	}
-	// The plain table shows nothing that is looked up.
-	c.Enrich.Enabled = c.Enrich.Enabled && (query.NeedsLookups() || f.output.format != "text")
-	cluster, err := p.loadCluster(f.credentials)
+	cfg, err = c.withFlagScope(cfg)
 	if err != nil {
 		return err
 	}
-	if f.path == "" && !f.query.everywhere && len(c.Source.Namespaces) == 0 && !query.Object.IsNode() {
-		c.Source.Namespaces = []string{cluster.Namespace}
+	if query.NeedsLookups() && !cfg.Enrich.Enabled {
+		return errNeedsLookups
 	}
-	reader, err := pick.NewReader(command.Context(), query, c, cluster.Config, log)
+	if !query.NeedsLookups() && c.format == "text" {
+		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
+	}
+	cluster, err := c.loadCluster()
+	if err != nil {
+		return err
+	}
+	namespacesChosen := c.configPath != "" || c.allNamespaces || len(c.namespaces) > 0
+	if !namespacesChosen && !query.Object.IsNode() {
+		cfg.Source.Namespaces = []string{cluster.Namespace}
+	}
+	reader, err := search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
 	if err != nil {
 		return usageError{err}
 	}
-	return tail.Run(command.Context(), tail.Options{
-		Reader: reader, Namespaces: c.Source.Namespaces, Follow: !f.noFollow, Wide: f.output.format == "wide", JSON: f.output.format == "json",
-		Out: screen.New(p.Stdout, f.output.color), Notes: screen.New(p.Stderr, f.output.color), Progress: p.Stderr,
+	return tail.Run(c.Context(), tail.Options{
+		Reader: reader, Namespaces: cfg.Source.Namespaces, Follow: follow, Wide: c.format == "wide", JSON: c.format == "json",
+		Out: output.New(c.program.Stdout, c.color), Notes: output.New(c.program.Stderr, c.color), Progress: c.program.Stderr,
 	})
 }
-
-var errNeedsLookups = usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}

@@ -1,7 +1,7 @@
 // Package config reads the one YAML file.
 //
 // It is strict: a file with any problem is refused, with all of its problems at once.
-// It is handed the types of sink, and imports none.
+// The caller supplies the sink types, so this package imports no sink.
 package config
 
 import (
@@ -21,7 +21,8 @@ import (
 	"event-exporter/sinks"
 )
 
-const maxFileBytes = 1 << 20
+// MaxFileBytes is the size limit of a config file.
+const MaxFileBytes setting.Bytes = 1 << 20
 
 // Config is the whole file.
 type Config struct {
@@ -97,7 +98,7 @@ func Default() *Config {
 	return c
 }
 
-// Options steer the reading of a file.
+// Options control how a file is read.
 type Options struct {
 	Types []sinks.Type
 	// AllowUnsetEnv leaves unchecked the values that need a variable which is not set.
@@ -106,7 +107,7 @@ type Options struct {
 
 // Load reads a file. The error is a [setting.Problems].
 func Load(path string, options Options) (*Config, error) {
-	data, err := setting.ReadFile(path, maxFileBytes)
+	data, err := setting.ReadFile(path, MaxFileBytes)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = fmt.Errorf("cannot read the config: %w", pathErr.Err)
 	}
@@ -116,23 +117,24 @@ func Load(path string, options Options) (*Config, error) {
 	return Parse(path, data, options)
 }
 
-// otherFiles names the keys that give away a file of another kind.
-var otherFiles = map[string]string{
+// wrongFileHints explains the top-level keys that show that the file is not our config at all.
+var wrongFileHints = map[string]string{
 	"receivers":  `this looks like a config of kubernetes-event-exporter, which "exporter migrate" converts`,
 	"config":     "this looks like a chart's values; give only what is under this key",
 	"apiVersion": "this looks like a manifest; give only the config in it",
 }
 
-// Parse is Load for a file that has been read.
+// Parse is like [Load], for a file that is already in memory.
 func Parse(name string, data []byte, options Options) (*Config, error) {
 	extensions := map[string]func() any{}
-	for _, kind := range options.Types {
-		for _, key := range append([]string{kind.Key}, kind.Aliases...) {
-			extensions[key] = func() any { return kind.New() }
+	for _, sinkType := range options.Types {
+		for _, key := range TypeKeys(sinkType) {
+			extensions[key] = func() any { return sinkType.New() }
 		}
 	}
 	c := Default()
-	if err := setting.Decode(name, data, c, setting.Options{AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: otherFiles}); err != nil {
+	err := setting.Decode(name, data, c, setting.Options{AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: wrongFileHints})
+	if err != nil {
 		return nil, err
 	}
 	for name, sink := range c.Sinks {
@@ -146,7 +148,7 @@ func (c *Checkpoint) NamespaceIn(cluster kube.Cluster) string {
 	return cmp.Or(c.Namespace, cluster.Namespace)
 }
 
-// Scopes returns what to watch, one watch each.
+// Scopes returns one scope for each watch.
 func (s *Source) Scopes() []dedupe.Scope {
 	if len(s.Namespaces) == 0 {
 		return []dedupe.Scope{{FieldSelector: s.FieldSelector}}
@@ -160,14 +162,10 @@ func (s *Source) Scopes() []dedupe.Scope {
 
 // AllSinks returns the sinks in the order of their names.
 func (c *Config) AllSinks() []*Sink {
-	var all []*Sink
-	for _, name := range slices.Sorted(maps.Keys(c.Sinks)) {
-		all = append(all, c.Sinks[name])
-	}
-	return all
+	return slices.SortedFunc(maps.Values(c.Sinks), func(a, b *Sink) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// EnabledSinks is AllSinks without the disabled ones.
+// EnabledSinks returns the enabled sinks in the order of their names.
 func (c *Config) EnabledSinks() []*Sink {
 	return slices.DeleteFunc(c.AllSinks(), func(s *Sink) bool { return !s.Enabled })
 }

@@ -27,10 +27,10 @@ type Sink struct {
 	Destination
 }
 
-// A Destination is a type's key and its settings: a sink's own, or its dead letter's.
+// A Destination is a sink type with its settings. A sink has a destination, and so does its dead letter.
 type Destination struct {
 	Type sinks.Type
-	// Settings is what the type's key holds.
+	// Settings is the decoded value of the type's key.
 	Settings sinks.Config
 	typeKeys []string
 }
@@ -45,7 +45,8 @@ func (g *GiveUpAfter) UnmarshalText(text []byte) (err error) {
 		g.Duration = 0
 		return nil
 	}
-	if g.Duration, err = setting.ParseDuration(word); err != nil || g.Duration < time.Second {
+	g.Duration, err = setting.ParseDuration(word)
+	if err != nil || g.Duration < time.Second {
 		return errors.New("want never, or a duration of at least 1s with its unit, such as 5m or 1h")
 	}
 	return nil
@@ -53,10 +54,10 @@ func (g *GiveUpAfter) UnmarshalText(text []byte) (err error) {
 
 // SetDefaults is called by the decoder.
 func (s *Sink) SetDefaults() {
-	s.Enabled, s.QueueBytes, s.GiveUpAfter.Duration = true, 4<<20, 5*time.Minute
+	*s = Sink{Enabled: true, QueueBytes: 4 << 20, GiveUpAfter: GiveUpAfter{5 * time.Minute}}
 }
 
-// Extend receives the type's key.
+// Extend is called by the decoder for each key that names a sink type.
 func (d *Destination) Extend(key string, value any) {
 	d.typeKeys = append(d.typeKeys, key)
 	d.Settings, _ = value.(sinks.Config)
@@ -74,17 +75,25 @@ func (d *Destination) Validate() error {
 	}
 }
 
-func (d *Destination) findType(types []sinks.Type) {
-	key := d.typeKeys[0]
-	d.Type = types[slices.IndexFunc(types, func(t sinks.Type) bool { return t.Key == key || slices.Contains(t.Aliases, key) })]
+// TypeKeys returns the keys that select a sink type in a config: its own key and its aliases.
+func TypeKeys(t sinks.Type) []string { return append([]string{t.Key}, t.Aliases...) }
+
+// FindType returns the sink type that a key selects.
+func FindType(types []sinks.Type, key string) (sinks.Type, bool) {
+	for _, t := range types {
+		if slices.Contains(TypeKeys(t), key) {
+			return t, true
+		}
+	}
+	return sinks.Type{}, false
 }
 
-// complete fills in what depends on the sink's name and type.
+// complete sets the sink's name, its type and the defaults of that type. The decoder has already checked the type keys.
 func (s *Sink) complete(name string, types []sinks.Type) {
 	s.Name = name
-	s.findType(types)
+	s.Type, _ = FindType(types, s.typeKeys[0])
 	if s.DeadLetter != nil {
-		s.DeadLetter.findType(types)
+		s.DeadLetter.Type, _ = FindType(types, s.DeadLetter.typeKeys[0])
 	}
 	s.Rules.ApplyDefaults(s.Type)
 	if s.StartFrom == "" && s.Type.ForPeople {
@@ -92,14 +101,15 @@ func (s *Sink) complete(name string, types []sinks.Type) {
 	}
 }
 
-// Plan says what to do about the sink's position.
+// Plan tells the checkpoint how to treat the sink's position.
 func (s *Sink) Plan() checkpoint.Plan {
 	return checkpoint.Plan{Name: s.Name, RenamedFrom: s.RenamedFrom, Enabled: s.Enabled, SkipExisting: s.StartFrom == "now"}
 }
 
-// Open makes the sink, in env under its own name.
+// Open creates the sink. It adds the sink's name to env and to the log.
 func (s *Sink) Open(env sinks.Env) (sinks.Sink, error) {
-	env.Name, env.Log = s.Name, env.Log.With().Str("sink", s.Name).Logger()
+	env.Name = s.Name
+	env.Log = env.Log.With().Str("sink", s.Name).Logger()
 	sink, err := s.Settings.Open(env)
 	if err != nil {
 		return nil, fmt.Errorf("sink %q: %w", s.Name, err)
@@ -107,12 +117,13 @@ func (s *Sink) Open(env sinks.Env) (sinks.Sink, error) {
 	return sink, nil
 }
 
-// OpenDeadLetter makes the sink's dead letter, or returns nil if it has none.
+// OpenDeadLetter creates the sink's dead letter, or returns nil if it has none.
 func (s *Sink) OpenDeadLetter(env sinks.Env) (sinks.Sink, error) {
 	if s.DeadLetter == nil {
 		return nil, nil //nolint:nilnil // the pipeline takes nil for none
 	}
-	env.Name, env.Log = s.Name, env.Log.With().Str("sink", s.Name).Bool("deadLetter", true).Logger()
+	env.Name = s.Name
+	env.Log = env.Log.With().Str("sink", s.Name).Bool("deadLetter", true).Logger()
 	sink, err := s.DeadLetter.Settings.Open(env)
 	if err != nil {
 		return nil, fmt.Errorf("sink %q: deadLetter: %w", s.Name, err)

@@ -18,7 +18,7 @@ const maxPositions = 600
 
 var sinkName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
-// Validate checks what concerns more than one key.
+// Validate checks the rules that involve more than one key.
 func (c *Config) Validate() error {
 	var errs []error
 	for name, sink := range c.Sinks {
@@ -86,7 +86,7 @@ func (c *Checkpoint) Validate() error {
 	return errors.Join(errs...)
 }
 
-// Validate checks the order of the three times.
+// Validate checks that retryPeriod < renewDeadline < leaseDuration.
 func (l *LeaderElection) Validate() error {
 	if l.RenewDeadline >= l.LeaseDuration {
 		return setting.Errorf("renewDeadline", "must be shorter than leaseDuration (%s), so that a leader stops before the next starts", l.LeaseDuration)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,8 +21,8 @@ import (
 // costLimit bounds one evaluation, in CEL's own units. Kubernetes allows its rules the same.
 const costLimit = 1_000_000
 
-// variable is the name under which a condition sees the record.
-const variable = "event"
+// recordVariable is the name under which a condition sees the record.
+const recordVariable = "event"
 
 // environment is made on first use, so that a config without a condition does not pay for it.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -29,9 +30,9 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true), ext.Strings(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		func(env *cel.Env) (*cel.Env, error) {
-			return cel.CustomTypeProvider(provider{env.CELTypeProvider()})(env)
+			return cel.CustomTypeProvider(typeProvider{env.CELTypeProvider()})(env)
 		},
-		cel.Variable(variable, schema()[variable].typ),
+		cel.Variable(recordVariable, schema()[recordVariable].typ),
 	)
 })
 
@@ -44,7 +45,8 @@ type Condition struct {
 
 // UnmarshalText compiles the expression and checks its fields and types.
 func (c *Condition) UnmarshalText(text []byte) error {
-	if *c = (Condition{source: strings.TrimSpace(string(text))}); c.source == "" {
+	*c = Condition{source: strings.TrimSpace(string(text))}
+	if c.source == "" {
 		return nil
 	}
 	env, err := environment()
@@ -54,7 +56,7 @@ func (c *Condition) UnmarshalText(text []byte) error {
 	checked, issues := env.Compile(c.source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return fmt.Errorf("not a valid CEL condition, at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, advise(first.Message))
+		return fmt.Errorf("not a valid CEL condition, at %d:%d: %s", first.Location.Line(), first.Location.Column()+1, suggestField(first.Message))
 	}
 	if result := checked.OutputType(); !result.IsExactType(cel.BoolType) {
 		return fmt.Errorf("the condition must be true or false, and this is of type %s; compare it with something", result)
@@ -70,8 +72,8 @@ func (c *Condition) UnmarshalText(text []byte) error {
 // String is the expression, on one line.
 func (c Condition) String() string { return strings.Join(strings.Fields(c.source), " ") }
 
-// judge evaluates the condition. One that breaks gives yes, and the error.
-func (c Condition) judge(r *event.Record) (truth, error) {
+// eval evaluates the condition. If the evaluation fails, it returns yes with the error, so that the record is not lost.
+func (c Condition) eval(r *event.Record) (truth, error) {
 	if c.program == nil {
 		return yes, nil
 	}
@@ -79,7 +81,7 @@ func (c Condition) judge(r *event.Record) (truth, error) {
 	result, _, err := c.program.Eval(activation{r})
 	switch {
 	case errors.Is(err, errLookupFailed):
-		return open, nil
+		return unknown, nil
 	case result == types.False:
 		return no, nil
 	}
@@ -91,10 +93,10 @@ type activation struct{ record *event.Record }
 func (activation) Parent() cel.Activation { return nil }
 
 func (a activation) ResolveName(name string) (any, bool) {
-	return view{a.record, schema()[variable]}, name == variable
+	return structValue{a.record, schema()[recordVariable]}, name == recordVariable
 }
 
-// hasMapOnTheLeft finds the one comparison that [labels] would get wrong: CEL's own maps do not know it for a map.
+// hasMapOnTheLeft finds "literal map == x". That would be wrong if x is a [labelMap], which CEL's own maps do not recognize.
 func hasMapOnTheLeft(checked *ast.AST) bool {
 	return len(ast.MatchDescendants(ast.NavigateAST(checked), func(e ast.NavigableExpr) bool {
 		call := e.AsCall()
@@ -102,14 +104,17 @@ func hasMapOnTheLeft(checked *ast.AST) bool {
 	})) > 0
 }
 
+// readsLookups reports whether the expression selects a field that comes from enrichment.
 func readsLookups(checked *ast.AST) (reads bool) {
 	ast.PreOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		var operand ast.Expr
 		var name string
 		if e.Kind() == ast.SelectKind {
-			operand, name = e.AsSelect().Operand(), e.AsSelect().FieldName()
+			operand = e.AsSelect().Operand()
+			name = e.AsSelect().FieldName()
 		} else if call := e.AsCall(); call.FunctionName() == operators.OptSelect {
-			operand, name = call.Args()[0], fmt.Sprint(call.Args()[1].AsLiteral())
+			operand = call.Args()[0]
+			name = fmt.Sprint(call.Args()[1].AsLiteral())
 		} else {
 			return
 		}
@@ -126,8 +131,8 @@ func readsLookups(checked *ast.AST) (reads bool) {
 
 var unknownName = regexp.MustCompile(`^(?:undefined field|undeclared reference to) '(\w+)'`)
 
-// advise adds the field that was probably meant to a message about an unknown name.
-func advise(message string) string {
+// suggestField adds the field that was probably meant to a message about an unknown name.
+func suggestField(message string) string {
 	m := unknownName.FindStringSubmatch(message)
 	if m == nil {
 		return message
@@ -138,13 +143,8 @@ func advise(message string) string {
 		names[i] = path[strings.LastIndex(path, ".")+1:]
 	}
 	nearest, _ := setting.Nearest(m[1], names)
-	var meant []string
-	for i, name := range names {
-		if name == nearest {
-			meant = append(meant, paths[i])
-		}
-	}
-	if meant == nil {
+	meant := slices.DeleteFunc(paths, func(path string) bool { return !strings.HasSuffix(path, "."+nearest) })
+	if len(meant) == 0 {
 		return m[0] + "; the record is called event, and docs/routing.md lists its fields"
 	}
 	return m[0] + "; did you mean " + strings.Join(meant, " or ") + "?"

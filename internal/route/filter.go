@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 )
 
-// A Decision is what becomes of a record.
+// A Decision says what to do with a record.
 type Decision int
 
 // The decisions.
@@ -41,7 +42,10 @@ type Filter struct {
 
 // New makes a filter that has seen no Event yet.
 func New(rules Rules) *Filter {
-	f := &Filter{when: rules.When, maxAge: rules.MaxAge, onUnenriched: cmp.Or(rules.OnUnenriched, auto), throttle: newThrottle(rules.Repeats), log: zerolog.Nop()}
+	f := &Filter{when: rules.When, maxAge: rules.MaxAge, onUnenriched: cmp.Or(rules.OnUnenriched, auto), log: zerolog.Nop()}
+	if rules.Repeats.every != 0 {
+		f.throttle = &throttle{repeats: rules.Repeats, sent: lru.New(maxThrottled)}
+	}
 	for _, rule := range rules.Match {
 		f.match = append(f.match, rule.tests())
 	}
@@ -52,15 +56,14 @@ func New(rules Rules) *Filter {
 	return f
 }
 
-// LogTo makes the filter report a condition that breaks, at most once a minute,
+// LogTo makes the filter log a condition that fails, at most once a minute,
 // and returns the filter. Call it before the first decision.
 func (f *Filter) LogTo(log zerolog.Logger) *Filter {
 	f.log = log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	return f
 }
 
-// Decide says what to do with r. A version that was once to be sent is not
-// taken for a repeat of itself, so a record may be asked about again.
+// Decide says what to do with r. A version never counts as a repeat of itself, so it is safe to ask about a record again.
 func (f *Filter) Decide(r *event.Record, now time.Time) Decision {
 	decision, _ := f.Judge(r, now, MayWait)
 	return decision
@@ -73,17 +76,17 @@ func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Deci
 		return Send, false
 	}
 	v := f.decide(r, now, wait)
-	return v.decision, v.undecided != byRules && v.decision != Hold && v.cause != byRepeats
+	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
 }
 
 // HasCondition reports whether the rules include a CEL condition, which can take long to evaluate.
 func (f *Filter) HasCondition() bool { return f.when.program != nil }
 
-// A cause is the key that settled a decision.
+// A cause is the config key that determined a decision.
 type cause int
 
 const (
-	byRules cause = iota
+	noCause cause = iota
 	byMaxAge
 	byMatch
 	byDrop
@@ -91,16 +94,18 @@ const (
 	byRepeats
 )
 
+// A verdict is a decision with its reasons.
 type verdict struct {
 	decision Decision
 	cause    cause
-	// match and drop index the rules that fit, or might.
+	// match and drop are the indexes of the rules that fit, or that might fit.
 	match, drop int
-	// undecided is the first key whose answer a failed lookup left open.
+	// undecided is the first key whose answer is unknown because a lookup failed.
 	undecided cause
-	// asUnlabelled says that onUnenriched: auto settled that answer.
+	// asUnlabelled says that "onUnenriched: auto" judged the object as having no labels.
 	asUnlabelled bool
-	broken       error
+	// whenErr is the error of a condition that could not be evaluated.
+	whenErr error
 }
 
 func (f *Filter) decide(r *event.Record, now time.Time, wait Wait) verdict {
@@ -109,47 +114,52 @@ func (f *Filter) decide(r *event.Record, now time.Time, wait Wait) verdict {
 	}
 	v := f.applyRules(r)
 	switch {
-	case v.decision == Skip:
+	case v.decision == Skip: // no lookup can change this
 	case wait == LookupUnderWay:
 		v.decision = Hold
-	case v.undecided != byRules:
-		v = f.withoutLookup(r, v, wait)
+	case v.undecided != noCause:
+		v = f.applyOnUnenriched(r, v, wait)
 	}
 	// A repeat is skipped whatever a lookup would say, so it is never held.
-	if f.throttle != nil && v.decision != Skip && f.throttle.isRepeat(r, now, v.decision == Send) {
-		v.decision, v.cause = Skip, byRepeats
+	if f.throttle != nil && v.decision != Skip {
+		if tooSoon := f.throttle.check(r, now, v.decision == Send); tooSoon {
+			v.decision = Skip
+			v.cause = byRepeats
+		}
 	}
-	if v.broken != nil && v.decision == Send {
-		f.log.Warn().Err(v.broken).Str("id", r.ID()).Msg("the when condition failed on a record, which is sent so as not to lose it; correct the condition")
+	if v.whenErr != nil && v.decision == Send {
+		f.log.Warn().Err(v.whenErr).Str("id", r.ID()).Msg("the when condition failed on a record, which is sent so as not to lose it; correct the condition")
 	}
 	return v
 }
 
-// applyRules gives Skip or Send. With Send, the verdict may be undecided.
-func (f *Filter) applyRules(r *event.Record) (v verdict) {
-	answer := yes
+// applyRules evaluates match, drop and when. The decision is Skip or Send, and a Send may be undecided.
+func (f *Filter) applyRules(r *event.Record) verdict {
+	var v verdict
+	matches := yes
 	if f.match != nil {
-		answer, v.match = judgeAny(f.match, r)
+		matches, v.match = evalAnyRule(f.match, r)
 	}
-	if v.settles(byMatch, answer) {
-		return v
+	if matches == no {
+		return verdict{decision: Skip, cause: byMatch}
 	}
-	if answer, v.drop = judgeAny(f.drop, r); v.settles(byDrop, answer.not()) {
-		return v
+	var drops, holds truth
+	drops, v.drop = evalAnyRule(f.drop, r)
+	if drops == yes {
+		return verdict{decision: Skip, cause: byDrop, drop: v.drop}
 	}
-	answer, v.broken = f.when.judge(r)
-	v.settles(byWhen, answer)
+	holds, v.whenErr = f.when.eval(r)
+	switch {
+	case holds == no:
+		return verdict{decision: Skip, cause: byWhen}
+	case matches == unknown:
+		v.undecided = byMatch
+	case drops == unknown:
+		v.undecided = byDrop
+	case holds == unknown:
+		v.undecided = byWhen
+	}
 	return v
-}
-
-// settles takes one key's answer to "may it be sent?", and reports whether that ends the matter.
-func (v *verdict) settles(key cause, answer truth) bool {
-	if answer == no {
-		v.decision, v.cause, v.undecided = Skip, key, byRules
-	} else if answer == open && v.undecided == byRules {
-		v.undecided = key
-	}
-	return answer == no
 }
 
 // Explain is [Filter.Decide], with the reason in words for an operator.
@@ -162,7 +172,7 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 	case byMaxAge:
 		return v.decision, fmt.Sprintf("it occurred %s ago, and maxAge is %s", now.Sub(r.Time()).Round(time.Second), f.maxAge)
 	case byMatch:
-		return v.decision, f.misfits(r)
+		return v.decision, f.explainMismatches(r)
 	case byDrop:
 		return v.decision, fmt.Sprintf("drop[%d] fits", v.drop)
 	case byWhen:
@@ -170,29 +180,29 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 	case byRepeats:
 		return v.decision, fmt.Sprintf("this Event was already sent, and repeats is %s", f.throttle.repeats)
 	}
-	if v.undecided != byRules {
+	if v.undecided != noCause {
 		key := map[cause]string{byMatch: fmt.Sprintf("match[%d]", v.match), byDrop: fmt.Sprintf("drop[%d]", v.drop), byWhen: "when"}[v.undecided]
 		return v.decision, fmt.Sprintf("%s needs a lookup that failed (%s), and onUnenriched is %s", key, failedLookups(r), f.onUnenriched)
 	}
-	return v.decision, f.grounds(v)
+	return v.decision, f.explainSend(v)
 }
 
-func (f *Filter) misfits(r *event.Record) string {
+func (f *Filter) explainMismatches(r *event.Record) string {
 	reasons := make([]string, len(f.match))
 	for i, tests := range f.match {
-		_, failed := judge(tests, r)
-		reasons[i] = fmt.Sprintf("match[%d]: %s", i, tests[failed].misfit(r))
+		_, failed := evalRule(tests, r)
+		reasons[i] = fmt.Sprintf("match[%d]: %s", i, tests[failed].explain(r))
 	}
 	return strings.Join(reasons, "; ")
 }
 
-func (f *Filter) grounds(v verdict) string {
+func (f *Filter) explainSend(v verdict) string {
 	var reasons []string
 	if f.match != nil {
 		reasons = append(reasons, fmt.Sprintf("match[%d] fits", v.match))
 	}
-	if v.broken != nil {
-		reasons = append(reasons, fmt.Sprintf("when failed (%v), which never skips a record", v.broken))
+	if v.whenErr != nil {
+		reasons = append(reasons, fmt.Sprintf("when failed (%v), which never skips a record", v.whenErr))
 	} else if f.when.program != nil {
 		reasons = append(reasons, "when is true")
 	}

@@ -37,7 +37,7 @@ type Rule struct {
 	NamespaceAnnotations map[string][]pattern.Whole `yaml:"namespaceAnnotations" doc:"The same for its annotations, which enrich.annotations must list."`
 }
 
-// Validate refuses a field without a pattern, which could as well mean anything or nothing, and a pattern that is a [Slip].
+// Validate refuses a field without a pattern, because it could mean either anything or nothing. It also applies [CheckPattern].
 func (rule *Rule) Validate() error {
 	var errs []error
 	for _, field := range setting.Fields(reflect.ValueOf(rule).Elem()) {
@@ -48,29 +48,26 @@ func (rule *Rule) Validate() error {
 		}
 		patterns, _ := reflect.TypeAssert[[]pattern.Whole](field.Value)
 		for _, p := range patterns {
-			errs = append(errs, setting.At(field.Key, Slip(field.Key, p.String())))
+			errs = append(errs, setting.At(field.Key, CheckPattern(field.Key, p.String())))
 		}
 	}
 	if slices.ContainsFunc(rule.Message, func(p pattern.Part) bool { return p.String() == "" }) {
 		errs = append(errs, setting.Errorf("message", `an empty pattern fits every message; fill it in, or write "^$" for an empty message`))
 	}
-	for _, field := range rule.mapFields() {
-		for _, name := range slices.Sorted(maps.Keys(field.want)) {
-			if len(field.want[name]) == 0 {
-				errs = append(errs, setting.Errorf(field.key+"."+name, `has no pattern; write ".*" for any value`))
-			}
+	for _, t := range rule.mapTests() {
+		if len(t.want) == 0 {
+			errs = append(errs, setting.Errorf(t.key+"."+t.name, `has no pattern; write ".*" for any value`))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Slip says what is wrong with plain text that a field of a rule is all but sure never to hold.
-// Any regexp syntax, such as parentheses around the text, shows that it is meant.
-func Slip(field, text string) error {
+// CheckPattern refuses plain text that is almost surely a mistake in this field of a rule, such as "kind: pod".
+// Any regexp syntax, such as parentheses around the text, shows that the text is intended.
+func CheckPattern(field, text string) error {
 	if text == "" || regexp.QuoteMeta(text) != text {
 		return nil
 	}
-	word := strings.TrimSpace(text)
 	switch {
 	case strings.Contains(text, ","):
 		return errors.New("a comma is only a comma here; for several values write a list, as in [a, b]")
@@ -80,7 +77,7 @@ func Slip(field, text string) error {
 		return errors.New("a kind starts with a capital, as in Pod or StatefulSet; put (?i) before it to fit any case")
 	case field == "type":
 		for _, known := range []string{corev1.EventTypeNormal, corev1.EventTypeWarning} {
-			if text != known && strings.EqualFold(word, known) {
+			if text != known && strings.EqualFold(strings.TrimSpace(text), known) {
 				return fmt.Errorf("this does not fit the type %s; write that, or (?i)%[1]s to fit any case", known)
 			}
 		}
@@ -88,19 +85,16 @@ func Slip(field, text string) error {
 	return nil
 }
 
-// A truth is an answer that a failed lookup may leave open. They are ordered
-// so that min is "and", and max is "or".
+// A truth is an answer that may be unknown because a lookup failed. Of two answers, the greater is their "or".
 type truth int
 
 const (
 	no truth = iota
-	open
+	unknown
 	yes
 )
 
-func (t truth) not() truth { return yes - t }
-
-// A source is where a value comes from.
+// A source is where a field's value comes from: the Event itself, or one of the lookups.
 type source int
 
 const (
@@ -110,12 +104,12 @@ const (
 	fromNamespace
 )
 
-// failed reports whether r lacks what comes from s.
+// failed reports whether the lookup of this source failed for r.
 func (s source) failed(r *event.Record) bool {
 	switch e := r.Enrichment; {
 	case e == nil:
 	case s == fromObject:
-		// Owners are known only from the object, so then it was an owner's lookup that failed.
+		// Owner references come from the object. If there are any, the object was found, and an owner's lookup failed.
 		return e.ObjectFailed && len(e.OwnerReferences) == 0
 	case s == fromOwners:
 		return e.ObjectFailed
@@ -125,43 +119,50 @@ func (s source) failed(r *event.Record) bool {
 	return false
 }
 
-type mapField struct {
-	key         string
-	want        map[string][]pattern.Whole
-	source      source
-	annotations bool
+// A mapTest is one label or annotation that a rule asks about.
+type mapTest struct {
+	// key is the rule's field, such as labels, and name is the label or the annotation.
+	key, name    string
+	want         []pattern.Whole
+	source       source
+	isAnnotation bool
 }
 
-func (rule *Rule) mapFields() [4]mapField {
-	return [...]mapField{
-		{"labels", rule.Labels, fromObject, false},
-		{"annotations", rule.Annotations, fromObject, true},
-		{"namespaceLabels", rule.NamespaceLabels, fromNamespace, false},
-		{"namespaceAnnotations", rule.NamespaceAnnotations, fromNamespace, true},
+func (rule *Rule) mapTests() (all []mapTest) {
+	add := func(t mapTest, patterns map[string][]pattern.Whole) {
+		for _, name := range slices.Sorted(maps.Keys(patterns)) {
+			all = append(all, mapTest{t.key, name, patterns[name], t.source, t.isAnnotation})
+		}
 	}
+	add(mapTest{key: "labels", source: fromObject}, rule.Labels)
+	add(mapTest{key: "annotations", source: fromObject, isAnnotation: true}, rule.Annotations)
+	add(mapTest{key: "namespaceLabels", source: fromNamespace}, rule.NamespaceLabels)
+	add(mapTest{key: "namespaceAnnotations", source: fromNamespace, isAnnotation: true}, rule.NamespaceAnnotations)
+	return all
 }
 
-func (f mapField) of(r *event.Record) map[string]string {
+// values returns the record's map that the test reads.
+func (t mapTest) values(r *event.Record) map[string]string {
 	switch e := r.Enrichment; {
 	case e == nil:
 		return nil
-	case f.source == fromObject && f.annotations:
+	case t.source == fromObject && t.isAnnotation:
 		return e.Annotations
-	case f.source == fromObject:
+	case t.source == fromObject:
 		return e.Labels
-	case f.annotations:
+	case t.isAnnotation:
 		return e.NamespaceAnnotations
 	default:
 		return e.NamespaceLabels
 	}
 }
 
-// A test is one field of a rule.
+// A test checks one field of a rule.
 type test struct {
 	source source
 	fits   func(*event.Record) bool
-	// misfit says why a record does not fit.
-	misfit func(*event.Record) string
+	// explain says why a record does not fit.
+	explain func(*event.Record) string
 }
 
 // tests lists the fields that the rule sets, the cheapest first.
@@ -178,14 +179,12 @@ func (rule *Rule) tests() []test {
 	)
 	if least := rule.MinCount; least > 1 {
 		all = append(all, test{
-			fits:   func(r *event.Record) bool { return r.Occurrences() >= least },
-			misfit: func(r *event.Record) string { return fmt.Sprintf("count is %d, below %d", r.Occurrences(), least) },
+			fits:    func(r *event.Record) bool { return r.Occurrences() >= least },
+			explain: func(r *event.Record) string { return fmt.Sprintf("count is %d, below %d", r.Occurrences(), least) },
 		})
 	}
-	for _, field := range rule.mapFields() {
-		for _, name := range slices.Sorted(maps.Keys(field.want)) {
-			all = append(all, field.test(name))
-		}
+	for _, t := range rule.mapTests() {
+		all = append(all, t.test())
 	}
 	return append(all, textTest("message", rule.Message, func(r *event.Record) string { return r.Message })...)
 }
@@ -195,32 +194,31 @@ func textTest[M pattern.Matcher](key string, want []M, value func(*event.Record)
 		return nil
 	}
 	return []test{{
-		fits:   func(r *event.Record) bool { return pattern.Any(want, value(r)) },
-		misfit: func(r *event.Record) string { return mismatch(key, value(r), want) },
+		fits:    func(r *event.Record) bool { return pattern.Any(want, value(r)) },
+		explain: func(r *event.Record) string { return describeMismatch(key, value(r), want) },
 	}}
 }
 
-func (f mapField) test(name string) test {
-	want := f.want[name]
+func (t mapTest) test() test {
 	return test{
-		source: f.source,
+		source: t.source,
 		fits: func(r *event.Record) bool {
-			value, present := f.of(r)[name]
-			return present && pattern.Any(want, value)
+			value, present := t.values(r)[t.name]
+			return present && pattern.Any(t.want, value)
 		},
-		misfit: func(r *event.Record) string {
-			if value, present := f.of(r)[name]; present {
-				return mismatch(f.key+"."+name, value, want)
+		explain: func(r *event.Record) string {
+			if value, present := t.values(r)[t.name]; present {
+				return describeMismatch(t.key+"."+t.name, value, t.want)
 			}
-			return f.key + " has no " + name
+			return t.key + " has no " + t.name
 		},
 	}
 }
 
-func mismatch[M pattern.Matcher](key, value string, want []M) string {
-	const shown = 60
-	if len(value) > shown {
-		value = event.Cut(value, shown) + "…"
+func describeMismatch[M pattern.Matcher](key, value string, want []M) string {
+	const maxShown = 60
+	if len(value) > maxShown {
+		value = event.Cut(value, maxShown) + "…"
 	}
 	patterns := make([]string, len(want))
 	for i, p := range want {
@@ -229,12 +227,12 @@ func mismatch[M pattern.Matcher](key, value string, want []M) string {
 	return fmt.Sprintf("%s %q does not match %s", key, value, strings.Join(patterns, " or "))
 }
 
-// judge runs a rule's tests. With no, it gives the index of the test that did not fit.
-func judge(tests []test, r *event.Record) (truth, int) {
+// evalRule runs a rule's tests. If the answer is no, it also returns the index of the test that did not fit.
+func evalRule(tests []test, r *event.Record) (truth, int) {
 	answer := yes
 	for i := range tests {
 		if tests[i].source.failed(r) {
-			answer = open
+			answer = unknown
 		} else if !tests[i].fits(r) {
 			return no, i
 		}
@@ -242,11 +240,12 @@ func judge(tests []test, r *event.Record) (truth, int) {
 	return answer, 0
 }
 
-// judgeAny tries rules in turn. Unless with no, it gives the index of the rule that answered.
-func judgeAny(rules [][]test, r *event.Record) (best truth, index int) {
+// evalAnyRule returns the best answer of any of the rules. Unless that answer is no, index is the rule that gave it.
+func evalAnyRule(rules [][]test, r *event.Record) (best truth, index int) {
 	for i := 0; i < len(rules) && best != yes; i++ {
-		if answer, _ := judge(rules[i], r); answer > best {
-			best, index = answer, i
+		if answer, _ := evalRule(rules[i], r); answer > best {
+			best = answer
+			index = i
 		}
 	}
 	return best, index

@@ -1,18 +1,16 @@
 // Package route decides which records a sink gets.
 //
 // A record is skipped only for a reason that is known: where the answer depends
-// on a lookup that failed, onUnenriched decides, and a condition that breaks
+// on a lookup that failed, onUnenriched decides, and a condition that fails
 // sends the record. The price is that a held record holds its sink's position,
 // and that a restart forgets which Events are being throttled.
 package route
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,18 +32,15 @@ type Rules struct {
 
 // ApplyDefaults fills in what the config left open for a sink of type t.
 func (r *Rules) ApplyDefaults(t sinks.Type) {
-	// A drop rule alone keeps the default: dropping something must not bring in more.
+	// A drop rule alone keeps the default match, because adding a drop rule must not let more records through.
 	if t.ForPeople && r.Match == nil && r.When.program == nil {
-		var warning pattern.Whole
-		_ = warning.UnmarshalText([]byte(corev1.EventTypeWarning)) // plain text cannot fail
+		warning, _ := pattern.NewWhole(corev1.EventTypeWarning) // plain text cannot fail
 		r.Match = []Rule{{Type: []pattern.Whole{warning}}}
 	}
 	if !r.Repeats.set {
 		r.Repeats = Repeats{set: true, every: t.Repeats}
 	}
-	if r.OnUnenriched == "" {
-		r.OnUnenriched = auto
-	}
+	r.OnUnenriched = cmp.Or(r.OnUnenriched, auto)
 }
 
 // Validate refuses a drop rule that would drop everything.
@@ -60,14 +55,10 @@ func (r *Rules) Validate() error {
 	return errors.Join(errs...)
 }
 
-// NeedsEnrichment names the first key that reads what lookups find, if there is one.
+// NeedsEnrichment returns the first key that reads a result of enrichment, if there is such a key.
 func (r *Rules) NeedsEnrichment() (key string, needs bool) {
-	for at, rule := range r.all {
-		for _, field := range rule.mapFields() {
-			if len(field.want) > 0 {
-				return at + "." + field.key, true
-			}
-		}
+	if tests := r.lookupTests(); len(tests) > 0 {
+		return tests[0].key, true
 	}
 	if r.When.needsLookups {
 		return "when", true
@@ -75,66 +66,28 @@ func (r *Rules) NeedsEnrichment() (key string, needs bool) {
 	return "", false
 }
 
-// UnexportedAnnotation names the first annotation that a rule asks about and
-// enrichment leaves out, and the rule's key. Such a rule can never fit.
+// UnexportedAnnotation returns the first annotation that a rule asks about and that
+// enrichment leaves out, with the rule's key. Such a rule can never fit.
 func (r *Rules) UnexportedAnnotation(exported func(annotation string) bool) (key, annotation string, found bool) {
-	for at, rule := range r.all {
-		for _, field := range rule.mapFields() {
-			for _, name := range slices.Sorted(maps.Keys(field.want)) {
-				if field.annotations && !exported(name) {
-					return at + "." + field.key, name, true
-				}
-			}
+	for _, t := range r.lookupTests() {
+		if t.isAnnotation && !exported(t.name) {
+			return t.key, t.name, true
 		}
 	}
 	return "", "", false
 }
 
-// all yields each rule with its key.
-func (r *Rules) all(yield func(string, *Rule) bool) {
-	for i := range r.Match {
-		if !yield(fmt.Sprintf("match[%d]", i), &r.Match[i]) {
-			return
+// lookupTests lists the labels and annotations that the rules ask about. Each key starts with its rule, as in match[0].labels.
+func (r *Rules) lookupTests() (all []mapTest) {
+	add := func(listKey string, rules []Rule) {
+		for i, rule := range rules {
+			for _, t := range rule.mapTests() {
+				t.key = fmt.Sprintf("%s[%d].%s", listKey, i, t.key)
+				all = append(all, t)
+			}
 		}
 	}
-	for i := range r.Drop {
-		if !yield(fmt.Sprintf("drop[%d]", i), &r.Drop[i]) {
-			return
-		}
-	}
-}
-
-// Repeats says which records of a recurring Event are sent. The zero value is all.
-type Repeats struct {
-	set bool
-	// every is the least time between two records of one Event.
-	every time.Duration
-}
-
-// never is how often "first" repeats.
-const never = time.Duration(1<<63 - 1)
-
-// UnmarshalText reads all, first or a duration.
-func (r *Repeats) UnmarshalText(text []byte) (err error) {
-	*r = Repeats{set: true}
-	switch word := strings.TrimSpace(string(text)); strings.ToLower(word) {
-	case "all":
-	case "first":
-		r.every = never
-	default:
-		if r.every, err = setting.ParseDuration(word); err != nil {
-			return errors.New("want all, first, or a duration with its unit, such as 10m or 1h")
-		}
-	}
-	return nil
-}
-
-func (r Repeats) String() string {
-	switch r.every {
-	case 0:
-		return "all"
-	case never:
-		return "first"
-	}
-	return r.every.String()
+	add("match", r.Match)
+	add("drop", r.Drop)
+	return all
 }

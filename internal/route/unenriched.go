@@ -13,7 +13,7 @@ const auto = "auto"
 type Wait int
 
 const (
-	// MayWait leaves it to onUnenriched.
+	// MayWait lets onUnenriched decide.
 	MayWait Wait = iota
 	// LookupUnderWay holds every record that the sink may want, since the lookup is slow and has not failed.
 	LookupUnderWay
@@ -23,8 +23,8 @@ const (
 	TimeUp
 )
 
-// withoutLookup settles, by onUnenriched, a verdict that a failed lookup left undecided.
-func (f *Filter) withoutLookup(r *event.Record, v verdict, wait Wait) verdict {
+// applyOnUnenriched applies onUnenriched to a verdict that a failed lookup left undecided.
+func (f *Filter) applyOnUnenriched(r *event.Record, v verdict, wait Wait) verdict {
 	switch f.onUnenriched {
 	case Send.String():
 		return v
@@ -32,8 +32,9 @@ func (f *Filter) withoutLookup(r *event.Record, v verdict, wait Wait) verdict {
 		v.decision = Skip
 		return v
 	case auto:
-		if unlabelled := f.applyRules(withFailuresDismissed(r, wait)); unlabelled.undecided == byRules {
-			unlabelled.undecided, unlabelled.asUnlabelled = v.undecided, true
+		if unlabelled := f.applyRules(withFailuresDismissed(r, wait)); unlabelled.undecided == noCause {
+			unlabelled.undecided = v.undecided
+			unlabelled.asUnlabelled = true
 			return unlabelled
 		}
 	}
@@ -41,13 +42,13 @@ func (f *Filter) withoutLookup(r *event.Record, v verdict, wait Wait) verdict {
 	return v
 }
 
-// withFailuresDismissed makes each lookup that is not worth more waiting look as if it had found no labels.
+// withFailuresDismissed returns a copy of r in which each failed lookup that is not worth more waiting has found no labels.
 //
-// Every install must be able to read pods and namespaces. If it may not, the record waits for the permission.
-// If they do not answer, the API server itself is in trouble, which a full queue is no reason to stop waiting for.
+// Every install must be able to read pods and namespaces. If their lookup is forbidden, the record waits for the permission.
+// If their lookup times out, the API server itself is in trouble, so the record keeps waiting even when the queue is crowded.
 func withFailuresDismissed(r *event.Record, wait Wait) *event.Record {
 	found := r.Context()
-	if isAboutOwnPod(r) && fromObject.failed(r) {
+	if isAboutPodInOwnNamespace(r) && fromObject.failed(r) {
 		found.ObjectFailed = found.ObjectForbidden || wait != TimeUp
 	} else {
 		found.ObjectFailed = found.ObjectFailed && !found.ObjectForbidden && wait == MayWait
@@ -56,8 +57,8 @@ func withFailuresDismissed(r *event.Record, wait Wait) *event.Record {
 	return r.With(func(c *event.Record) { c.Enrichment = &found })
 }
 
-// isAboutOwnPod leaves out a pod of another namespace, which an Event can name and a namespaced install cannot read.
-func isAboutOwnPod(r *event.Record) bool {
+// isAboutPodInOwnNamespace is false for a pod in another namespace. An Event can name such a pod, but a namespaced install cannot read it.
+func isAboutPodInOwnNamespace(r *event.Record) bool {
 	o := &r.InvolvedObject
 	return o.Kind == "Pod" && cmp.Or(o.APIVersion, "v1") == "v1" && cmp.Or(o.Namespace, r.Namespace) == r.Namespace
 }

@@ -16,80 +16,83 @@ import (
 
 type permission = authorizationv1.ResourceAttributes
 
-// A need is the permissions that one part of the exporter uses in one namespace, or in all.
-type need struct {
+// A requirement lists the permissions that one part of the exporter uses, in one namespace or in all.
+type requirement struct {
 	part, namespace string
 	permissions     []permission
-	// lack is the status if one is missing, and then says what would follow or what else can be done.
-	lack Status
-	then string
-	// listsOnlyHelp says that get is enough for the part to work.
-	listsOnlyHelp bool
+	// ifMissing is the status when a permission is missing, and consequence says what happens then.
+	ifMissing   Status
+	consequence string
+	// getSuffices means that the part works with the verb get alone. The other verbs only save requests.
+	getSuffices bool
 }
 
-func (c *cluster) needs() (needs []need) {
+func (c *clusterChecker) requirements() (all []requirement) {
 	for _, scope := range c.config.Source.Scopes() {
-		events := verbs(permission{Namespace: scope.Namespace, Resource: "events"}, "list", "watch")
-		needs = append(needs, need{part: "Events", namespace: scope.Namespace, permissions: events, lack: Fail})
+		events := withVerbs(permission{Namespace: scope.Namespace, Resource: "events"}, "list", "watch")
+		all = append(all, requirement{part: "Events", namespace: scope.Namespace, permissions: events, ifMissing: Fail})
 	}
 	name := c.config.Checkpoint.Name
-	needs = append(needs, need{part: "checkpoint", namespace: c.namespace, permissions: c.toKeep("", "configmaps", name), lack: Fail})
+	all = append(all, requirement{part: "checkpoint", namespace: c.namespace, permissions: c.ownerPermissions("", "configmaps", name), ifMissing: Fail})
 	if election := c.config.LeaderElection; election.Enabled {
-		leases := c.toKeep(coordinationv1.GroupName, "leases", name)
-		for n := range election.Deputies {
-			seat := permission{Namespace: c.namespace, Group: coordinationv1.GroupName, Resource: "leases", Name: fmt.Sprintf("%s-deputy-%d", name, n)}
-			leases = append(leases, verbs(seat, "get", "update", "watch")...)
+		leases := c.ownerPermissions(coordinationv1.GroupName, "leases", name)
+		for i := range election.Deputies {
+			deputyLease := permission{Namespace: c.namespace, Group: coordinationv1.GroupName, Resource: "leases", Name: fmt.Sprintf("%s-deputy-%d", name, i)}
+			leases = append(leases, withVerbs(deputyLease, "get", "update", "watch")...)
 		}
-		needs = append(needs, need{part: "election", namespace: c.namespace, permissions: leases, lack: Fail})
+		all = append(all, requirement{part: "election", namespace: c.namespace, permissions: leases, ifMissing: Fail})
 	}
 	if c.config.Enrich.Enabled {
 		for _, scope := range c.config.Source.Scopes() {
-			needs = append(needs, c.toEnrich(scope.Namespace))
+			all = append(all, c.enrichmentRequirement(scope.Namespace))
 		}
 	}
-	return needs
+	return all
 }
 
-func verbs(p permission, verbs ...string) (permissions []permission) {
-	for _, p.Verb = range verbs {
+func withVerbs(p permission, verbs ...string) (permissions []permission) {
+	for _, verb := range verbs {
+		p.Verb = verb
 		permissions = append(permissions, p)
 	}
 	return permissions
 }
 
-// toKeep asks for create without the name, as the API server does.
-func (c *cluster) toKeep(group, resource, name string) []permission {
+// ownerPermissions lists the permissions to create and update one object. The API server authorizes a create without the name.
+func (c *clusterChecker) ownerPermissions(group, resource, name string) []permission {
 	kind := permission{Namespace: c.namespace, Group: group, Resource: resource}
 	object := kind
 	object.Name = name
-	return append(verbs(kind, "create"), verbs(object, "get", "update")...)
+	return append(withVerbs(kind, "create"), withVerbs(object, "get", "update")...)
 }
 
-func (c *cluster) toEnrich(namespace string) need {
-	n := need{part: "enrichment", namespace: namespace, lack: Warn, then: ", or some records go unenriched", listsOnlyHelp: true}
-	if i := slices.IndexFunc(c.config.EnabledSinks(), func(s *config.Sink) bool { return s.Rules.MayHold() }); i >= 0 {
-		n.lack, n.then = Fail, fmt.Sprintf(", or sink %s waits for lookups (see onUnenriched)", c.config.EnabledSinks()[i].Name)
+func (c *clusterChecker) enrichmentRequirement(namespace string) requirement {
+	r := requirement{part: "enrichment", namespace: namespace, ifMissing: Warn, consequence: ", or some records go unenriched", getSuffices: true}
+	enabled := c.config.EnabledSinks()
+	if i := slices.IndexFunc(enabled, func(s *config.Sink) bool { return s.Rules.MayHold() }); i >= 0 {
+		r.ifMissing = Fail
+		r.consequence = fmt.Sprintf(", or sink %s waits for lookups (see onUnenriched)", enabled[i].Name)
 	}
 	for _, lookup := range enrich.Needs(c.config.Enrich) {
 		p := permission{Namespace: namespace, Verb: lookup.Verb, Group: lookup.Group, Resource: lookup.Resource}
 		switch {
-		case namespace == "" || !lookup.ClusterScoped:
+		case namespace == "" || !lookup.ClusterScoped: // all no change
 		case p.Resource == "namespaces" && p.Verb == "get":
 			p.Name = namespace
 		case p.Verb == "get" && namespace == metav1.NamespaceDefault:
-			p.Namespace = "" // Events about what is in no namespace are kept there
+			p.Namespace = "" // Events about cluster-scoped objects are kept in the default namespace
 		default:
-			continue // a Role cannot grant it, and enrichment does without
+			continue // a Role cannot grant this permission, and enrichment works without it
 		}
-		n.permissions = append(n.permissions, p)
+		r.permissions = append(r.permissions, p)
 	}
-	return n
+	return r
 }
 
-func (c *cluster) checkNeed(ctx context.Context, n need) Result {
-	name := "access: " + n.part
+func (c *clusterChecker) checkRequirement(ctx context.Context, r requirement) Result {
+	name := "access: " + r.part
 	var missing []permission
-	for _, p := range n.permissions {
+	for _, p := range r.permissions {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &p}}
 		answer, err := c.api.AccessReviews().Create(ctx, review)
 		if err != nil {
@@ -100,54 +103,52 @@ func (c *cluster) checkNeed(ctx context.Context, n need) Result {
 		}
 	}
 	where, role := " in all namespaces", "a ClusterRole"
-	if n.namespace != "" {
-		where = " in namespace " + n.namespace
+	if r.namespace != "" {
+		where = " in namespace " + r.namespace
 		if !slices.ContainsFunc(missing, func(p permission) bool { return p.Namespace == "" }) {
 			role = "a Role there"
 		}
 	}
 	const mostToList = 3
+	lacksGet := slices.ContainsFunc(missing, func(p permission) bool { return p.Verb == "get" })
 	switch {
-	case len(missing) > 0 && n.listsOnlyHelp && !slices.ContainsFunc(missing, func(p permission) bool { return p.Verb == "get" }):
-		return Result{name, Warn, "may not " + phrase(missing) + where, "grant that with " + role + ", or each object costs a request of its own"}
+	case len(missing) > 0 && r.getSuffices && !lacksGet:
+		return Result{name, Warn, "may not " + describe(missing) + where, "grant that with " + role + ", or each object costs a request of its own"}
 	case len(missing) > 0:
-		return Result{name, n.lack, "may not " + phrase(missing) + where, "grant that with " + role + n.then}
-	case len(n.permissions) > mostToList:
-		return Result{Check: name, Status: OK, Detail: fmt.Sprintf("has all %d permissions%s", len(n.permissions), where)}
+		return Result{name, r.ifMissing, "may not " + describe(missing) + where, "grant that with " + role + r.consequence}
+	case len(r.permissions) > mostToList:
+		return Result{Check: name, Status: OK, Detail: fmt.Sprintf("has all %d permissions%s", len(r.permissions), where)}
 	default:
-		return Result{Check: name, Status: OK, Detail: "may " + phrase(n.permissions) + where}
+		return Result{Check: name, Status: OK, Detail: "may " + describe(r.permissions) + where}
 	}
 }
 
-// phrase names each resource once, and each set of verbs once: "list, watch namespaces and get pods, jobs.batch".
-func phrase(permissions []permission) string {
-	var byResource, byVerbs groups
+// describe names each resource once, and each set of verbs once: "list, watch namespaces and get pods, jobs.batch".
+func describe(permissions []permission) string {
+	var verbsByResource, resourcesByVerbs orderedGroups
 	for _, p := range permissions {
 		resource := strings.TrimSuffix(p.Resource+"."+p.Group, ".")
-		byResource.add(strings.TrimSuffix(resource+"/"+p.Name, "/"), p.Verb)
+		verbsByResource.add(strings.TrimSuffix(resource+"/"+p.Name, "/"), p.Verb)
 	}
-	for _, g := range byResource {
-		byVerbs.add(strings.Join(g.members, ", "), g.key)
+	for _, g := range verbsByResource {
+		resourcesByVerbs.add(g.joinedValues, g.key)
 	}
 	var parts []string
-	for _, g := range byVerbs {
-		parts = append(parts, g.key+" "+strings.Join(g.members, ", "))
+	for _, g := range resourcesByVerbs {
+		parts = append(parts, g.key+" "+g.joinedValues)
 	}
 	return strings.Join(parts, " and ")
 }
 
-type group struct {
-	key     string
-	members []string
-}
+type group struct{ key, joinedValues string }
 
-// groups keeps its keys in the order in which they came.
-type groups []group
+// orderedGroups joins values by key, and keeps the keys in the order in which they were added.
+type orderedGroups []group
 
-func (gs *groups) add(key, member string) {
+func (gs *orderedGroups) add(key, value string) {
 	if i := slices.IndexFunc(*gs, func(g group) bool { return g.key == key }); i >= 0 {
-		(*gs)[i].members = append((*gs)[i].members, member)
+		(*gs)[i].joinedValues += ", " + value
 	} else {
-		*gs = append(*gs, group{key, []string{member}})
+		*gs = append(*gs, group{key, value})
 	}
 }

@@ -1,7 +1,7 @@
-// Package check tries everything that a config needs, and says how to cure what fails.
+// Package check tries everything that a config needs, and says how to fix each failure.
 //
 // It writes nothing, to the cluster or to a sink. The price is that a
-// destination which lets it in may still refuse a record.
+// destination which passes the check may still refuse a record.
 package check
 
 import (
@@ -17,23 +17,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
 	"event-exporter/sinks"
 )
 
 const (
-	// atOnce bounds the probes in flight.
-	atOnce = 8
-	// sinkTimeout backs up the deadlines that sinks set themselves.
+	// maxParallel limits how many probes run at the same time.
+	maxParallel = 8
+	// sinkTimeout applies if a sink sets no shorter deadline of its own.
 	sinkTimeout = 2 * time.Minute
 )
 
 // A Status is how a check went.
 type Status string
 
-// The statuses. Warn means that Events are exported all the same.
+// The statuses. Warn means that Events are still exported.
 const (
 	OK   Status = "ok"
 	Warn Status = "warn"
@@ -65,9 +65,10 @@ type Options struct {
 	Env         sinks.Env
 }
 
+// A probe runs one or more checks.
 type probe func(context.Context) []Result
 
-// Run makes every check that can be made. Without the API server, those are the sinks'.
+// Run makes every check that can be made. If the API server cannot be reached, the sinks and the spool are still checked.
 func Run(ctx context.Context, o Options) Report {
 	probes := []probe{func(ctx context.Context) []Result { return checkCluster(ctx, o) }}
 	if !o.ClusterOnly {
@@ -83,7 +84,7 @@ func Run(ctx context.Context, o Options) Report {
 
 func runAll(ctx context.Context, probes []probe) []Result {
 	results := make([][]Result, len(probes))
-	slots := make(chan struct{}, atOnce)
+	slots := make(chan struct{}, maxParallel)
 	var running sync.WaitGroup
 	for i, p := range probes {
 		slots <- struct{}{}
@@ -104,8 +105,8 @@ func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) []Result {
 	return results
 }
 
-func checkDestination(ctx context.Context, name, parent string, kind sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) Result {
-	key := parent + "." + kind.Key
+func checkDestination(ctx context.Context, name, parentKey string, sinkType sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) Result {
+	key := parentKey + "." + sinkType.Key
 	sink, err := open(env)
 	if err != nil {
 		return Result{name, Fail, err.Error(), "correct " + key}
@@ -116,24 +117,24 @@ func checkDestination(ctx context.Context, name, parent string, kind sinks.Type,
 	if err := sink.Check(ctx); err != nil {
 		return Result{name, Fail, err.Error(), "correct " + key + ", or make the destination reachable from here"}
 	}
-	return Result{Check: name, Status: OK, Detail: kind.Key + " is reachable"}
+	return Result{Check: name, Status: OK, Detail: sinkType.Key + " is reachable"}
 }
 
-// checkSpool asks about the folder or, since the exporter would create it, the nearest one above that exists.
+// checkSpool tests the spool's folder. The exporter would create a missing folder, so then the nearest existing parent is tested.
 func checkSpool(dir string) []Result {
 	if dir == "" {
 		return nil
 	}
-	at := dir
-	info, err := os.Stat(at)
-	for errors.Is(err, fs.ErrNotExist) && at != filepath.Dir(at) {
-		at = filepath.Dir(at)
-		info, err = os.Stat(at)
+	existing := dir
+	info, err := os.Stat(existing)
+	for errors.Is(err, fs.ErrNotExist) && existing != filepath.Dir(existing) {
+		existing = filepath.Dir(existing)
+		info, err = os.Stat(existing)
 	}
 	if err == nil && !info.IsDir() {
 		err = unix.ENOTDIR
 	} else if err == nil {
-		err = unix.Access(at, unix.W_OK|unix.X_OK)
+		err = unix.Access(existing, unix.W_OK|unix.X_OK)
 	}
 	if err != nil {
 		return []Result{{"spool", Fail, fmt.Sprintf("cannot write to %s: %v", dir, err), "mount a writable volume at spool.dir"}}
@@ -155,19 +156,19 @@ func (r Report) Err() error {
 	if r.OK {
 		return nil
 	}
-	return fmt.Errorf("%d of %s failed", r.count(Fail), screen.Count(len(r.Checks), "check"))
+	return fmt.Errorf("%d of %s failed", r.count(Fail), output.Count(len(r.Checks), "check"))
 }
 
-var labels = map[Status]screen.Span{OK: screen.Green.Of("ok"), Warn: screen.Yellow.Of("warn"), Fail: screen.Red.Of("FAIL")}
+var statusLabels = map[Status]output.Span{OK: output.Green.Of("ok"), Warn: output.Yellow.Of("warn"), Fail: output.Red.Of("FAIL")}
 
 // Print writes the report for a person.
-func (r Report) Print(out *screen.Screen) {
-	var rows [][]screen.Span
+func (r Report) Print(out *output.Printer) {
+	var rows [][]output.Span
 	for _, result := range r.Checks {
 		if result.Cure != "" {
 			result.Detail += "; " + result.Cure
 		}
-		rows = append(rows, []screen.Span{labels[result.Status], screen.Bold.Of(result.Check), screen.Plain.Of(result.Detail)})
+		rows = append(rows, []output.Span{statusLabels[result.Status], output.Bold.Of(result.Check), output.Plain.Of(result.Detail)})
 	}
 	out.Table().Print(rows...)
 }

@@ -14,14 +14,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"event-exporter/checkpoint"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
 )
 
 const serviceAccountPrefix = "system:serviceaccount:"
 
-type cluster struct {
+type clusterChecker struct {
 	config *config.Config
 	// namespace holds the checkpoint and the Leases.
 	namespace string
@@ -38,38 +38,41 @@ func checkCluster(ctx context.Context, o Options) []Result {
 		// A pod runs in its ServiceAccount's namespace.
 		o.Cluster.Namespace, _, _ = strings.Cut(account, ":")
 	}
-	c := &cluster{config: o.Config, namespace: o.Config.Checkpoint.NamespaceIn(o.Cluster)}
+	c := &clusterChecker{config: o.Config, namespace: o.Config.Checkpoint.NamespaceIn(o.Cluster)}
 	server, err := c.connect(ctx, api)
 	if err != nil {
 		return []Result{{"API server", Fail, fmt.Sprintf("%s: %v", api.Host, err), serverCure(err, o.As)}}
 	}
 
 	var probes []probe
-	for _, n := range c.needs() {
-		probes = append(probes, func(ctx context.Context) []Result { return []Result{c.checkNeed(ctx, n)} })
+	for _, r := range c.requirements() {
+		probes = append(probes, func(ctx context.Context) []Result { return []Result{c.checkRequirement(ctx, r)} })
 	}
-	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(append([]string{c.namespace}, o.Config.Source.Namespaces...)))) {
+	namespaces := append([]string{c.namespace}, o.Config.Source.Namespaces...)
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
 		probes = append(probes, func(ctx context.Context) []Result { return c.checkNamespace(ctx, namespace) })
 	}
 	return append([]Result{{Check: "API server", Status: OK, Detail: server}}, runAll(ctx, append(probes, c.checkCheckpoint))...)
 }
 
-// connect describes the server, and whom it takes us for.
-func (c *cluster) connect(ctx context.Context, api *rest.Config) (string, error) {
-	var err error
-	if c.api, err = kube.NewClient(api); err != nil {
+// connect makes the client. It returns the server's address and version, and the user that the server sees.
+func (c *clusterChecker) connect(ctx context.Context, api *rest.Config) (string, error) {
+	client, err := kube.NewClient(api)
+	if err != nil {
 		return "", err
 	}
+	c.api = client
 	answer := c.api.Core.Get().AbsPath("/version").SetHeader("Accept", "application/json").MaxRetries(0).Do(ctx)
 	if err := answer.Error(); err != nil {
 		return "", err
 	}
+	body, _ := answer.Raw() // the error was checked above
 	var info version.Info
-	if body, _ := answer.Raw(); json.Unmarshal(body, &info) != nil || info.GitVersion == "" {
+	if err := json.Unmarshal(body, &info); err != nil || info.GitVersion == "" {
 		return "", errors.New("what answers is not a Kubernetes API server")
 	}
 	server := fmt.Sprintf("%s is %s", api.Host, info.GitVersion)
-	// Servers before 1.28 cannot say.
+	// Servers before 1.28 have no SelfSubjectReview.
 	if self, err := c.api.SubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}); err == nil {
 		server += "; checking as " + self.Status.UserInfo.Username
 	}
@@ -87,8 +90,9 @@ func serverCure(err error, as string) string {
 	}
 }
 
-func (c *cluster) checkNamespace(ctx context.Context, namespace string) []Result {
-	name, key := "namespace "+namespace, "checkpoint.namespace"
+func (c *clusterChecker) checkNamespace(ctx context.Context, namespace string) []Result {
+	name := "namespace " + namespace
+	key := "checkpoint.namespace"
 	watched := slices.Contains(c.config.Source.Namespaces, namespace)
 	if watched {
 		key = "source.namespaces"
@@ -106,19 +110,17 @@ func (c *cluster) checkNamespace(ctx context.Context, namespace string) []Result
 	return nil
 }
 
-func (c *cluster) checkCheckpoint(ctx context.Context) []Result {
-	result := Result{Check: "checkpoint", Status: OK}
-	at := fmt.Sprintf("ConfigMap %s/%s", c.namespace, c.config.Checkpoint.Name)
-	switch state, err := checkpoint.NewStore(c.api, c.namespace, c.config.Checkpoint.Name).Load(ctx); {
+func (c *clusterChecker) checkCheckpoint(ctx context.Context) []Result {
+	const name = "checkpoint"
+	configMap := fmt.Sprintf("ConfigMap %s/%s", c.namespace, c.config.Checkpoint.Name)
+	state, err := checkpoint.NewStore(c.api, c.namespace, c.config.Checkpoint.Name).Load(ctx)
+	switch {
 	case apierrors.IsForbidden(err):
-		result.Status, result.Detail, result.Cure = Fail, at+" may not be read", "grant get on it"
+		return []Result{{name, Fail, configMap + " may not be read", "grant get on it"}}
 	case err != nil:
-		// The store's errors hold their cure.
-		result.Status, result.Detail = Fail, err.Error()
+		return []Result{{name, Fail, err.Error(), ""}} // the store's errors already say how to fix them
 	case state.Version == 0:
-		result.Detail = at + " is not there yet; the exporter will create it"
-	default:
-		result.Detail = fmt.Sprintf("%s is readable, and holds %s", at, screen.Count(len(state.Sinks), "sink"))
+		return []Result{{name, OK, configMap + " is not there yet; the exporter will create it", ""}}
 	}
-	return []Result{result}
+	return []Result{{name, OK, configMap + " is readable, and holds " + output.Count(len(state.Sinks), "sink"), ""}}
 }

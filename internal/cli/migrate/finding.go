@@ -24,13 +24,13 @@ const (
 // A Finding is one thing to know about a migration.
 type Finding struct {
 	Level Level `json:"level"`
-	// Line and Key are the place in the input. They are zero for the whole of it.
+	// Line and Key locate the finding in the input. They are zero for a finding about the whole input.
 	Line    int    `json:"line,omitempty"`
 	Key     string `json:"key,omitempty"`
 	Message string `json:"message"`
 }
 
-// In describes the finding as a compiler would.
+// In formats the finding like a compiler message about a file.
 func (f Finding) In(file string) string {
 	return fmt.Sprintf("%s: %s", f.Level, setting.Problem{File: file, Line: f.Line, Key: f.Key, Message: f.Message})
 }
@@ -38,7 +38,8 @@ func (f Finding) In(file string) string {
 func (f Finding) isError() bool { return f.Level == Error }
 
 func (m *migration) add(level Level, line int, key, message string) {
-	if f, n := (Finding{level, line, key, message}), len(m.findings); n == 0 || m.findings[n-1] != f {
+	f := Finding{level, line, key, message}
+	if n := len(m.findings); n == 0 || m.findings[n-1] != f {
 		m.findings = append(m.findings, f)
 	}
 }

@@ -1,10 +1,10 @@
 package migrate
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -31,33 +31,31 @@ var (
 	receiversKey  = regexp.MustCompile(`(?m)^\s*receivers\s*:|"receivers"\s*:`)
 )
 
-// Read returns a file, or stdin for "-", and its name in messages.
+// Read reads a file, or stdin if path is "-". It also returns the name to use in messages.
 func Read(path string, stdin io.Reader) (name string, data []byte, err error) {
 	if path != "-" {
 		data, err = setting.ReadFile(path, maxBytes)
 		return path, data, err
 	}
-	if data, err = io.ReadAll(io.LimitReader(stdin, int64(maxBytes)+1)); setting.Bytes(len(data)) > maxBytes {
-		err = fmt.Errorf("standard input is larger than the limit of %s", maxBytes)
-	}
+	data, err = setting.ReadAll("standard input", stdin, maxBytes)
 	return "stdin", data, err
 }
 
 // A candidate is a map that looks like the config.
 type candidate struct {
 	node *yaml.Node
-	// inChart says that it is the config key of a chart's values.
+	// inChart says that the map is under the config key of a chart's values.
 	inChart bool
 }
 
 // read finds the one config in the input.
-func (m *migration) read(data []byte) (*value, error) {
+func (m *migration) read(data []byte) (*oldValue, error) {
 	// PowerShell writes a command's output as UTF-16.
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, m.problem(0, "not UTF-8 or UTF-16 text")
 	}
-	var variables hidden
+	var variables hiddenVariables
 	found, err := m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
 	switch {
 	case err != nil:
@@ -74,7 +72,7 @@ func (m *migration) read(data []byte) (*value, error) {
 			m.undoHelm(node)
 		}
 	})
-	return &value{m: m, node: config.node, line: config.node.Line}, nil
+	return &oldValue{m: m, node: config.node, line: config.node.Line}, nil
 }
 
 func (m *migration) problem(line int, message string) error {
@@ -88,31 +86,33 @@ func walk(node *yaml.Node, visit func(*yaml.Node)) {
 	}
 }
 
-// searchText looks through each document of text. inFile turns a line of text into one of the file.
-func (m *migration) searchText(text string, inFile func(int) int, nesting int) (found []candidate, err error) {
-	before := 0
+// searchText finds the configs in each YAML document of text. fileLine converts a line number in text to a line number in the file.
+func (m *migration) searchText(text string, fileLine func(int) int, nesting int) (found []candidate, err error) {
+	linesSeen := 0
 	for _, document := range documentStart.Split(text, -1) {
-		// Whatever else a manifest holds need not be understood.
-		if strings.Contains(document, "receivers") {
-			if m.documents++; m.documents > maxDocuments {
-				return nil, m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
-			}
-			root, err := m.parse(document, func(line int) int { return inFile(before + line) })
-			if err != nil {
-				return nil, err
-			}
-			more, err := m.search(root, "", nesting)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, more...)
+		offset := linesSeen
+		linesSeen += strings.Count(document, "\n")
+		if !strings.Contains(document, "receivers") {
+			continue // the other documents of a manifest need not be valid
 		}
-		before += strings.Count(document, "\n")
+		m.documents++
+		if m.documents > maxDocuments {
+			return nil, m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
+		}
+		root, err := m.parse(document, func(line int) int { return fileLine(offset + line) })
+		if err != nil {
+			return nil, err
+		}
+		more, err := m.search(root, "", nesting)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
 	}
 	return found, nil
 }
 
-// search looks at any depth, which also finds the values in an umbrella chart, a HelmRelease or an Application.
+// search finds configs at any depth of a tree, so it also finds the values in an umbrella chart, a HelmRelease or an Application.
 func (m *migration) search(node *yaml.Node, key string, nesting int) (found []candidate, err error) {
 	if node.Kind == yaml.ScalarNode && nesting < maxNesting && receiversKey.MatchString(node.Value) {
 		return m.searchText(node.Value, func(line int) int {
@@ -145,20 +145,20 @@ func (m *migration) search(node *yaml.Node, key string, nesting int) (found []ca
 	return found, nil
 }
 
-// parse reads one document, with the two slips that the old exporter's parser let pass.
-func (m *migration) parse(document string, inFile func(int) int) (*yaml.Node, error) {
+// parse reads one document, and repairs the two YAML mistakes that the old exporter's parser accepted.
+func (m *migration) parse(document string, fileLine func(int) int) (*yaml.Node, error) {
 	lines := strings.SplitAfter(document, "\n")
 	for repairs := 0; ; repairs++ {
 		root, err := setting.ParseDocument(m.file, []byte(strings.Join(lines, "")))
-		problems, failed := err.(setting.Problems) //nolint:errorlint // it returns nothing else
+		problems, failed := errors.AsType[setting.Problems](err)
 		if !failed {
-			walk(root, func(node *yaml.Node) { node.Line = inFile(node.Line) })
+			walk(root, func(node *yaml.Node) { node.Line = fileLine(node.Line) })
 			return root, nil
 		}
 		at := min(max(problems[0].Line, 1), len(lines))
-		repaired := m.repair(lines[at-1], problems[0].Message, inFile(at))
+		repaired := m.repair(lines[at-1], problems[0].Message, fileLine(at))
 		if repaired == lines[at-1] || repairs == maxRepairs {
-			return nil, m.problem(inFile(at), problems[0].Message)
+			return nil, m.problem(fileLine(at), problems[0].Message)
 		}
 		lines[at-1] = repaired
 	}
@@ -169,8 +169,9 @@ var (
 	starValue = regexp.MustCompile(`^([\s-]*[\w./-]+:)[ \t]+\*.*`)
 )
 
-func (m *migration) repair(line, complaint string, number int) string {
-	if strings.Contains(complaint, "unknown escape character") {
+// repair doubles the backslash of an unknown escape, or removes a value that starts with an unquoted star.
+func (m *migration) repair(line, parserMessage string, number int) string {
+	if strings.Contains(parserMessage, "unknown escape character") {
 		return escape.ReplaceAllStringFunc(line, func(pair string) string {
 			if strings.ContainsAny(pair[1:], `"\bfnvexu`) {
 				return pair
@@ -189,16 +190,17 @@ var (
 	helmOnly  = regexp.MustCompile(`\{\{[^}]*(\.(Values|Release|Chart)\b|\b(include|tpl) )`)
 )
 
-// undoHelm removes the quoting that gets a template past a chart which renders its values.
+// undoHelm removes the quoting that protects a template from a chart which renders its values as templates.
 func (m *migration) undoHelm(node *yaml.Node) {
 	node.Value = helmQuote.ReplaceAllStringFunc(node.Value, func(action string) string {
 		inner, err := strconv.Unquote(helmQuote.FindStringSubmatch(action)[1])
-		if err != nil || !slices.ContainsFunc([]string{"{{", "}}"}, func(braces string) bool { return strings.Contains(inner, braces) }) {
+		hasBraces := strings.Contains(inner, "{{") || strings.Contains(inner, "}}")
+		if err != nil || !hasBraces {
 			return action
 		}
 		return inner
 	})
 	if helmOnly.MatchString(node.Value) {
-		(&value{m: m, line: node.Line}).refuse("only Helm can fill this in; migrate the ConfigMap that the chart made")
+		(&oldValue{m: m, line: node.Line}).refuse("only Helm can fill this in; migrate the ConfigMap that the chart made")
 	}
 }

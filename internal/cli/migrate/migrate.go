@@ -1,7 +1,7 @@
-// Package migrate turns a config of kubernetes-event-exporter into one of ours.
+// Package migrate turns a config of kubernetes-event-exporter into a config for this exporter.
 //
 // The same Events reach the same receivers, and the result has passed our own
-// validation. Whatever differs is a finding, which never quotes a value. The
+// validation. Each difference is reported as a finding, which never quotes a value. The
 // price is that the old config's mistakes are kept too, each with a warning.
 package migrate
 
@@ -20,7 +20,7 @@ import (
 	"event-exporter/sinks"
 )
 
-// A Result is a migrated config, and what to know about it.
+// A Result is a migrated config with its findings.
 type Result struct {
 	// Config is YAML. It is empty if no receiver could be carried over.
 	Config string `json:"config"`
@@ -45,28 +45,25 @@ type migration struct {
 	file     string
 	types    []sinks.Type
 	findings []Finding
-	// malformed is what the old exporter would not have started with.
+	// malformed holds the problems that would have stopped the old exporter too.
 	malformed setting.Problems
 
 	// lookups says that the old exporter looked the involved objects up.
 	lookups bool
 	// annotations holds the keys that rules ask about.
 	annotations map[string]bool
-	shows       exposure
-	// documents and rules count towards their limits.
+	exposure    exposure
+	// documents and rules are counts, for maxDocuments and maxRules.
 	documents, rules int
 }
 
-// An exposure is the most that any payload shows.
+// An exposure says how much of a record the payloads can show. A higher value includes the lower values.
 type exposure int
 
 const (
 	anyAnnotation exposure = iota + 1
 	wholeRecords
 )
-
-// maxConfigBytes is the most that the daemon reads.
-const maxConfigBytes setting.Bytes = 1 << 20
 
 // Convert migrates a config, or the one in a ConfigMap or a chart's values.
 // The error is a [setting.Problems], and means that the input cannot be understood.
@@ -76,21 +73,21 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	top := m.settings(old)
+	top := m.topLevelSettings(old)
 	blocks := m.receivers(old.field("receivers"), m.route(old.field("route"), path{}))
 	top.set("enrich", m.enrichment())
-	old.done()
+	old.warnOfUnknownKeys()
 	if m.malformed != nil {
 		return nil, m.malformed
 	}
 
 	result := &Result{Variables: []string{}}
-	if slices.ContainsFunc(blocks, func(b block) bool { return !b.broken }) {
-		if err := result.write(top, blocks, m); err != nil {
+	if slices.ContainsFunc(blocks, func(b sinkBlock) bool { return !b.broken }) {
+		if err := m.writeConfig(result, top, blocks); err != nil {
 			return nil, err
 		}
 		m.add(Note, 0, "", "each recurrence of an Event is now sent too, which the old exporter may have dropped. For one record an Event, give the sink repeats: first")
-		if m.shows == wholeRecords {
+		if m.exposure == wholeRecords {
 			m.add(Note, 0, "", "a whole record has new fields, such as id and @timestamp, and leaves out an empty clusterName and a false deleted; see docs/migration.md")
 		}
 	}
@@ -100,7 +97,9 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 
 var hasRules = regexp.MustCompile(`(?m)^    (match|drop):$`)
 
-func (r *Result) write(top *object, blocks []block, m *migration) error {
+// writeConfig assembles and validates the new config, and stores it in r.
+func (m *migration) writeConfig(r *Result, top *yamlMap, blocks []sinkBlock) error {
+	// working is the body without the broken sinks, which are commented out.
 	var body, working strings.Builder
 	if !top.empty() {
 		body.WriteString(encode(top.node()) + "\n")
@@ -120,7 +119,7 @@ func (r *Result) write(top *object, blocks []block, m *migration) error {
 	}
 	if problems := m.validate(body.String()); problems != nil {
 		for i, p := range problems {
-			problems[i] = setting.Problem{File: m.file, Key: discreetPath(p.Key), Message: p.Message}
+			problems[i] = setting.Problem{File: m.file, Key: safePath(p.Key), Message: p.Message}
 		}
 		return problems
 	}
@@ -132,39 +131,40 @@ func (r *Result) write(top *object, blocks []block, m *migration) error {
 	if hasRules.MatchString(working.String()) {
 		r.Config += "# Patterns match a whole value, except for message. The old ones matched any part, hence the .*\n"
 	}
-	if r.Config += body.String(); setting.Bytes(len(r.Config)) > maxConfigBytes {
-		return m.problem(0, fmt.Sprintf("the result is past the limit of %s; migrate the receivers in parts", maxConfigBytes))
+	r.Config += body.String()
+	if setting.Bytes(len(r.Config)) > config.MaxFileBytes {
+		return m.problem(0, fmt.Sprintf("the result is past the limit of %s; migrate the receivers in parts", config.MaxFileBytes))
 	}
 	return nil
 }
 
-// validate loads a config as the daemon would, but without what this process has in its environment.
+// validate loads a config as the daemon would, but ignores the environment variables of this process.
 func (m *migration) validate(text string) setting.Problems {
 	text = strings.ReplaceAll(text, "${", "${NEVER_SET_")
 	_, err := config.Parse(m.file, []byte(text), config.Options{Types: m.types, AllowUnsetEnv: true})
-	problems, _ := err.(setting.Problems) //nolint:errorlint // Parse returns nothing else
+	problems, _ := errors.AsType[setting.Problems](err)
 	return problems
 }
 
-// settings carries over the top-level keys that need no knowledge of the rest.
-func (m *migration) settings(old *value) *object {
-	top := new(object).set("clusterName", text(old.field("clusterName").text()))
-	top.set("log", new(object).
-		set("level", old.field("logLevel").renamed(map[string]string{
+// topLevelSettings converts the top-level keys that do not depend on the routes or the receivers.
+func (m *migration) topLevelSettings(old *oldValue) *yamlMap {
+	top := new(yamlMap).set("clusterName", old.field("clusterName").unchanged())
+	top.set("log", new(yamlMap).
+		set("level", old.field("logLevel").translate(map[string]string{
 			"trace": "debug", "debug": "debug", "info": "", "warn": "warn", "error": "error", "fatal": "error", "panic": "error", "disabled": "error",
 		})).
-		set("format", old.field("logFormat").renamed(map[string]string{"json": "", "pretty": "console"})).node())
-	if namespace := text(old.field("namespace").text()); namespace != nil {
-		top.set("source", new(object).set("namespaces", list(namespace)).node())
+		set("format", old.field("logFormat").translate(map[string]string{"json": "", "pretty": "console"})).node())
+	if namespace := old.field("namespace").unchanged(); namespace != nil {
+		top.set("source", new(yamlMap).set("namespaces", flowList(namespace)).node())
 	}
-	m.lookups = !old.field("omitLookup").flag(false)
+	m.lookups = !old.field("omitLookup").boolOr(false)
 
 	election := old.field("leaderElection")
-	election.field("enabled")
+	election.ignore("enabled")
 	if id := election.field("leaderElectionID"); id.text() != "" {
 		id.note("not carried over: the Lease is named by checkpoint.name, which must differ between two installs in one namespace")
 	}
-	election.done()
+	election.warnOfUnknownKeys()
 	if prefix := old.field("metricsNamePrefix"); prefix.text() != "" {
 		prefix.note("not carried over: the metrics have other names, all starting with event_exporter_; see docs/metrics.md")
 	}
@@ -173,29 +173,27 @@ func (m *migration) settings(old *value) *object {
 			age.note("not needed: the checkpoint prevents repeats after a restart, and no Event is discarded for being late")
 		}
 	}
-	for _, key := range []string{"kubeQPS", "kubeBurst", "cacheSize"} {
-		old.field(key)
-	}
+	old.ignore("kubeQPS", "kubeBurst", "cacheSize")
 	return top
 }
 
-// enrichment exports as few annotations as keep the routing and the payloads the same.
+// enrichment exports only the annotations that the routing and the payloads need to stay the same.
 func (m *migration) enrichment() *yaml.Node {
 	if !m.lookups {
-		return new(object).set("enabled", plain("false")).node()
+		return new(yamlMap).set("enabled", rawScalar("false")).node()
 	}
 	var keys []*yaml.Node
 	for _, key := range slices.Sorted(maps.Keys(m.annotations)) {
 		if !hasVariable(key) {
 			key = regexp.QuoteMeta(key)
 		}
-		keys = append(keys, str(key))
+		keys = append(keys, stringNode(key))
 	}
-	if m.shows >= anyAnnotation {
-		keys = []*yaml.Node{comment(text(".*"), "as before; annotations can hold secrets, so list only those that you use")}
+	if m.exposure >= anyAnnotation {
+		keys = []*yaml.Node{withComment(optionalString(".*"), "as before; annotations can hold secrets, so list only those that you use")}
 		m.add(Note, 0, "", "every annotation of the involved object is exported, as before. They can hold secrets; narrow enrich.annotations")
 	}
-	return new(object).set("annotations", column(keys...)).node()
+	return new(yamlMap).set("annotations", blockList(keys...)).node()
 }
 
 // ChartValues nests a config under the key that our Helm chart reads it from.

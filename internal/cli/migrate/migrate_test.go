@@ -160,7 +160,7 @@ receivers: [{name: 通知, stdout: {}}]`)
 }
 
 func TestTheConfigIsFoundInWhateverHoldsIt(t *testing.T) {
-	bare := withReceiver("stdout: {}, slip: 1")
+	bare := withReceiver("stdout: {}, typo: 1")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(bare)
 	want := convert(t, bare).Config
 	for input, line := range map[string]int{
@@ -177,7 +177,7 @@ func TestTheConfigIsFoundInWhateverHoldsIt(t *testing.T) {
 		if result.Config != want {
 			t.Errorf("from %q:\n%s", input, result.Config)
 		}
-		wantAll(t, findings(result), fmt.Sprintf("old.yaml:%d: receivers.it.slip", line))
+		wantAll(t, findings(result), fmt.Sprintf("old.yaml:%d: receivers.it.typo", line))
 	}
 }
 

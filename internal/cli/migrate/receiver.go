@@ -9,17 +9,17 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"event-exporter/sinks"
+	"event-exporter/internal/config"
 )
 
-// A kind is a type of receiver. Its function gives the key and the settings of our sink, and is nil if we have none.
-type kind struct {
+// A receiverType is a type of receiver. convert returns our sink's type key and settings. It is nil if we have no such sink.
+type receiverType struct {
 	key     string
-	convert func(old *value) (key string, settings *object)
+	convert func(old *oldValue) (key string, settings *yamlMap)
 }
 
-// kinds are in the order in which the old exporter chose among the keys of one receiver.
-var kinds = []kind{
+// receiverTypes are in the order in which the old exporter chose among the keys of one receiver.
+var receiverTypes = []receiverType{
 	{"inMemory", nil},
 	{"pipe", pipe},
 	{"webhook", webhook},
@@ -43,16 +43,16 @@ var kinds = []kind{
 	{"loki", loki},
 }
 
-// A block is the YAML of one sink. A broken one is written as a comment, for its owner to finish.
-type block struct {
+// A sinkBlock is the YAML of one sink. A broken sink is written as a comment, for the operator to finish.
+type sinkBlock struct {
 	text   string
 	broken bool
 }
 
-// receivers makes a sink of each receiver.
-func (m *migration) receivers(old *value, paths []path) (blocks []block) {
+// receivers converts each receiver into a sink.
+func (m *migration) receivers(old *oldValue, paths []path) (blocks []sinkBlock) {
 	var names []string
-	byName := map[string]*value{}
+	byName := map[string]*oldValue{}
 	for _, receiver := range old.items() {
 		name := receiver.field("name").text()
 		if earlier := byName[name]; earlier != nil {
@@ -69,35 +69,38 @@ func (m *migration) receivers(old *value, paths []path) (blocks []block) {
 		old.refuse(fmt.Sprintf("past the limit of %d receivers; migrate them in parts", maxRules))
 		return nil
 	}
-	leading := map[string][]path{}
+	pathsByReceiver := map[string][]path{}
 	for _, p := range paths {
 		name := p.receiver.text()
-		if leading[name] = append(leading[name], p); byName[name] == nil {
+		pathsByReceiver[name] = append(pathsByReceiver[name], p)
+		if byName[name] == nil {
 			p.receiver.warn("no receiver has this name, so the rule sends nothing, as before")
 		}
 	}
 	for i, ours := range sinkNames(names) {
 		receiver := byName[names[i]]
-		if receiver.path = "receivers." + ours; ours != names[i] {
+		receiver.path = "receivers." + ours
+		if ours != names[i] {
 			receiver.note("renamed, since a sink's name holds only ASCII letters, digits, dots, dashes and underscores")
 		}
-		blocks = append(blocks, m.sink(ours, receiver, leading[names[i]]))
+		blocks = append(blocks, m.sink(ours, receiver, pathsByReceiver[names[i]]))
 	}
 	return blocks
 }
 
 var notInName = regexp.MustCompile(`[^\w.-]+`)
 
-// sinkNames makes the names valid and distinct. One that is valid stays.
+// sinkNames makes the names valid and distinct. A valid name is not changed.
 func sinkNames(old []string) []string {
-	const longest, room = 63, 58 // the rest is for a number
+	const maxLength, maxBaseLength = 63, 58 // the difference leaves room for a suffix such as -2
 	names := make([]string, len(old))
 	for i, name := range old {
 		valid := strings.TrimLeft(notInName.ReplaceAllString(name, "-"), "_.-")
-		if names[i] = name; name != "" && len(valid) <= longest && valid == name {
+		if name != "" && len(valid) <= maxLength && valid == name {
+			names[i] = name
 			continue
 		}
-		base := cmp.Or(valid[:min(len(valid), room)], "unnamed")
+		base := cmp.Or(valid[:min(len(valid), maxBaseLength)], "unnamed")
 		names[i] = base
 		for n := 2; slices.Contains(old, names[i]) || slices.Contains(names[:i], names[i]); n++ {
 			names[i] = fmt.Sprintf("%s-%d", base, n)
@@ -106,51 +109,55 @@ func sinkNames(old []string) []string {
 	return names
 }
 
-// chooseKind returns the type key that counted.
-func chooseKind(receiver *value) (chosen kind, settings *value) {
-	for _, k := range kinds {
-		switch v := receiver.field(k.key); {
+// chooseType returns the type that the old exporter used for a receiver, and that type's settings.
+func chooseType(receiver *oldValue) (chosen receiverType, settings *oldValue) {
+	for _, oldType := range receiverTypes {
+		switch v := receiver.field(oldType.key); {
 		case v.node == nil:
 		case settings == nil || !settings.given():
-			chosen, settings = k, v
+			chosen = oldType
+			settings = v
 		case v.given():
 			v.warn("ignored as before: a receiver has one type, and this one is %s", chosen.key)
 		}
 	}
-	receiver.done()
+	receiver.warnOfUnknownKeys()
 	return chosen, settings
 }
 
-func (m *migration) sink(name string, receiver *value, paths []path) block {
-	before, shown := len(m.findings), m.shows
-	k, old := chooseKind(receiver)
-	sink := new(object).set("startFrom", str("now"))
+func (m *migration) sink(name string, receiver *oldValue, paths []path) sinkBlock {
+	findingsBefore := len(m.findings)
+	exposureBefore := m.exposure
+	oldType, old := chooseType(receiver)
+	sink := new(yamlMap).set("startFrom", stringNode("now"))
 	var key string
 	var settings *yaml.Node
 	switch {
 	case old == nil:
 		receiver.fail("it has no type, such as stdout: {} or webhook: {endpoint: ...}, so it is left out")
-	case k.convert == nil:
-		old.fail("there is no %s sink, so this receiver is left out. Its routing is in a comment; a webhook or kafka sink may reach the service", k.key)
+	case oldType.convert == nil:
+		old.fail("there is no %s sink, so this receiver is left out. Its routing is in a comment; a webhook or kafka sink may reach the service", oldType.key)
 	default:
-		var converted *object
-		key, converted = k.convert(old)
-		settings = converted.always()
-		old.done()
+		var converted *yamlMap
+		key, converted = oldType.convert(old)
+		settings = converted.nodeEvenIfEmpty()
+		old.warnOfUnknownKeys()
 	}
-	filter(sink, receiver, paths, slices.ContainsFunc(m.types, func(t sinks.Type) bool { return t.Key == key && t.ForPeople }))
-	b := block{text: encode(new(object).set(name, sink.set(key, settings).node()).node())}
+	sinkType, _ := config.FindType(m.types, key)
+	setRouting(sink, receiver, paths, sinkType.ForPeople)
+	b := sinkBlock{text: encode(new(yamlMap).set(name, sink.set(key, settings).node()).node())}
 
-	failed := func() bool { return slices.ContainsFunc(m.findings[before:], Finding.isError) }
+	failed := func() bool { return slices.ContainsFunc(m.findings[findingsBefore:], Finding.isError) }
 	if !failed() {
 		for _, p := range m.validate("enrich: {annotations: ['.*']}\nsinks:\n" + indent(b.text, "  ")) {
-			at := cmp.Or(discreetPath(strings.TrimPrefix(p.Key, "sinks."+name+".")), "it")
+			at := cmp.Or(safePath(strings.TrimPrefix(p.Key, "sinks."+name+".")), "it")
 			receiver.fail("left out, in a comment, because of its %s: %s", at, p.Message)
 		}
 	}
-	if b.broken = failed(); b.broken {
+	if failed() {
+		b.broken = true
 		b.text = "Not migrated:\n" + b.text
-		m.shows = shown
+		m.exposure = exposureBefore
 	}
 	return b
 }

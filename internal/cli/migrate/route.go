@@ -14,76 +14,80 @@ const (
 	conditionWidth = 100
 )
 
-// A path is one way down the old tree to a rule that names a receiver.
+// A path is one way down the old routing tree, to a rule that names a receiver.
 type path struct {
-	need   rule
-	unless []rule
-	// closed says that no Event gets through.
+	// An Event takes the path if it fits the match rule and none of the drop rules.
+	match rule
+	drops []rule
+	// closed says that no Event can take the path.
 	closed bool
-	// receiver is the name at its end.
-	receiver *value
+	// receiver is the receiver key of the last rule.
+	receiver *oldValue
 }
 
+// and returns a copy of the path that also demands these tests.
 func (p path) and(tests rule, possible bool) path {
-	p.need, p.closed = slices.Clone(p.need), p.closed || !possible
+	p.match = slices.Clone(p.match)
+	p.closed = p.closed || !possible
 	for _, t := range tests {
-		if !slices.Contains(p.need, t) {
-			p.need = append(p.need, t)
+		if !slices.Contains(p.match, t) {
+			p.match = append(p.match, t)
 		}
 	}
 	return p
 }
 
-func (p path) drops(r rule) bool {
-	return slices.ContainsFunc(p.unless, func(other rule) bool { return slices.Equal(r, other) })
+func (p path) hasDrop(r rule) bool {
+	return slices.ContainsFunc(p.drops, func(other rule) bool { return slices.Equal(r, other) })
 }
 
 // covers reports whether every Event that takes other is sure to take p too.
 func (p path) covers(other path) bool {
-	return !slices.ContainsFunc(p.need, func(t test) bool { return !slices.Contains(other.need, t) }) &&
-		!slices.ContainsFunc(p.unless, func(r rule) bool { return !other.drops(r) })
+	return !slices.ContainsFunc(p.match, func(t test) bool { return !slices.Contains(other.match, t) }) &&
+		!slices.ContainsFunc(p.drops, func(r rule) bool { return !other.hasDrop(r) })
 }
 
-// route lists the paths through an old route. A drop rule that fits ends it, each match
-// rule that fits sends to its receiver, and the routes below run only if all of those fit.
-func (m *migration) route(old *value, above path) (paths []path) {
+// route lists the paths through an old route. In the old exporter, a drop rule that fits ends the route. Each match
+// rule that fits sends to its receiver, and the child routes run only if all match rules fit.
+func (m *migration) route(old *oldValue, parent path) (paths []path) {
 	for _, v := range old.field("drop").items() {
 		tests, possible := m.readRule(v)
 		if receiver := v.field("receiver"); receiver.given() {
 			receiver.warn("ignored as before: a drop rule holds for every receiver of its route")
 		}
-		v.done()
+		v.warnOfUnknownKeys()
 		switch {
 		case possible && tests == nil:
 			v.warn("the rule fits every Event, so its route sends nothing, as before")
-			above.closed = true
-		case possible && !above.drops(tests):
-			above.unless = append(slices.Clip(above.unless), tests)
+			parent.closed = true
+		case possible && !parent.hasDrop(tests):
+			parent.drops = append(slices.Clip(parent.drops), tests)
 		}
 	}
-	below := above
+	forChildren := parent
 	for _, v := range old.field("match").items() {
 		tests, possible := m.readRule(v)
-		below = below.and(tests, possible)
-		if p, receiver := above.and(tests, possible), v.field("receiver"); receiver.text() != "" {
+		forChildren = forChildren.and(tests, possible)
+		if receiver := v.field("receiver"); receiver.text() != "" {
+			p := parent.and(tests, possible)
 			p.receiver = receiver
 			paths = append(paths, p)
 		}
-		v.done()
+		v.warnOfUnknownKeys()
 	}
 	for _, v := range old.field("routes").items() {
-		paths = append(paths, m.route(v, below)...)
+		paths = append(paths, m.route(v, forChildren)...)
 	}
-	old.done()
+	old.warnOfUnknownKeys()
 	return paths
 }
 
-// filter writes the keys that send a sink whatever took one of the paths.
-func filter(sink *object, receiver *value, paths []path, forPeople bool) {
+// setRouting sets the match, drop, when and onUnenriched keys, so that the sink gets the Events that took any of the paths.
+func setRouting(sink *yamlMap, receiver *oldValue, paths []path, forPeople bool) {
 	paths = slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return p.closed })
 	if len(paths) == 0 {
 		receiver.warn("no Event reaches this receiver, as before")
-		sink.set("when", comment(str("false"), "no Event reached this receiver"))
+		sink.set("when", withComment(stringNode("false"), "no Event reached this receiver"))
 		return
 	}
 	if len(paths) > 1 {
@@ -94,21 +98,23 @@ func filter(sink *object, receiver *value, paths []path, forPeople bool) {
 
 	var match, drop []*yaml.Node
 	var terms []string
-	switch needsCEL := slices.ContainsFunc(paths, func(p path) bool { return len(p.unless) > 0 || !p.need.isPlain() }); {
+	needsCEL := slices.ContainsFunc(paths, func(p path) bool { return len(p.drops) > 0 || !p.match.isSimple() })
+	switch {
 	case len(paths) == 1:
-		plain, rest := paths[0].need.split()
-		if terms = rest.conditions(); plain != nil {
-			match = append(match, plain.node())
+		simple, rest := paths[0].match.split()
+		terms = rest.conditions()
+		if simple != nil {
+			match = append(match, simple.node())
 		}
 	case needsCEL:
 		terms = []string{anyOf(paths)}
 	default:
 		for _, p := range paths {
-			match = append(match, p.need.node())
+			match = append(match, p.match.node())
 		}
 	}
 	for _, r := range shared {
-		if r.isPlain() {
+		if r.isSimple() {
 			drop = append(drop, r.node())
 		} else {
 			terms = append(terms, negation(r))
@@ -116,21 +122,21 @@ func filter(sink *object, receiver *value, paths []path, forPeople bool) {
 	}
 
 	if forPeople && match == nil && terms == nil {
-		sink.set("match", comment(list(), "every Event; without this key, only Warnings"))
+		sink.set("match", withComment(flowList(), "every Event; without this key, only Warnings"))
 	}
-	sink.set("match", column(match...)).set("drop", column(drop...)).set("when", text(allOf(terms)))
-	sink.set("onUnenriched", whenLookupsFail(receiver, paths, shared))
+	sink.set("match", blockList(match...)).set("drop", blockList(drop...)).set("when", optionalString(allOf(terms)))
+	sink.set("onUnenriched", onUnenriched(receiver, paths, shared))
 }
 
 // takeSharedDrops removes from the paths the drop rules that all of them have, and returns those.
 func takeSharedDrops(paths []path) (shared []rule) {
-	for _, r := range paths[0].unless {
-		if !slices.ContainsFunc(paths, func(p path) bool { return !p.drops(r) }) {
+	for _, r := range paths[0].drops {
+		if !slices.ContainsFunc(paths, func(p path) bool { return !p.hasDrop(r) }) {
 			shared = append(shared, r)
 		}
 	}
 	for i, p := range paths {
-		paths[i].unless = slices.DeleteFunc(slices.Clone(p.unless), path{unless: shared}.drops)
+		paths[i].drops = slices.DeleteFunc(slices.Clone(p.drops), path{drops: shared}.hasDrop)
 	}
 	return shared
 }
@@ -146,22 +152,23 @@ func withoutCovered(paths []path) (kept []path) {
 
 func negation(r rule) string { return "!(" + strings.Join(r.conditions(), " && ") + ")" }
 
-// anyOf gives each path a line.
+// anyOf returns a CEL condition that holds if an Event takes any of the paths. Each path gets a line.
 func anyOf(paths []path) string {
 	lines := make([]string, len(paths))
 	for i, p := range paths {
-		terms := p.need.conditions()
-		for _, r := range p.unless {
+		terms := p.match.conditions()
+		for _, r := range p.drops {
 			terms = append(terms, negation(r))
 		}
-		if lines[i] = strings.Join(terms, " && "); len(terms) > 1 {
+		lines[i] = strings.Join(terms, " && ")
+		if len(terms) > 1 {
 			lines[i] = "(" + lines[i] + ")"
 		}
 	}
 	return strings.Join(lines, " ||\n")
 }
 
-// allOf joins terms. Only the first can be a choice between paths, and then it has several lines.
+// allOf joins CEL terms with &&. Only the first term can come from anyOf. It then has several lines, and needs parentheses.
 func allOf(terms []string) string {
 	if len(terms) > 1 && strings.Contains(terms[0], "\n") {
 		terms[0] = "(\n" + indent(terms[0], "  ") + "\n)"
@@ -172,12 +179,13 @@ func allOf(terms []string) string {
 	return strings.Join(terms, " &&\n")
 }
 
-// whenLookupsFail keeps the old answer to a failed lookup: the object has no labels.
-// Our default would hold the sink for good at the first kind that it may not read.
-func whenLookupsFail(receiver *value, paths []path, drops []rule) *yaml.Node {
+// onUnenriched chooses the value that keeps the old behavior after a failed lookup, which was to assume no labels.
+// Our default could make the sink wait for a lookup that is forbidden.
+func onUnenriched(receiver *oldValue, paths []path, drops []rule) *yaml.Node {
 	var matches []rule
 	for _, p := range paths {
-		matches, drops = append(matches, p.need), append(slices.Clip(drops), p.unless...)
+		matches = append(matches, p.match)
+		drops = slices.Concat(drops, p.drops)
 	}
 	looksUp := func(r rule) bool { return slices.ContainsFunc(r, test.needsLookup) }
 	inMatch, inDrop := slices.ContainsFunc(matches, looksUp), slices.ContainsFunc(drops, looksUp)
@@ -186,10 +194,10 @@ func whenLookupsFail(receiver *value, paths []path, drops []rule) *yaml.Node {
 	}
 	receiver.note("its rules read labels or annotations. For a custom resource, grant the exporter get on that kind")
 	if !inDrop {
-		return str("skip")
+		return stringNode("skip")
 	}
 	if inMatch {
 		receiver.warn("both match and drop rules need a lookup. If one fails, the Event is now sent; it may have been skipped before")
 	}
-	return str("send")
+	return stringNode("send")
 }

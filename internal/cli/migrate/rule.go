@@ -16,21 +16,21 @@ import (
 // A field is something that an old rule can ask about.
 type field struct {
 	name string
-	// cel is where a condition finds it.
+	// cel is the field's path in a CEL condition.
 	cel string
-	// celOnly says that our rule of this name reads something else.
+	// celOnly says that our rule field of the same name means something else, so only CEL can express the old field.
 	celOnly bool
-	// oneLine says that the API server allows no line break in it.
+	// oneLine says that the API server allows no line break in the value.
 	oneLine bool
 }
 
 var (
-	message     = field{name: "message", cel: "event.message"}
-	labels      = field{name: "labels", cel: "event.involvedObject.labels", oneLine: true}
-	annotations = field{name: "annotations", cel: "event.involvedObject.annotations"}
+	messageField     = field{name: "message", cel: "event.message"}
+	labelsField      = field{name: "labels", cel: "event.involvedObject.labels", oneLine: true}
+	annotationsField = field{name: "annotations", cel: "event.involvedObject.annotations"}
 	// Our minCount counts a series too, and our component falls back to reportingComponent.
-	minCount   = field{name: "minCount", cel: "event.deprecatedCount", celOnly: true}
-	textFields = []field{
+	minCountField = field{name: "minCount", cel: "event.deprecatedCount", celOnly: true}
+	textFields    = []field{
 		{name: "type", cel: "event.type"},
 		{name: "reason", cel: "event.reason"},
 		{name: "namespace", cel: "event.metadata.namespace", oneLine: true},
@@ -38,34 +38,35 @@ var (
 		{name: "apiVersion", cel: "event.involvedObject.apiVersion"},
 		{name: "component", cel: "event.source.component", celOnly: true},
 		{name: "host", cel: "event.source.host"},
-		message,
+		messageField,
 	}
 )
 
 // A test is one thing that an old rule demands.
 type test struct {
 	field
-	// key is a label's or an annotation's.
+	// key is the name of the label or the annotation.
 	key string
 	// want is a regexp to find anywhere in the value, or the least count.
 	want string
 }
 
-func (t test) needsLookup() bool { return t.field == labels || t.field == annotations }
+func (t test) needsLookup() bool { return t.field == labelsField || t.field == annotationsField }
 
 // A rule fits if all its tests do.
 type rule []test
 
-// readRule also reports whether any Event can fit the rule.
-func (m *migration) readRule(old *value) (tests rule, possible bool) {
-	keyed := map[field][]*value{labels: old.field(labels.name).entries(), annotations: old.field(annotations.name).entries()}
-	if m.rules += 1 + len(keyed[labels]) + len(keyed[annotations]); m.rules > maxRules {
-		(&value{m: m, path: "route"}).refuse(fmt.Sprintf("past the limit of %d rules and labels in rules; migrate it in parts", maxRules))
+// readRule reads an old rule, and reports whether any Event can fit it.
+func (m *migration) readRule(old *oldValue) (tests rule, possible bool) {
+	keyed := map[field][]*oldValue{labelsField: old.field(labelsField.name).entries(), annotationsField: old.field(annotationsField.name).entries()}
+	m.rules += 1 + len(keyed[labelsField]) + len(keyed[annotationsField])
+	if m.rules > maxRules {
+		(&oldValue{m: m, path: "route"}).refuse(fmt.Sprintf("past the limit of %d rules and labels in rules; migrate it in parts", maxRules))
 		return nil, false
 	}
 	possible = true
-	add := func(t test, v *value) {
-		if _, err := pattern.Compile(filled(t.want, "0")); err != nil {
+	add := func(t test, v *oldValue) {
+		if _, err := pattern.Compile(withSampleValues(t.want, "0")); err != nil {
 			v.warn("the rule never fits, as before, because this is %v", err)
 			possible = false
 		} else if t.needsLookup() || !fitsAll(t.want) {
@@ -76,49 +77,49 @@ func (m *migration) readRule(old *value) (tests rule, possible bool) {
 		v := old.field(f.name)
 		add(test{field: f, want: v.text()}, v)
 	}
-	for _, f := range []field{labels, annotations} {
+	for _, f := range []field{labelsField, annotationsField} {
 		for _, v := range keyed[f] {
 			if !m.lookups {
 				v.warn("the rule never fits, as before, because omitLookup is true")
 				possible = false
 			}
-			if f == annotations {
+			if f == annotationsField {
 				m.annotations[v.key] = true
 			}
 			add(test{f, v.key, v.text()}, v)
 		}
 	}
-	if v := old.field(minCount.name); v.number() != "" {
+	if v := old.field(minCountField.name); v.number() != "" {
 		v.note("this fits more often now that recurrences are sent. As before, it never fits an Event of the newer API, such as the scheduler's; event.count would")
-		tests = append(tests, test{field: minCount, want: v.number()})
+		tests = append(tests, test{field: minCountField, want: v.number()})
 	}
 	return tests, possible
 }
 
 func fitsAll(pattern string) bool { return slices.Equal(anchored(pattern, false), []string{anything}) }
 
-// split separates what one rule of ours can say from the rest.
-func (r rule) split() (plain, rest rule) {
+// split separates the tests that fit into one of our match or drop rules from the tests that need CEL.
+func (r rule) split() (simple, rest rule) {
 	for _, t := range r {
-		taken := slices.ContainsFunc(plain, func(other test) bool { return other.field == t.field && other.key == t.key })
+		taken := slices.ContainsFunc(simple, func(other test) bool { return other.field == t.field && other.key == t.key })
 		if t.celOnly || taken || hasVariable(t.key) {
 			rest = append(rest, t)
 		} else {
-			plain = append(plain, t)
+			simple = append(simple, t)
 		}
 	}
-	return plain, rest
+	return simple, rest
 }
 
-func (r rule) isPlain() bool {
+func (r rule) isSimple() bool {
 	_, rest := r.split()
 	return rest == nil
 }
 
-// node writes a plain rule.
+// node converts a rule that needs no CEL.
 func (r rule) node() *yaml.Node {
-	var out object
-	keyed := map[field]*object{labels: {}, annotations: {}}
+	var out yamlMap
+	keyed := map[field]*yamlMap{labelsField: {}, annotationsField: {}}
 	for _, t := range r {
 		if t.needsLookup() {
 			keyed[t.field].set(t.key, t.patterns())
@@ -126,25 +127,25 @@ func (r rule) node() *yaml.Node {
 			out.set(t.name, t.patterns())
 		}
 	}
-	return out.set(labels.name, keyed[labels].node()).set(annotations.name, keyed[annotations].node()).node()
+	return out.set(labelsField.name, keyed[labelsField].node()).set(annotationsField.name, keyed[annotationsField].node()).node()
 }
 
 func (t test) patterns() *yaml.Node {
-	if t.field == message {
-		return str(t.want)
+	if t.field == messageField {
+		return stringNode(t.want)
 	}
 	var all []*yaml.Node
 	for _, p := range anchored(t.want, t.oneLine) {
-		// The old pattern keeps its effect even where ours would be refused as a slip.
-		if route.Slip(t.name, p) != nil || new(pattern.Whole).UnmarshalText([]byte(p)) != nil {
+		// Our config refuses some patterns as likely mistakes. Parentheses make it accept them, with their old effect.
+		if _, err := pattern.NewWhole(p); err != nil || route.CheckPattern(t.name, p) != nil {
 			p = "(" + p + ")"
 		}
-		all = append(all, str(p))
+		all = append(all, stringNode(p))
 	}
 	if len(all) == 1 {
 		return all[0]
 	}
-	return list(all...)
+	return flowList(all...)
 }
 
 // conditions gives the rule in CEL, as terms that must all hold.
@@ -158,42 +159,44 @@ func (r rule) conditions() []string {
 
 func (t test) conditions() []string {
 	switch {
-	case t.field == minCount:
+	case t.field == minCountField:
 		return []string{t.cel + " >= " + t.want}
 	case !t.needsLookup():
-		return []string{finds(t.cel, t.want)}
+		return []string{celMatch(t.cel, t.want)}
 	}
-	present, fits := quote(t.key)+" in "+t.cel, finds(t.cel+"["+quote(t.key)+"]", t.want)
+	present := celString(t.key) + " in " + t.cel
+	fits := celMatch(t.cel+"["+celString(t.key)+"]", t.want)
 	if fitsAll(t.want) {
 		return []string{present}
 	}
-	// A missing key reads as "".
+	// A missing key reads as "", so a pattern that may fit "" also needs the test for presence.
 	if fitsEmpty, _ := regexp.MatchString(t.want, ""); fitsEmpty || hasVariable(t.want) {
 		return []string{present, fits}
 	}
 	return []string{fits}
 }
 
-// finds is the plainest condition that a regexp is found in subject.
-func finds(subject, pattern string) string {
+// celMatch returns the simplest CEL condition that holds if the regexp matches anywhere in subject.
+func celMatch(subject, pattern string) string {
 	literal, starts := strings.CutPrefix(pattern, "^")
 	literal, ends := strings.CutSuffix(literal, "$")
 	switch {
 	case regexp.QuoteMeta(literal) != literal:
-		return subject + ".matches(" + quote(pattern) + ")"
+		return subject + ".matches(" + celString(pattern) + ")"
 	case starts && ends:
-		return subject + " == " + quote(literal)
+		return subject + " == " + celString(literal)
 	case starts:
-		return subject + ".startsWith(" + quote(literal) + ")"
+		return subject + ".startsWith(" + celString(literal) + ")"
 	case ends:
-		return subject + ".endsWith(" + quote(literal) + ")"
+		return subject + ".endsWith(" + celString(literal) + ")"
 	}
-	return subject + ".contains(" + quote(literal) + ")"
+	return subject + ".contains(" + celString(literal) + ")"
 }
 
-// quote writes a CEL string. A raw one spares a regexp's backslashes, also those that a variable brings.
-func quote(s string) string {
-	printable := strconv.Quote(strings.ReplaceAll(s, `\`, "")) == `"`+strings.ReplaceAll(s, `\`, "")+`"`
+// celString returns a CEL string literal. It prefers a raw string if s has backslashes, or a variable that may contain them.
+func celString(s string) string {
+	withoutBackslashes := strings.ReplaceAll(s, `\`, "")
+	printable := strconv.Quote(withoutBackslashes) == `"`+withoutBackslashes+`"`
 	if printable && (strings.Contains(s, `\`) || hasVariable(s)) && !strings.HasSuffix(s, `\`) {
 		return `r"` + s + `"`
 	}

@@ -19,8 +19,8 @@ var (
 	mapKey           = regexp.MustCompile(`\.(Labels|Annotations)\.\w`)
 )
 
-// template carries over a value that was a template.
-func (v *value) template() string {
+// template converts a value that was a template, and reports an error if the template is invalid.
+func (v *oldValue) template() string {
 	source := v.templateText()
 	if err := checkTemplate(source); err != nil {
 		v.fail("%v. The old exporter sent nothing where a template failed; correct it and migrate again", err)
@@ -28,83 +28,84 @@ func (v *value) template() string {
 	return source
 }
 
-func (v *value) templateText() string {
-	return action.ReplaceAllStringFunc(v.text(), func(a string) string {
-		if wholeRecord.MatchString(a) {
-			v.m.shows = wholeRecords
-		} else if showsAnnotations.MatchString(a) {
-			v.m.shows = max(v.m.shows, anyAnnotation)
+// templateText rewrites a template's env calls, and records how much of a record the template shows.
+func (v *oldValue) templateText() string {
+	return action.ReplaceAllStringFunc(v.text(), func(actionText string) string {
+		if wholeRecord.MatchString(actionText) {
+			v.m.exposure = wholeRecords
+		} else if showsAnnotations.MatchString(actionText) {
+			v.m.exposure = max(v.m.exposure, anyAnnotation)
 		}
-		if mapKey.MatchString(a) && !strings.Contains(a, "default") {
+		if mapKey.MatchString(actionText) && !strings.Contains(actionText, "default") {
 			v.note("a missing key now gives nothing, where it gave <no value>")
 		}
 		// Our templates cannot read the environment, but our config can.
-		return envCall.ReplaceAllString(envAction.ReplaceAllString(a, "$${${1}:-}"), `"$${${1}:-}"`)
+		return envCall.ReplaceAllString(envAction.ReplaceAllString(actionText, "$${${1}:-}"), `"$${${1}:-}"`)
 	})
 }
 
-// checkTemplate accepts a template if it works with words, or else numbers, for its variables.
+// checkTemplate accepts a template if it parses with either words or numbers in place of its variables.
 func checkTemplate(source string) error {
-	_, err := tmpl.Parse(filled(source, "x"))
-	if _, other := tmpl.Parse(filled(source, "0")); other == nil {
+	_, err := tmpl.Parse(withSampleValues(source, "x"))
+	if _, other := tmpl.Parse(withSampleValues(source, "0")); other == nil {
 		return nil
 	}
 	return err
 }
 
-// header carries over a template that was sent as it is if it failed.
-func (v *value) header() string {
+// header converts an HTTP header's value. The old exporter sent an invalid template there as plain text.
+func (v *oldValue) header() string {
 	if source := v.templateText(); checkTemplate(source) == nil {
 		return source
 	}
 	return v.literal()
 }
 
-// literal carries over a value that was plain text, into a key where we take a template.
-func (v *value) literal() string {
+// literal converts a value that was plain text, for a key that is now a template.
+func (v *oldValue) literal() string {
 	if strings.Contains(v.text(), "{{") {
 		v.warn(`this was not filled in as a template, and is sent as it is, as before. To have it filled in, write {{ for each {{"{{"}}`)
 	}
 	return strings.ReplaceAll(v.text(), "{{", `{{"{{"}}`)
 }
 
-// each carries over a map of single values.
-func (v *value) each(carry func(*value) string) *object {
-	var out object
+// convertMap converts every value of a map with the given function.
+func (v *oldValue) convertMap(convert func(*oldValue) string) *yamlMap {
+	var out yamlMap
 	for _, entry := range v.entries() {
-		out.set(entry.fixedKey(), str(carry(entry)))
+		out.set(entry.fixedKey(), stringNode(convert(entry)))
 	}
 	return &out
 }
 
-func (v *value) fixedKey() string {
+func (v *oldValue) fixedKey() string {
 	if hasVariable(v.key) {
 		v.fail("a key cannot hold a variable; write its value and migrate again")
 	}
 	return v.key
 }
 
-// layout carries over a receiver's layout. Without one it sends the record.
-func (v *value) layout() *yaml.Node {
+// layout converts a receiver's layout. It returns nil if there is no layout, so that the sink sends the whole record.
+func (v *oldValue) layout() *yaml.Node {
 	old := v.field("layout")
-	if old.is(yaml.MappingNode) && len(old.node.Content) > 0 {
+	if fields := old.expect(yaml.MappingNode).Content; len(fields) > 0 {
 		return old.layoutPart()
 	}
 	if old.given() {
 		old.warn("an empty layout made the old exporter send {} for each Event; now the record is sent")
 	}
-	v.m.shows = wholeRecords
+	v.m.exposure = wholeRecords
 	return nil
 }
 
-func (v *value) layoutPart() *yaml.Node {
+func (v *oldValue) layoutPart() *yaml.Node {
 	switch tag := v.node.ShortTag(); {
 	case v.node.Kind == yaml.MappingNode:
-		var out object
+		var out yamlMap
 		for _, entry := range v.entries() {
 			out.set(entry.fixedKey(), entry.layoutPart())
 		}
-		return out.always()
+		return out.nodeEvenIfEmpty()
 	case v.node.Kind == yaml.SequenceNode:
 		out := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, item := range v.items() {
@@ -112,10 +113,10 @@ func (v *value) layoutPart() *yaml.Node {
 		}
 		return out
 	case tag == "!!null":
-		return plain("null")
+		return rawScalar("null")
 	case tag == "!!int" || tag == "!!float" || tag == "!!bool":
 		v.warn("the old exporter sent null for a number or a boolean, and so does the result; write the value back in to send it")
-		return comment(plain("null"), "written as "+v.node.Value+", but sent as null")
+		return withComment(rawScalar("null"), "written as "+v.node.Value+", but sent as null")
 	}
-	return str(v.template())
+	return stringNode(v.template())
 }

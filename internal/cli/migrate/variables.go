@@ -10,28 +10,28 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The old exporter expanded variables before it parsed the file, so they can stand where YAML
-// would not take them, as in [${HOST}]. Each is swapped for a plain word until the file is parsed.
+// The old exporter expanded variables before it parsed the file, so a variable can stand where YAML
+// does not allow it, as in [${HOST}]. Each variable is replaced by a placeholder while the file is parsed.
 var (
 	oldVariable = regexp.MustCompile(`\$(?:\{[^}\n]*\}|[A-Za-z_]\w*|[*#$@!?0-9-])`)
-	standIn     = regexp.MustCompile(`VARIABLEx(\d+)xELBAIRAV`)
-	// variable is one of ours.
+	placeholder = regexp.MustCompile(`VARIABLEx(\d+)xELBAIRAV`)
+	// variable matches a variable in this exporter's syntax.
 	variable = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
 )
 
-// hidden holds the variables of a file as they were written.
-type hidden []string
+// hiddenVariables holds the variables of a file as they were written. A placeholder contains an index into the list.
+type hiddenVariables []string
 
-func (h *hidden) hide(text string) string {
+func (h *hiddenVariables) hide(text string) string {
 	return oldVariable.ReplaceAllStringFunc(text, func(written string) string {
 		*h = append(*h, written)
 		return fmt.Sprintf("VARIABLEx%dxELBAIRAV", len(*h)-1)
 	})
 }
 
-func (h hidden) replace(text string, with func(written string) string) string {
-	return standIn.ReplaceAllStringFunc(text, func(word string) string {
-		i, err := strconv.Atoi(standIn.FindStringSubmatch(word)[1])
+func (h hiddenVariables) replace(text string, with func(written string) string) string {
+	return placeholder.ReplaceAllStringFunc(text, func(word string) string {
+		i, err := strconv.Atoi(placeholder.FindStringSubmatch(word)[1])
 		if err != nil || i >= len(h) {
 			return word
 		}
@@ -39,8 +39,9 @@ func (h hidden) replace(text string, with func(written string) string) string {
 	})
 }
 
-// restore writes the variables in a value as ours. It names none, since a "variable" may be the tail of a password.
-func (h hidden) restore(node *yaml.Node, warn func(message string)) {
+// restore replaces the placeholders in a value by variables in our syntax.
+// Its warnings name no variable, because a "variable" may be the end of a password.
+func (h hiddenVariables) restore(node *yaml.Node, warn func(message string)) {
 	declared := declarations(h.replace(node.Value, func(written string) string { return written }))
 	node.Value = h.replace(strings.ReplaceAll(node.Value, "${", "$${"), func(written string) string {
 		switch ours := "${" + strings.Trim(written[1:], "{}") + "}"; {
@@ -75,8 +76,10 @@ func declarations(template string) map[string]bool {
 
 func hasVariable(text string) bool { return strings.Contains(text, "${") }
 
-// filled puts a sample in the place of each variable, so that the text around them can be checked.
-func filled(text, sample string) string { return variable.ReplaceAllLiteralString(text, sample) }
+// withSampleValues replaces each variable by a sample, so that the surrounding text can be checked.
+func withSampleValues(text, sample string) string {
+	return variable.ReplaceAllLiteralString(text, sample)
+}
 
 func variableNames(text string) []string {
 	names := []string{}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"event-exporter/event"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/config/setting"
 )
@@ -23,10 +23,10 @@ const (
 	maxInput setting.Bytes = 64 << 20
 	// sniffBytes is how far the decoder looks to tell JSON from YAML.
 	sniffBytes = 4096
-	cure       = "give the output of `kubectl get events -o json`, or of `exporter tail -o json`"
+	inputHint  = "give the output of `kubectl get events -o json`, or of `exporter tail -o json`"
 )
 
-// Read reads Events or records as JSON or YAML: one, a stream of them, an array or a List.
+// Read reads Events or records as JSON or YAML: a single object, a stream, an array or a List.
 // They get the config's cluster name and redaction.
 func Read(in io.Reader, c *config.Config) ([]*event.Record, error) {
 	data, err := io.ReadAll(io.LimitReader(in, int64(maxInput)+1))
@@ -37,17 +37,18 @@ func Read(in io.Reader, c *config.Config) ([]*event.Record, error) {
 		return nil, fmt.Errorf("larger than the limit of %s; give fewer Events", maxInput)
 	}
 	var records []*event.Record
-	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffBytes); ; {
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffBytes)
+	for {
 		var document json.RawMessage
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return records, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("neither JSON nor YAML after %s: %s", screen.Count(len(records), "Event"), screen.Clean(err.Error()))
+			return nil, fmt.Errorf("neither JSON nor YAML after %s: %s", output.Count(len(records), "Event"), output.Sanitize(err.Error()))
 		}
-		for _, item := range items(document) {
-			r, err := parse(item)
+		for _, item := range splitItems(document) {
+			r, err := parseRecord(item)
 			if err != nil {
-				return nil, fmt.Errorf("item %d: %s; %s", len(records)+1, screen.Clean(event.Cut(err.Error(), 200)), cure)
+				return nil, fmt.Errorf("item %d: %s; %s", len(records)+1, output.Sanitize(event.Cut(err.Error(), 200)), inputHint)
 			}
 			r.ClusterName = cmp.Or(c.ClusterName, r.ClusterName)
 			records = append(records, c.Redact.Apply(r))
@@ -55,8 +56,8 @@ func Read(in io.Reader, c *config.Config) ([]*event.Record, error) {
 	}
 }
 
-// WarnOfLookups says so if a sink's rules ask for what some of the records do not carry.
-func WarnOfLookups(records []*event.Record, chosen []*config.Sink, log zerolog.Logger) {
+// WarnOfMissingLookups warns if a sink's rules need enrichment, and some of the records are not enriched.
+func WarnOfMissingLookups(records []*event.Record, chosen []*config.Sink, log zerolog.Logger) {
 	if !slices.ContainsFunc(records, func(r *event.Record) bool { return r.Enrichment == nil }) {
 		return
 	}
@@ -67,19 +68,22 @@ func WarnOfLookups(records []*event.Record, chosen []*config.Sink, log zerolog.L
 	}
 }
 
-func items(document json.RawMessage) []json.RawMessage {
+// splitItems returns the items of an array or a List, or else the document as the only item.
+func splitItems(document json.RawMessage) []json.RawMessage {
 	var list struct {
 		Kind  string
 		Items []json.RawMessage
 	}
-	isArray := len(document) == 0 || json.Unmarshal(document, &list.Items) == nil
-	if isArray || (json.Unmarshal(document, &list) == nil && (list.Items != nil || strings.HasSuffix(list.Kind, "List"))) {
+	if err := json.Unmarshal(document, &list.Items); err == nil || len(document) == 0 {
+		return list.Items
+	}
+	if err := json.Unmarshal(document, &list); err == nil && (list.Items != nil || strings.HasSuffix(list.Kind, "List")) {
 		return list.Items
 	}
 	return []json.RawMessage{document}
 }
 
-func parse(item json.RawMessage) (*event.Record, error) {
+func parseRecord(item json.RawMessage) (*event.Record, error) {
 	r, err := event.Parse(item)
 	switch {
 	case err != nil:

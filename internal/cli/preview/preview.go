@@ -1,7 +1,7 @@
 // Package preview shows what each sink would do with some Events, and why.
 //
 // It uses the daemon's own filters and each sink's own encoder, and sends nothing. The price
-// is that a payload is that of the record alone, where the daemon may batch or digest several.
+// is that each payload holds a single record, although the daemon may put several in a batch or a digest.
 package preview
 
 import (
@@ -11,14 +11,14 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/cli/pick"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
+	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
 	"event-exporter/internal/route"
 	"event-exporter/sinks"
 )
 
-// A Report is the fate of each record.
+// A Report says what would happen to each record.
 type Report struct {
 	Events []Event `json:"events"`
 }
@@ -50,38 +50,38 @@ type Outcome struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Run judges the records in order, so that a later one may count as a repeat of an earlier.
+// Run judges the records in order, so that a record can count as a repeat of an earlier record.
 func Run(records []*event.Record, c *config.Config, chosen []*config.Sink, env sinks.Env) Report {
 	report := Report{Events: make([]Event, len(records))}
 	for i, r := range records {
 		report.Events[i] = Event{
 			ID: r.ID(), Time: r.Time(), Namespace: r.Namespace, Name: r.Name, Type: r.Type, Reason: r.Reason,
-			Object: screen.Ref(r.InvolvedObject.Kind, r.InvolvedObject.Name), Message: r.Message, record: r,
+			Object: output.ObjectName(r.InvolvedObject.Kind, r.InvolvedObject.Name), Message: r.Message, record: r,
 		}
 	}
 	for _, s := range chosen {
-		report.add(s, c.Source.Scopes(), env)
+		report.addOutcomes(s, c.Source.Scopes(), env)
 	}
 	return report
 }
 
-func (report Report) add(s *config.Sink, scopes []dedupe.Scope, env sinks.Env) {
-	sink, unopened := s.Open(env)
-	if unopened == nil {
+func (report Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, env sinks.Env) {
+	sink, openErr := s.Open(env)
+	if openErr == nil {
 		defer sink.Close()
 	}
 	filter := route.New(s.Rules)
 	for i := range report.Events {
 		e := &report.Events[i]
 		decision, why := route.Skip, "the sink is disabled"
-		if !pick.InScope(scopes, e.record) {
+		if !search.InScope(scopes, e.record) {
 			why = "source.namespaces or source.fieldSelector leaves it out"
 		} else if s.Enabled {
 			decision, why = filter.Explain(e.record, time.Now())
 		}
 		outcome := Outcome{Sink: s.Name, Decision: decision.String(), Why: why}
-		if decision == route.Send && unopened != nil {
-			outcome.Error = unopened.Error()
+		if decision == route.Send && openErr != nil {
+			outcome.Error = openErr.Error()
 		} else if decision == route.Send {
 			outcome.render(sink, e.record)
 		}
@@ -91,7 +91,9 @@ func (report Report) add(s *config.Sink, scopes []dedupe.Scope, env sinks.Env) {
 
 func (o *Outcome) render(sink sinks.Sink, r *event.Record) {
 	payload, err := sink.Render(r)
-	if o.Target, o.Payload = payload.Target, string(payload.Body); err != nil {
+	o.Target = payload.Target
+	o.Payload = string(payload.Body)
+	if err != nil {
 		o.Error = err.Error()
 	}
 }
@@ -107,19 +109,19 @@ func (report Report) Err() error {
 		}
 	}
 	if failed > 0 {
-		return fmt.Errorf("%s could not be made", screen.Count(failed, "payload"))
+		return fmt.Errorf("%s could not be made", output.Count(failed, "payload"))
 	}
 	return nil
 }
 
-var tones = map[string]screen.Color{route.Send.String(): screen.Green, route.Skip.String(): screen.Dim, route.Hold.String(): screen.Yellow}
+var decisionColors = map[string]output.Color{"send": output.Green, "skip": output.Dim, "hold": output.Yellow}
 
 // Print writes the report for a person.
-func (report Report) Print(out *screen.Screen) {
+func (report Report) Print(out *output.Printer) {
 	for _, e := range report.Events {
 		out.Line(
-			screen.Dim.Of(screen.Clock(e.Time, time.Now())+" "), screen.Tone(e.record).Of(e.Type+" "+e.Reason+" "),
-			screen.Cyan.Of(e.Object), screen.Plain.Of(" in "+e.Namespace+": "+screen.Message(e.record)),
+			output.Dim.Of(output.LocalTime(e.Time)+" "), output.TypeColor(e.record).Of(e.Type+" "+e.Reason+" "),
+			output.Cyan.Of(e.Object), output.Plain.Of(" in "+e.Namespace+": "+output.Message(e.record)),
 		)
 		table := out.Table()
 		for _, o := range e.Sinks {
@@ -131,22 +133,22 @@ func (report Report) Print(out *screen.Screen) {
 		}
 		out.Line()
 	}
-	out.Linef("%s previewed. Nothing was sent.", screen.Count(len(report.Events), "Event"))
+	out.Linef("%s previewed. Nothing was sent.", output.Count(len(report.Events), "Event"))
 }
 
-func (o *Outcome) row() []screen.Span {
-	return []screen.Span{{}, tones[o.Decision].Of(o.Decision), screen.Bold.Of(o.Sink), screen.Plain.Of(o.Why)}
+func (o *Outcome) row() []output.Span {
+	return []output.Span{{}, decisionColors[o.Decision].Of(o.Decision), output.Bold.Of(o.Sink), output.Plain.Of(o.Why)}
 }
 
-func (o *Outcome) printPayload(out *screen.Screen) {
-	indent := screen.Plain.Of("        ")
+func (o *Outcome) printPayload(out *output.Printer) {
+	indent := output.Plain.Of("        ")
 	if o.Error != "" {
-		out.Line(indent, screen.Red.Of("no payload: "+o.Error))
+		out.Line(indent, output.Red.Of("no payload: "+o.Error))
 	}
 	if o.Target != "" {
-		out.Line(indent, screen.Dim.Of("to "+o.Target))
+		out.Line(indent, output.Dim.Of("to "+o.Target))
 	}
 	for line := range strings.Lines(o.Payload) {
-		out.Line(indent, screen.Plain.Of(line))
+		out.Line(indent, output.Plain.Of(line))
 	}
 }

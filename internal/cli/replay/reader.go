@@ -9,29 +9,32 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/feed"
-	"event-exporter/internal/cli/pick"
+	"event-exporter/internal/cli/search"
 	"event-exporter/internal/spool"
 )
 
-// maxLists ends a list that always breaks, on a cluster that always has something new.
+// maxLists limits the attempts at a list that keeps failing although each attempt finds new Events.
 const maxLists = 100
 
-// A reader is a feed that ends: a file, or else the spool, oldest first, and then what the cluster still has.
+// A reader is a feed that ends. It reads a file, or else the spool, oldest first, and then the Events that still exist.
 type reader struct {
 	options *Options
 	list    spool.Lister
 	read    atomic.Int64
-	// err is what could not be read. The rest is sent all the same.
+	// err says which source could not be read in full. The records that were read are still sent.
 	err error
 }
 
 func (r *reader) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
-	o, scopes := r.options, r.options.Config.Source.Scopes()
-	// seen takes about 20 bytes a record, so it is a small share of what the spool and etcd may hold.
-	seen, seed := map[uint64]struct{}{}, maphash.MakeSeed()
+	o := r.options
+	scopes := o.Config.Source.Scopes()
+	// seen holds hashes, at about 20 bytes a record, so it stays far smaller than the spool or etcd.
+	seen := map[uint64]struct{}{}
+	seed := maphash.MakeSeed()
 	offer := func(record *event.Record) error {
-		id, at := maphash.String(seed, record.ID()), record.Time()
-		if _, twice := seen[id]; twice || at.Before(o.Since) || (!o.Until.IsZero() && !at.Before(o.Until)) {
+		id := maphash.String(seed, record.ID())
+		inRange := !record.Time().Before(o.Since) && (o.Until.IsZero() || record.Time().Before(o.Until))
+		if _, duplicate := seen[id]; duplicate || !inRange {
 			return ctx.Err()
 		}
 		seen[id] = struct{}{}
@@ -44,21 +47,31 @@ func (r *reader) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.En
 	}
 	if o.Spool {
 		r.err = spool.Records(o.Config.Spool.Dir, func(record *event.Record) error {
-			if !pick.InScope(scopes, record) {
+			if !search.InScope(scopes, record) {
 				return ctx.Err()
 			}
 			return offer(record)
 		})
 	}
-	for i, tries := 0, 1; o.Cluster && i < len(scopes) && ctx.Err() == nil; tries++ {
-		before := len(seen)
-		// The server cuts off a list that a slow sink holds up, so one that got somewhere is begun again.
-		if err := r.list(ctx, scopes[i], offer); err == nil || len(seen) == before || tries == maxLists {
-			r.err, i, tries = errors.Join(r.err, err), i+1, 0
+	if o.Cluster {
+		for _, scope := range scopes {
+			r.err = errors.Join(r.err, r.listWithRetries(ctx, scope, offer))
 		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return emit(&feed.Entry{Position: dedupe.Position{Mark: dedupe.Mark{Version: theEnd}}, Listed: true})
+	return emit(&feed.Entry{Position: dedupe.Position{Mark: dedupe.Mark{Version: finalVersion}}, Listed: true})
+}
+
+// listWithRetries repeats a failed list if it found new records, because the server cuts off a list that a slow sink holds up.
+func (r *reader) listWithRetries(ctx context.Context, scope dedupe.Scope, offer func(*event.Record) error) error {
+	for attempt := 1; ctx.Err() == nil; attempt++ {
+		before := r.read.Load()
+		err := r.list(ctx, scope, offer)
+		if err == nil || r.read.Load() == before || attempt == maxLists {
+			return err
+		}
+	}
+	return nil
 }

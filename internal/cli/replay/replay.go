@@ -1,10 +1,11 @@
 // Package replay sends Events to one sink again, or asks the leader to move a sink's position.
 //
 // A replay goes through the daemon's own pipeline, with its rules, batches and retries, and never
-// touches the checkpoint. The price is that one which is cut short can only be run again in full.
+// touches the checkpoint. The price is that an interrupted replay can only be run again in full.
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
-	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
 
 	"event-exporter/checkpoint"
@@ -22,7 +22,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/feed"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
 	"event-exporter/internal/pipeline"
@@ -31,11 +31,11 @@ import (
 )
 
 const (
-	poll = 50 * time.Millisecond
-	// landing is what the requests in flight are given when a replay is cut short.
-	landing = 4 * time.Second
-	// theEnd is the version of the feed's last entry. The sink's position gets there once every record is settled.
-	theEnd = "1"
+	pollInterval = 50 * time.Millisecond
+	// shutdownGrace is the time that requests in flight get to finish when a replay is interrupted.
+	shutdownGrace = 4 * time.Second
+	// finalVersion is the version of the feed's last entry. The sink's position gets there once every record is settled.
+	finalVersion = "1"
 )
 
 // Options describe a replay.
@@ -44,17 +44,16 @@ type Options struct {
 	Sink   *config.Sink
 	API    *rest.Config
 	Env    sinks.Env
-	Log    zerolog.Logger
 
 	// Since and Until bound the times of the records, unless they are zero. Until is not included.
 	Since, Until time.Time
-	// Spool, Cluster and File say where to read. File has a record on each line, as a dead letter's has.
+	// Spool, Cluster and File say where to read. File has one record on each line, like a dead letter's file.
 	Spool, Cluster bool
 	File           string
 	DryRun         bool
 	// GiveUpAfter is how long records may wait without any being settled.
 	GiveUpAfter time.Duration
-	// Progress takes the counts so far.
+	// Progress gets the counts while the replay runs.
 	Progress io.Writer
 }
 
@@ -62,7 +61,7 @@ type Options struct {
 type Result struct {
 	Sink   string `json:"sink"`
 	DryRun bool   `json:"dryRun"`
-	// Read counts those in the time range. The rest say what became of them.
+	// Read counts the records in the time range. The other counts add up to Read.
 	Read     int `json:"read"`
 	Sent     int `json:"sent"`
 	Filtered int `json:"filtered"`
@@ -78,7 +77,7 @@ func Run(ctx context.Context, o Options) Result {
 	err := r.run(ctx)
 	result := r.result()
 	if result.Rejected > 0 {
-		err = errors.Join(err, fmt.Errorf("the sink rejected %s for good, as logged above", screen.Count(result.Rejected, "record")))
+		err = errors.Join(err, fmt.Errorf("the sink rejected %s for good, as logged above", output.Count(result.Rejected, "record")))
 	}
 	if err != nil {
 		result.Error = err.Error()
@@ -93,13 +92,14 @@ type replay struct {
 }
 
 func (r *replay) run(ctx context.Context) error {
-	feeds, err := daemon.NewFeeds(r.Config, r.API, r.Log, r.metrics)
+	feeds, err := daemon.NewFeeds(r.Config, r.API, r.Env.Log, r.metrics)
 	if err != nil {
 		return err
 	}
-	var sink sinks.Sink = nowhere{}
+	var sink sinks.Sink = discardSink{}
 	if !r.DryRun {
-		if sink, err = r.Sink.Open(r.Env); err != nil {
+		sink, err = r.Sink.Open(r.Env)
+		if err != nil {
 			return err
 		}
 	}
@@ -108,11 +108,12 @@ func (r *replay) run(ctx context.Context) error {
 	if !r.Since.IsZero() {
 		rules.MaxAge = 0 // the operator has said how far back to go
 	}
-	// One record is given up well before the whole replay is. It goes to no dead letter, which may be the file that is read.
+	// A single record is given up well before the whole replay. There is no dead letter, because it may be the file being read.
 	giveUpAfter := min(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter/2)
-	r.reader.options, r.reader.list = &r.Options, feeds.Source.List
+	r.reader = reader{options: &r.Options, list: feeds.Source.List}
 	p := pipeline.New(pipeline.Options{
-		ClusterName: r.Config.ClusterName, Log: r.Log, Metrics: r.metrics, Lookup: feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(),
+		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
+		Lookup: feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(),
 		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return feeds.WrapForSinks(r.reader.feed) },
 		Sinks: []pipeline.Sink{{
 			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
@@ -123,34 +124,34 @@ func (r *replay) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	feeds.Start(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { p.Run(ctx, ctx, landing) })
-	err = r.await(ctx, p, sink.Limits().Interval)
+	running.Go(func() { p.Run(ctx, ctx, shutdownGrace) })
+	err = r.waitUntilSettled(ctx, p, sink.Limits().Interval)
 	stop()
 	running.Wait()
-	if err != nil {
-		return err
-	}
-	return r.reader.err
+	return cmp.Or(err, r.reader.err)
 }
 
-// await returns when the last record is settled. The pipeline would wait out any outage, so giving up on the sink is done here.
-func (r *replay) await(ctx context.Context, p *pipeline.Pipeline, pace time.Duration) error {
-	meter := screen.NewMeter(r.Progress)
-	defer meter.Clear()
-	settled, moved := 0, time.Now()
-	for backoff.Sleep(ctx, poll) == nil {
-		at, result := p.Progress()[r.Sink.Name], r.result()
-		if at.Positions[0].Version == theEnd {
+// waitUntilSettled waits for the last record. It also gives up on a stuck sink, because the pipeline would wait for ever.
+func (r *replay) waitUntilSettled(ctx context.Context, p *pipeline.Pipeline, sendInterval time.Duration) error {
+	progress := output.NewProgress(r.Progress)
+	defer progress.Clear()
+	settled := 0
+	lastProgress := time.Now()
+	for backoff.Sleep(ctx, pollInterval) == nil {
+		state := p.Progress()[r.Sink.Name]
+		if state.Positions[0].Version == finalVersion {
 			return nil
 		}
-		meter.Show(result.String())
-		if n := result.Read - result.Unsent; n > settled || at.Waiting.IsZero() {
-			settled, moved = n, time.Now()
+		result := r.result()
+		progress.Show(result.String())
+		if n := result.Read - result.Unsent; n > settled || state.Waiting.IsZero() {
+			settled = n
+			lastProgress = time.Now()
 		}
-		if time.Since(moved) > r.GiveUpAfter+pace {
+		if time.Since(lastProgress) > r.GiveUpAfter+sendInterval {
 			why := "it does not answer, or its rules wait for a lookup"
-			if at.LastError != nil && at.LastError.Ongoing {
-				why = at.LastError.Message
+			if state.LastError != nil && state.LastError.Ongoing {
+				why = state.LastError.Message
 			}
 			return fmt.Errorf("gave up, since sink %q took no record for %s (--give-up-after): %s", r.Sink.Name, r.GiveUpAfter, why)
 		}
@@ -160,15 +161,15 @@ func (r *replay) await(ctx context.Context, p *pipeline.Pipeline, pace time.Dura
 
 func (r *replay) result() Result {
 	m := r.metrics.Sink(r.Sink.Name)
-	result := Result{Sink: r.Sink.Name, DryRun: r.DryRun, Sent: total(m.Delivered), Filtered: total(m.Filtered), Rejected: total(m.Rejected)}
-	// Read last, so that it is never less than the others.
+	result := Result{Sink: r.Sink.Name, DryRun: r.DryRun, Sent: sumCounter(m.Delivered), Filtered: sumCounter(m.Filtered), Rejected: sumCounter(m.Rejected)}
+	// Read is loaded last, so that it is never less than the sum of the other counts.
 	result.Read = int(r.reader.read.Load())
 	result.Unsent = result.Read - result.Sent - result.Filtered - result.Rejected
 	return result
 }
 
-// total sums a counter's series.
-func total(counter prometheus.Collector) (sum int) {
+// sumCounter sums a counter's series.
+func sumCounter(counter prometheus.Collector) (sum int) {
 	series := make(chan prometheus.Metric)
 	go func() {
 		counter.Collect(series)
@@ -195,21 +196,21 @@ func (r Result) String() string {
 }
 
 // Print writes the result for a person.
-func (r Result) Print(out *screen.Screen) { out.Linef("%s", r) }
+func (r Result) Print(out *output.Printer) { out.Linef("%s", r) }
 
 // Err is not nil if the replay is not complete.
 func (r Result) Err() error {
 	if r.Error == "" {
 		return nil
 	}
-	return errors.New(screen.Clean(r.Error))
+	return errors.New(output.Sanitize(r.Error))
 }
 
-// nowhere is the sink of a dry run.
-type nowhere struct{}
+// discardSink is the sink of a dry run.
+type discardSink struct{}
 
-func (nowhere) Send(context.Context, []*event.Record) error { return nil }
-func (nowhere) Limits() sinks.Limits                        { return sinks.Limits{Records: 1000, Ordered: true} }
-func (nowhere) Render(*event.Record) (sinks.Payload, error) { return sinks.Payload{}, nil }
-func (nowhere) Check(context.Context) error                 { return nil }
-func (nowhere) Close() error                                { return nil }
+func (discardSink) Send(context.Context, []*event.Record) error { return nil }
+func (discardSink) Limits() sinks.Limits                        { return sinks.Limits{Records: 1000, Ordered: true} }
+func (discardSink) Render(*event.Record) (sinks.Payload, error) { return sinks.Payload{}, nil }
+func (discardSink) Check(context.Context) error                 { return nil }
+func (discardSink) Close() error                                { return nil }

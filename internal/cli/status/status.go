@@ -1,7 +1,7 @@
 // Package status says who leads, and how far each sink has got.
 //
 // It reads only the checkpoint and the Lease, so it works from anywhere, and when every replica
-// is down. The price is that it is as fresh as the last write, and takes ages by this machine's clock.
+// is down. The price is that a report is only as fresh as the last write, and that ages depend on this machine's clock.
 package status
 
 import (
@@ -14,19 +14,20 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"event-exporter/checkpoint"
+	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
 )
 
 const (
-	// staleAfter is twice the longest that a leader leaves between two writes.
+	// staleAfter is twice the longest time between two writes of a leader.
 	staleAfter = 2 * time.Minute
-	// behindAfter is the lag that batching and a chat sink's pace cannot explain.
+	// behindAfter is more lag than batching or a chat sink's rate limit can cause.
 	behindAfter = time.Minute
 )
 
-// A State sums a sink up.
+// A State summarizes a sink's health.
 type State string
 
 // The states of a sink.
@@ -34,9 +35,9 @@ const (
 	OK      State = "ok"
 	Behind  State = "behind"
 	Failing State = "failing"
-	// Starting is a sink that has not finished its first list.
+	// Starting means that the sink has not finished its first list.
 	Starting State = "starting"
-	// Stopped is a sink that nobody is known to deliver to.
+	// Stopped means that no exporter is known to be running.
 	Stopped  State = "stopped"
 	Disabled State = "disabled"
 	Removed  State = "removed"
@@ -48,7 +49,7 @@ type Report struct {
 	// Healthy says that an exporter is running, and that no sink is failing or behind.
 	Healthy    bool       `json:"healthy"`
 	Checkpoint Checkpoint `json:"checkpoint"`
-	// Leader is nil if there is no Lease, or LeaseError says why it could not be read.
+	// Leader is nil if there is no Lease, or if reading the Lease failed with LeaseError.
 	Leader     *Leader `json:"leader"`
 	LeaseError string  `json:"leaseError,omitempty"`
 	Sinks      []Sink  `json:"sinks"`
@@ -56,7 +57,7 @@ type Report struct {
 
 // Checkpoint says where the checkpoint is, and who last wrote it.
 type Checkpoint struct {
-	Place
+	Location
 	Writer  string    `json:"writer"`
 	Written time.Time `json:"written"`
 	Stale   bool      `json:"stale"`
@@ -76,7 +77,7 @@ type Leader struct {
 type Sink struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// LagSeconds is how long its oldest undelivered record has waited, or may have if none is being read.
+	// LagSeconds is how long the oldest undelivered record has waited. If no Events are being read, it is an upper bound.
 	LagSeconds int64               `json:"lagSeconds"`
 	CaughtUp   time.Time           `json:"caughtUp,omitzero"`
 	LastError  *checkpoint.Failure `json:"lastError,omitempty"`
@@ -87,22 +88,22 @@ type Sink struct {
 	Reset *checkpoint.Reset `json:"pendingReset,omitempty"`
 }
 
-// Read makes the report. The config says how the exporter should behave, and may be the default one.
-func Read(ctx context.Context, api *kube.Client, at Place, c *config.Config) (Report, error) {
-	_, state, err := Load(ctx, api, at)
+// Report reads the checkpoint and the Lease, and describes them.
+func (c *Client) Report(ctx context.Context) (Report, error) {
+	_, state, err := c.Load(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	lease, err := api.Leases(at.Namespace).Get(ctx, at.Name)
+	lease, err := c.API.Leases(c.Location.Namespace).Get(ctx, c.Location.Name)
 	if err != nil {
 		lease = nil
 	}
-	report := describe(state, lease, c, time.Now().UTC())
-	report.Checkpoint.Place = at
-	if err != nil && !apierrors.IsNotFound(err) && c.LeaderElection.Enabled {
-		report.LeaseError = kube.Explain(err, "get", "leases", at.Namespace).Error()
+	report := describe(state, lease, c.Config, time.Now().UTC())
+	report.Checkpoint.Location = c.Location
+	if err != nil && !apierrors.IsNotFound(err) && c.Config.LeaderElection.Enabled {
+		report.LeaseError = kube.Explain(err, "get", "leases", c.Location.Namespace).Error()
 	}
 	return report, nil
 }
@@ -112,47 +113,48 @@ func describe(state checkpoint.State, lease *coordinationv1.Lease, c *config.Con
 	r := Report{Time: now, Checkpoint: Checkpoint{Writer: state.Writer, Written: state.Written, Stale: stale}, Sinks: []Sink{}}
 	running := !stale
 	if lease != nil {
-		r.Leader = leaderOf(&lease.Spec, now)
+		r.Leader = describeLeader(&lease.Spec, now)
 		// A write after the Lease ran out is from an exporter that no longer holds elections.
 		running = running && (r.Leader.Active || state.Written.After(r.Leader.Expires))
 	}
 	r.Healthy = running
-	// A quiet sink is found caught up only when a watch ends, and that is stored a little later.
-	quiet := 2*c.Source.WatchTimeout + staleAfter
+	// Without new Events, a sink's caughtUp time moves only when a watch ends, and is stored a little later.
+	maxQuiet := 2*c.Source.WatchTimeout + staleAfter
 	for _, name := range slices.Sorted(maps.Keys(state.Sinks)) {
-		s := sinkOf(name, state.Sinks[name], running, quiet, now)
-		r.Sinks, r.Healthy = append(r.Sinks, s), r.Healthy && s.State != Failing && s.State != Behind
+		s := describeSink(name, state.Sinks[name], running, maxQuiet, now)
+		r.Sinks = append(r.Sinks, s)
+		r.Healthy = r.Healthy && s.State != Failing && s.State != Behind
 	}
 	return r
 }
 
-func leaderOf(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
+func describeLeader(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
 	l := &Leader{}
 	if spec.HolderIdentity != nil {
 		l.Identity = *spec.HolderIdentity
 	}
 	if spec.AcquireTime != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
-		l.Since, l.Renewed = spec.AcquireTime.UTC(), spec.RenewTime.UTC()
+		l.Since = spec.AcquireTime.UTC()
+		l.Renewed = spec.RenewTime.UTC()
 		l.Expires = l.Renewed.Add(time.Duration(*spec.LeaseDurationSeconds) * time.Second)
 	}
 	l.Active = l.Identity != "" && now.Before(l.Expires)
 	return l
 }
 
-func sinkOf(name string, stored checkpoint.Sink, running bool, quiet time.Duration, now time.Time) Sink {
-	s := Sink{Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError, Gaps: append([]event.Gap{}, stored.Gaps...)}
-	s.Undecided, s.Reset = stored.Undecided, stored.Reset
+func describeSink(name string, stored checkpoint.Sink, running bool, maxQuiet time.Duration, now time.Time) Sink {
+	s := Sink{
+		Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError,
+		Gaps: append([]event.Gap{}, stored.Gaps...), Undecided: stored.Undecided, Reset: stored.Reset,
+	}
+	notReading := !running || stored.Idle || now.Sub(s.CaughtUp) > maxQuiet
 	var lag time.Duration
 	if !stored.Waiting.IsZero() {
 		lag = now.Sub(stored.Waiting)
-	} else if unread := now.Sub(s.CaughtUp); !s.CaughtUp.IsZero() && (!running || stored.Idle || unread > quiet) {
-		lag = unread
+	} else if notReading && !s.CaughtUp.IsZero() {
+		lag = now.Sub(s.CaughtUp)
 	}
 	s.LagSeconds = int64(max(lag, 0).Seconds())
-	listed := true
-	for _, position := range stored.Positions {
-		listed = listed && position.Version != ""
-	}
 	switch {
 	case !stored.Removed.IsZero():
 		s.State = Removed
@@ -164,7 +166,7 @@ func sinkOf(name string, stored checkpoint.Sink, running bool, quiet time.Durati
 		s.State = Failing
 	case lag > behindAfter:
 		s.State = Behind
-	case !listed:
+	case slices.ContainsFunc(stored.Positions, func(p dedupe.Scoped) bool { return p.Version == "" }):
 		s.State = Starting
 	default:
 		s.State = OK

@@ -11,7 +11,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 )
 
@@ -58,7 +58,7 @@ func TestEachSituationIsNamed(t *testing.T) {
 		c.change(&w)
 		report := describe(checkpoint.State{Writer: "a", Written: w.written, Sinks: map[string]checkpoint.Sink{"hook": w.sink}}, w.lease, config.Default(), now)
 		var out strings.Builder
-		report.Print(screen.New(&out, "never"))
+		report.Print(output.New(&out, "never"))
 		for want := range strings.SplitSeq(c.want, " | ") {
 			if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) || report.Healthy != c.healthy {
 				t.Errorf("%s: want %q and healthy %t; got healthy %t and\n%s", name, want, c.healthy, report.Healthy, &out)

@@ -10,31 +10,30 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/cli/pick"
-	"event-exporter/internal/cli/screen"
+	"event-exporter/internal/cli/output"
+	"event-exporter/internal/cli/search"
 )
 
 // Options say what to show, and how.
 type Options struct {
-	Reader *pick.Reader
+	Reader *search.Reader
 	// Namespaces is empty for all.
 	Namespaces []string
 	Follow     bool
 	// Wide adds the workload, the node and the source. JSON prints records in place of rows.
 	Wide, JSON bool
-	// Out takes the Events, and Notes what is said about them.
-	Out, Notes *screen.Screen
+	// Out gets the Events, and Notes gets messages for the operator.
+	Out, Notes *output.Printer
 	Progress   io.Writer
 }
 
-// Run shows the Events. If it follows, it does so until ctx ends.
+// Run shows the Events. With Follow it runs until ctx ends.
 func Run(ctx context.Context, o Options) error {
 	err := o.run(ctx)
 	if o.Follow && ctx.Err() != nil {
-		err = nil // there is no other way to end it
+		return nil // an interrupt is the normal way to stop following
 	}
 	return err
 }
@@ -44,10 +43,10 @@ func (o Options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	o.introduce(len(recent), more)
+	o.printNote(len(recent), more)
 	table := o.Out.Table()
 	if !o.JSON && (o.Follow || len(recent) > 0) {
-		o.begin(table, recent)
+		o.printHeader(table, recent)
 	}
 	show := func(r *event.Record) error {
 		if o.JSON {
@@ -68,51 +67,51 @@ func (o Options) run(ctx context.Context) error {
 	return o.Reader.Follow(ctx, show)
 }
 
-func (o Options) introduce(shown int, more bool) {
+func (o Options) printNote(shown int, more bool) {
 	where := "any namespace"
 	if len(o.Namespaces) > 0 {
 		where = "namespace " + strings.Join(o.Namespaces, ", ")
 	}
 	switch {
 	case more && shown > 0:
-		o.Notes.Line(screen.Dim.Of("Showing the last " + screen.Count(shown, "Event") + "; --last or --since shows more."))
+		o.Notes.Line(output.Dim.Of("Showing the last " + output.Count(shown, "Event") + "; --last or --since shows more."))
 	case shown == 0 && o.Follow:
-		o.Notes.Line(screen.Dim.Of("Waiting for Events in " + where + "."))
+		o.Notes.Line(output.Dim.Of("Waiting for Events in " + where + "."))
 	case shown == 0:
-		o.Notes.Line(screen.Dim.Of("No Events found in " + where + "."))
+		o.Notes.Line(output.Dim.Of("No Events found in " + where + "."))
 	}
 }
 
-// begin sizes the columns for what is about to be shown, and prints their titles.
-func (o Options) begin(table *screen.Table, recent []*event.Record) {
+// printHeader sizes the columns for the recent records, and prints the titles.
+func (o Options) printHeader(table *output.Table, recent []*event.Record) {
 	if o.Follow {
-		// Room for a usual Event, so that the first ones to come do not shift the columns.
-		table.Fit(o.columns(screen.Header("00:00:00", "kube-system", "Warning", "FailedScheduling", "pod/coredns-00000000-00000", "", "", "", "")))
+		// Leave room for a typical Event, so that the first new Events do not shift the columns.
+		table.Fit(o.visibleColumns(output.Header("00:00:00", "kube-system", "Warning", "FailedScheduling", "pod/coredns-00000000-00000", "", "", "", "")))
 	}
 	for _, r := range recent {
 		table.Fit(o.row(r))
 	}
-	table.Print(o.columns(screen.Header("TIME", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE")))
+	table.Print(o.visibleColumns(output.Header("TIME", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE")))
 }
 
-func (o Options) row(r *event.Record) []screen.Span {
-	cell := func(color screen.Color, text string) screen.Span { return color.Of(cmp.Or(text, "-")) }
-	found, tone := r.Context(), screen.Tone(r)
-	return o.columns([]screen.Span{
-		cell(screen.Dim, screen.Clock(r.Time(), time.Now())),
-		cell(screen.Plain, r.Namespace),
-		cell(tone, r.Type),
-		cell(tone, r.Reason),
-		cell(screen.Cyan, screen.Ref(r.InvolvedObject.Kind, r.InvolvedObject.Name)),
-		cell(screen.Plain, screen.Ref(found.Workload.Kind, found.Workload.Name)),
-		cell(screen.Plain, found.Node),
-		cell(screen.Dim, r.Component()),
-		screen.Plain.Of(screen.Message(r)),
+func (o Options) row(r *event.Record) []output.Span {
+	cell := func(color output.Color, text string) output.Span { return color.Of(cmp.Or(text, "-")) }
+	found, typeColor := r.Context(), output.TypeColor(r)
+	return o.visibleColumns([]output.Span{
+		cell(output.Dim, output.LocalTime(r.Time())),
+		cell(output.Plain, r.Namespace),
+		cell(typeColor, r.Type),
+		cell(typeColor, r.Reason),
+		cell(output.Cyan, output.ObjectName(r.InvolvedObject.Kind, r.InvolvedObject.Name)),
+		cell(output.Plain, output.ObjectName(found.Workload.Kind, found.Workload.Name)),
+		cell(output.Plain, found.Node),
+		cell(output.Dim, r.Component()),
+		output.Plain.Of(output.Message(r)),
 	})
 }
 
-// columns leaves out of a full row what was not asked for, or is the same in every row.
-func (o Options) columns(row []screen.Span) []screen.Span {
+// visibleColumns removes the wide columns unless they were asked for, and the namespace if it is the same in every row.
+func (o Options) visibleColumns(row []output.Span) []output.Span {
 	const namespace, workload, message = 1, 5, 8
 	if !o.Wide {
 		row = slices.Delete(row, workload, message)

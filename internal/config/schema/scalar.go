@@ -14,7 +14,8 @@ import (
 	"event-exporter/internal/config/setting"
 )
 
-// The strings that the decoder reads as something else. Helm quotes numbers, and writes large ones as 1e+06.
+// These patterns match the strings that the decoder accepts as numbers, durations and sizes.
+// Helm quotes numbers, and writes large ones as 1e+06.
 const (
 	integerText  = `[-+]?\d+(\.\d+)?([eE]\+?\d+)?`
 	durationText = `0|([\d.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+`
@@ -26,30 +27,32 @@ var (
 	bytesType    = reflect.TypeFor[setting.Bytes]()
 )
 
-// orVariable matches all of a string, or any string with a variable, whose value is not known.
+// orVariable anchors a pattern. It also accepts any string with a variable, because the variable's value is not known.
 func orVariable(pattern string) string { return `^(` + pattern + `)$|\$\{` }
 
-func scalar(v reflect.Value, tag reflect.StructTag) *node {
-	n := &node{Type: types{"string", "number", "boolean"}, Default: defaultOf(v)}
+func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
+	var n node
 	switch enum := tag.Get("enum"); {
 	case enum != "":
-		// The list is for completion, and the pattern for other spellings.
+		// The enum serves an editor's completion, and the pattern accepts other spellings.
 		words := strings.Split(enum, ",")
-		n.Type, n.AnyOf = nil, []*node{{Enum: words}, {Type: types{"string"}, Pattern: orVariable(anyCase(words...))}}
+		n = node{AnyOf: []*node{{Enum: words}, {Type: types{"string"}, Pattern: orVariable(anyCase(words...))}}}
+	case v.Type() == durationType && tag.Get("min") != "":
+		n = node{Type: types{"string"}, Pattern: orVariable(durationText)}
 	case v.Type() == durationType:
-		n.Type, n.Pattern = types{"string"}, orVariable(durationText)
-		if tag.Get("min") == "" {
-			// Zero alone needs no unit.
-			n.Type, n.Minimum, n.Maximum = types{"string", "integer"}, new(int64), new(int64)
-		}
+		// Zero is the only duration that needs no unit.
+		n = node{Type: types{"string", "integer"}, Pattern: orVariable(durationText), Minimum: new(int64), Maximum: new(int64)}
 	case v.Type() == bytesType:
-		n.Type, n.Pattern, n.Minimum, n.Maximum = types{"string", "integer"}, orVariable(sizeText), limit(tag, "min"), limit(tag, "max")
+		n = node{Type: types{"string", "integer"}, Pattern: orVariable(sizeText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
 	case v.Kind() == reflect.Bool:
-		n.Type, n.Pattern = types{"boolean", "string"}, orVariable(anyCase("true", "false", "yes", "no", "on", "off"))
+		n = node{Type: types{"boolean", "string"}, Pattern: orVariable(anyCase("true", "false", "yes", "no", "on", "off"))}
 	case v.CanInt():
-		n.Type, n.Pattern, n.Minimum, n.Maximum = types{"integer", "string"}, orVariable(integerText), limit(tag, "min"), limit(tag, "max")
+		n = node{Type: types{"integer", "string"}, Pattern: orVariable(integerText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
+	default:
+		n = node{Type: types{"string", "number", "boolean"}}
 	}
-	return n
+	n.Default = defaultOf(v)
+	return &n
 }
 
 // anyCase spells both cases out, since a JSON Schema's patterns have no flags.
@@ -76,7 +79,7 @@ func limit(tag reflect.StructTag, key string) *int64 {
 	return new(int64(size))
 }
 
-// describe adds the limits that only words can give a string.
+// describe returns a field's doc. For a duration or a size it adds the limits, since a schema cannot put them on a string.
 func describe(f setting.Field) string {
 	text := f.Tag.Get("doc")
 	if t := f.Value.Type(); t == durationType || t == bytesType {
@@ -90,7 +93,8 @@ func describe(f setting.Field) string {
 	return text
 }
 
-var idleUnits = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
+// trailingZeroUnits shortens 1h0m0s to 1h, and 5m0s to 5m.
+var trailingZeroUnits = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
 
 // defaultOf returns v as a config would write it, or nil if it stands for "not set".
 func defaultOf(v reflect.Value) json.RawMessage {
@@ -101,7 +105,7 @@ func defaultOf(v reflect.Value) json.RawMessage {
 	case v.IsZero():
 		return nil
 	case v.Type() == durationType:
-		value = idleUnits.ReplaceAllString(time.Duration(v.Int()).String(), "$1$2")
+		value = trailingZeroUnits.ReplaceAllString(time.Duration(v.Int()).String(), "$1$2")
 	case v.Type() == bytesType && v.Int()%1024 == 0:
 		value = resource.NewQuantity(v.Int(), resource.BinarySI).String()
 	case v.CanInt():

@@ -7,15 +7,15 @@ package schema
 
 import (
 	"encoding/json"
+	"io"
 	"reflect"
-	"strings"
 
 	"event-exporter/internal/config"
 	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 )
 
-// A node is a schema of draft 7, which editors know best.
+// A node is a schema of draft 7, which editors support best.
 type node struct {
 	Schema      string          `json:"$schema,omitempty"`
 	Ref         string          `json:"$ref,omitempty"`
@@ -32,11 +32,11 @@ type node struct {
 	MinItems      int   `json:"minItems,omitempty"`
 	MinProperties int   `json:"minProperties,omitempty"`
 
-	Required   []string         `json:"required,omitempty"`
-	Properties map[string]*node `json:"properties,omitempty"`
-	Patterns   map[string]*node `json:"patternProperties,omitempty"`
-	// Others is false, or the schema of a map's values.
-	Others any `json:"additionalProperties,omitempty"`
+	Required          []string         `json:"required,omitempty"`
+	Properties        map[string]*node `json:"properties,omitempty"`
+	PatternProperties map[string]*node `json:"patternProperties,omitempty"`
+	// AdditionalProperties is false, or the schema of a map's values.
+	AdditionalProperties any `json:"additionalProperties,omitempty"`
 
 	AllOf       []*node          `json:"allOf,omitempty"`
 	AnyOf       []*node          `json:"anyOf,omitempty"`
@@ -44,7 +44,7 @@ type node struct {
 	Definitions map[string]*node `json:"definitions,omitempty"`
 }
 
-// types is written as a string if it has just one.
+// types is a list of JSON types. A single type is written as a plain string.
 type types []string
 
 func (t types) MarshalJSON() ([]byte, error) {
@@ -54,64 +54,66 @@ func (t types) MarshalJSON() ([]byte, error) {
 	return json.Marshal([]string(t))
 }
 
-// Generate returns the schema of a config with these types of sink.
-func Generate(kinds []sinks.Type) ([]byte, error) {
-	g := generator{kinds: kinds, definitions: map[string]*node{}}
-	root := g.structure(reflect.ValueOf(config.Default()).Elem())
-	root.Schema, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "event-exporter config", g.definitions
-	root.Patterns = map[string]*node{`^(x-|\.)`: {Description: "A place to define YAML anchors."}}
+// Write writes the schema of a config with these sink types.
+func Write(w io.Writer, sinkTypes []sinks.Type) error {
+	g := generator{sinkTypes: sinkTypes, definitions: map[string]*node{}}
+	root := g.structSchema(reflect.ValueOf(config.Default()).Elem())
+	root.Schema = "http://json-schema.org/draft-07/schema#"
+	root.Title = "event-exporter config"
+	root.Definitions = g.definitions
+	root.PatternProperties = map[string]*node{`^(x-|\.)`: {Description: "A place to define YAML anchors."}}
 
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	err := encoder.Encode(root)
-	return []byte(text.String()), err
+	return encoder.Encode(root)
 }
 
 type generator struct {
-	kinds       []sinks.Type
+	sinkTypes   []sinks.Type
 	definitions map[string]*node
 }
 
-// value describes what may stand for v, null aside. What v holds is its default.
-func (g generator) value(v reflect.Value, tag reflect.StructTag) *node {
+// valueSchema describes the values other than null that decode into v. The present content of v is the default.
+func (g generator) valueSchema(v reflect.Value, tag reflect.StructTag) *node {
 	switch t := v.Type(); {
-	case is[setting.NodeUnmarshaler](v):
+	case implements[setting.NodeUnmarshaler](v):
 		return &node{}
 	case setting.IsScalar(t):
-		return scalar(v, tag)
+		return scalarSchema(v, tag)
 	case t.Kind() == reflect.Pointer && v.IsNil():
-		n := g.value(fresh(t.Elem()), tag)
+		n := g.valueSchema(setting.NewValue(t.Elem()), tag)
 		n.Default = nil // absent is not the same as zero
 		return n
 	case t.Kind() == reflect.Pointer:
-		return g.value(v.Elem(), tag)
+		return g.valueSchema(v.Elem(), tag)
 	case t.Kind() == reflect.Slice:
-		return g.list(t.Elem(), tag)
+		return g.listSchema(t.Elem(), tag)
 	case t.Kind() == reflect.Map:
-		values := g.value(fresh(t.Elem()), "")
+		values := g.valueSchema(setting.NewValue(t.Elem()), "")
 		if t.Elem().Kind() != reflect.Pointer {
 			values.allowNull()
 		}
-		return &node{Type: types{"object"}, Others: values}
+		return &node{Type: types{"object"}, AdditionalProperties: values}
 	default:
-		return g.structure(v)
+		return g.structSchema(v)
 	}
 }
 
-// list also takes a lone item.
-func (g generator) list(t reflect.Type, tag reflect.StructTag) *node {
-	item := g.value(fresh(t), tag)
+// listSchema describes a list. A single item without a list is allowed too.
+func (g generator) listSchema(t reflect.Type, tag reflect.StructTag) *node {
+	item := g.valueSchema(setting.NewValue(t), tag)
 	if item.Properties != nil {
 		item = g.define(t.Name(), item)
 	}
-	if item.Default = nil; item.Type == nil {
+	item.Default = nil
+	if item.Type == nil {
 		return &node{AnyOf: []*node{{Type: types{"array"}, Items: item}, item}}
 	}
-	// A keyword for one type says nothing about another, so one node can be both.
+	// A keyword applies only to values of its own type, so one node can describe both the list and a single item.
 	list := *item
-	list.Type, list.Items = append(types{"array"}, item.Type...), item
+	list.Type = append(types{"array"}, item.Type...)
+	list.Items = item
 	return &list
 }
 
@@ -120,31 +122,28 @@ func (g generator) define(name string, n *node) *node {
 	return &node{Ref: "#/definitions/" + name}
 }
 
-func (g generator) structure(v reflect.Value) *node {
-	n := &node{Type: types{"object"}, Properties: map[string]*node{}, Others: false}
+func (g generator) structSchema(v reflect.Value) *node {
+	n := &node{Type: types{"object"}, Properties: map[string]*node{}, AdditionalProperties: false}
 	for _, f := range setting.Fields(v) {
-		n.Properties[f.Key] = g.field(f, describe(f))
-		keys := []string{f.Key}
+		n.Properties[f.Key] = g.fieldSchema(f, describe(f))
 		if f.HasFileForm() {
-			keys = append(keys, f.Key+"File")
-			n.Properties[keys[1]] = g.field(f, "Like "+f.Key+", with the path of a file in place of each value. The file is read again when it changes.")
+			n.Properties[f.Key+"File"] = g.fieldSchema(f,
+				"Like "+f.Key+", with the path of a file in place of each value. The file is read again when it changes.")
 		}
-		switch {
-		case !isRequired(f):
-		case len(keys) == 1:
+		if isRequired(f) && f.HasFileForm() {
+			n.AllOf = append(n.AllOf, &node{AnyOf: []*node{{Required: []string{f.Key}}, {Required: []string{f.Key + "File"}}}})
+		} else if isRequired(f) {
 			n.Required = append(n.Required, f.Key)
-		default:
-			n.AllOf = append(n.AllOf, &node{AnyOf: eachRequired(keys)})
 		}
 	}
-	if is[setting.Extensible](v) {
+	if implements[setting.Extensible](v) {
 		g.addSinkTypes(n)
 	}
 	return n
 }
 
-func (g generator) field(f setting.Field, description string) *node {
-	n := g.value(f.Value, f.Tag)
+func (g generator) fieldSchema(f setting.Field, description string) *node {
+	n := g.valueSchema(f.Value, f.Tag)
 	switch kind := f.Value.Kind(); {
 	case !isRequired(f) || f.HasFileForm():
 		n.allowNull()
@@ -154,7 +153,7 @@ func (g generator) field(f setting.Field, description string) *node {
 		n.MinProperties = 1
 	}
 	if f.Value.Type() == reflect.TypeFor[setting.TLS]() {
-		// Most sinks have it. Draft 7 ignores whatever stands beside a $ref.
+		// Most sinks have a tls key, so it is defined once. Draft 7 ignores a description beside a $ref, hence the allOf.
 		n = &node{AllOf: []*node{g.define("TLS", n)}}
 	}
 	n.Description = description
@@ -162,24 +161,17 @@ func (g generator) field(f setting.Field, description string) *node {
 }
 
 func (g generator) addSinkTypes(sink *node) {
-	var keys []string
-	for _, kind := range g.kinds {
-		settings := g.value(reflect.ValueOf(kind.New()), "")
-		if settings.Description = "Makes this a sink of type " + kind.Key + "."; settings.Required == nil && settings.AllOf == nil {
+	for _, sinkType := range g.sinkTypes {
+		settings := g.valueSchema(reflect.ValueOf(sinkType.New()), "")
+		settings.Description = "Makes this a sink of type " + sinkType.Key + "."
+		if settings.Required == nil && settings.AllOf == nil {
 			settings.allowNull()
 		}
-		for _, key := range append([]string{kind.Key}, kind.Aliases...) {
-			sink.Properties[key], keys = g.define(kind.Key, settings), append(keys, key)
+		for _, key := range config.TypeKeys(sinkType) {
+			sink.Properties[key] = g.define(sinkType.Key, settings)
+			sink.OneOf = append(sink.OneOf, &node{Required: []string{key}})
 		}
 	}
-	sink.OneOf = eachRequired(keys)
-}
-
-func eachRequired(keys []string) (alternatives []*node) {
-	for _, key := range keys {
-		alternatives = append(alternatives, &node{Required: []string{key}})
-	}
-	return alternatives
 }
 
 // allowNull admits a key without a value, which leaves the default.
@@ -193,15 +185,6 @@ func (n *node) allowNull() {
 
 func isRequired(f setting.Field) bool { return f.Tag.Get("required") != "" && f.Value.IsZero() }
 
-func is[T any](v reflect.Value) bool {
+func implements[T any](v reflect.Value) bool {
 	return reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[T]())
-}
-
-// fresh is a value of type t as the decoder would create it.
-func fresh(t reflect.Type) reflect.Value {
-	v := reflect.New(t)
-	if d, ok := reflect.TypeAssert[setting.Defaulter](v); ok {
-		d.SetDefaults()
-	}
-	return v.Elem()
 }

@@ -22,8 +22,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func schemaText() []byte {
+	var text bytes.Buffer
+	err := schema.Write(&text, all.Types())
+	return must(text.Bytes(), err)
+}
+
 func generated() any {
-	return must(jsonschema.UnmarshalJSON(bytes.NewReader(must(schema.Generate(all.Types())))))
+	return must(jsonschema.UnmarshalJSON(bytes.NewReader(schemaText())))
 }
 
 // compiled has been checked against draft 7's own schema.
@@ -44,7 +50,7 @@ func judge(s *jsonschema.Schema, text string) (bySchema, byExporter error) {
 }
 
 func TestTheCommittedSchemaIsUpToDate(t *testing.T) {
-	if !bytes.Equal(must(os.ReadFile("../../../config.schema.json")), must(schema.Generate(all.Types()))) {
+	if !bytes.Equal(must(os.ReadFile("../../../config.schema.json")), schemaText()) {
 		t.Error("config.schema.json is out of date; run: go run ./cmd/exporter schema > config.schema.json")
 	}
 }

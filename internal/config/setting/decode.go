@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,15 +11,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Options steer [Decode].
+// Options control [Decode].
 type Options struct {
-	// LookupEnv finds variables. Nil means the process's environment.
-	LookupEnv func(name string) (string, bool)
 	// AllowUnsetEnv leaves a value unchecked if it needs a variable that is not set.
 	AllowUnsetEnv bool
-	// Extensions makes, by key, the pointers to structs that an [Extensible] may hold.
+	// Extensions are the extra keys of an [Extensible]. Each function returns a pointer to the struct that its key decodes into.
 	Extensions map[string]func() any
-	// Hints say, by its path, what to do about an unknown key.
+	// Hints holds advice for unknown keys, by path.
 	Hints map[string]string
 }
 
@@ -31,11 +28,8 @@ func Decode(file string, data []byte, into any, options Options) error {
 	if err != nil {
 		return err
 	}
-	if options.LookupEnv == nil {
-		options.LookupEnv = os.LookupEnv
-	}
-	d := decoder{Options: options, file: file, lines: map[string]int{"": root.Line}, unknown: map[string]bool{}, bangs: bangs(data)}
-	d.value(place{node: root}, reflect.ValueOf(into).Elem())
+	d := decoder{Options: options, file: file, lines: map[string]int{"": root.Line}, undecoded: map[string]bool{}, exclamationMarks: findExclamationMarks(data)}
+	d.decodeValue(cursor{node: root}, reflect.ValueOf(into).Elem())
 	if len(d.problems) == 0 {
 		return nil
 	}
@@ -47,238 +41,253 @@ type decoder struct {
 	Options
 	file     string
 	problems Problems
-	lines    map[string]int
-	bangs    map[[2]int]bool
-	// unknown holds the keys whose value could not be had. They are blamed for nothing more.
-	unknown map[string]bool
-	// unset counts the values that were left unchecked for want of a variable.
+	// lines holds the line of each path that the file has.
+	lines            map[string]int
+	exclamationMarks map[position]bool
+	// undecoded holds the paths whose value could not be decoded. No further problem is reported for them.
+	undecoded map[string]bool
+	// unset counts the values that were left unchecked because a variable is not set.
 	unset int
 }
 
-// A place is a node and what is known about it from above.
-type place struct {
-	node     *yaml.Node
-	path     string
-	tag      reflect.StructTag
+// A cursor is a YAML node with its context in the document.
+type cursor struct {
+	node *yaml.Node
+	path string
+	// tag is the tag of the struct field that the node decodes into.
+	tag reflect.StructTag
+	// fileForm says that the key has the suffix File, so the value is the path of a secret.
 	fileForm bool
-	// beside holds the keys of the struct that the node is a value of.
-	beside map[string]Field
+	// siblings holds the keys of the struct that contains the node.
+	siblings map[string]Field
 }
 
-func join(path, key string) string {
+func joinPath(path, key string) string {
 	if path == "" || key == "" {
 		return path + key
 	}
 	return path + "." + key
 }
 
-func (d *decoder) fail(p place, format string, args ...any) {
-	d.unknown[p.path] = true
-	d.problems = append(d.problems, Problem{d.file, p.node.Line, p.path, fmt.Sprintf(format, args...)})
+func (d *decoder) fail(c cursor, format string, args ...any) {
+	d.undecoded[c.path] = true
+	d.problems = append(d.problems, Problem{d.file, c.node.Line, c.path, fmt.Sprintf(format, args...)})
 }
 
-// blame reports a problem at a key, or at the nearest one above it that the file has.
-func (d *decoder) blame(path string, err error) {
+// report reports each error in err at its key. If the file lacks that key, the line of the nearest parent key is used.
+func (d *decoder) report(path string, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
-			d.blame(path, each)
+			d.report(path, each)
 		}
 		return
 	}
 	if keyed, ok := err.(keyError); ok { //nolint:errorlint // walks the tree itself
-		d.blame(join(path, keyed.key), keyed.err)
+		d.report(joinPath(path, keyed.key), keyed.err)
 		return
 	}
-	if err == nil || d.unknown[path] {
+	if err == nil || d.undecoded[path] {
 		return
 	}
-	at := path
-	for d.lines[at] == 0 && at != "" {
-		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
+	present := path
+	for d.lines[present] == 0 && present != "" {
+		present = present[:max(strings.LastIndexAny(present, ".["), 0)]
 	}
-	if at == path || !d.unknown[at] {
-		d.problems = append(d.problems, Problem{d.file, d.lines[at], path, err.Error()})
+	if !d.undecoded[present] {
+		d.problems = append(d.problems, Problem{d.file, d.lines[present], path, err.Error()})
 	}
 }
 
-func (d *decoder) value(p place, v reflect.Value) {
-	if d.refuseTag(p) || isNull(p.node) {
+// decodeValue decodes a node into v, according to v's type.
+func (d *decoder) decodeValue(c cursor, v reflect.Value) {
+	if d.hasAccidentalTag(c.node) {
+		d.fail(c, accidentalTagMessage)
 		return
 	}
-	if custom, ok := as[NodeUnmarshaler](v); ok {
-		if d.expandTree(p) {
-			if err := custom.UnmarshalNode(p.node); err != nil {
-				d.fail(p, "%v", err)
-			}
-		}
-		return
-	}
+	custom, isCustom := as[NodeUnmarshaler](v)
 	switch {
+	case isNull(c.node): // keeps the default
+	case isCustom:
+		d.decodeCustom(c, custom)
 	case IsScalar(v.Type()):
-		d.scalar(p, v)
+		d.decodeScalar(c, v)
 	case v.Kind() == reflect.Pointer:
 		if v.IsNil() {
-			v.Set(create(v.Type().Elem()).Addr())
+			v.Set(NewValue(v.Type().Elem()).Addr())
 		}
-		d.value(p, v.Elem())
+		d.decodeValue(c, v.Elem())
 	case v.Kind() == reflect.Slice:
-		d.list(p, v)
-	case p.node.Kind != yaml.MappingNode:
-		d.fail(p, "want a map of keys and values, not %s", shape(p.node))
+		d.decodeList(c, v)
+	case c.node.Kind != yaml.MappingNode:
+		d.fail(c, "want a map of keys and values, not %s", kindNames[c.node.Kind])
 	case v.Kind() == reflect.Map:
-		d.dictionary(p, v)
+		d.decodeMap(c, v)
 	default:
-		d.structure(p, v)
+		d.decodeStruct(c, v)
 	}
 }
 
-func shape(n *yaml.Node) string {
-	return map[yaml.Kind]string{yaml.MappingNode: "a map", yaml.SequenceNode: "a list", yaml.ScalarNode: "a single value"}[n.Kind]
+func (d *decoder) decodeCustom(c cursor, custom NodeUnmarshaler) {
+	if ok := d.expandTree(c); !ok {
+		return
+	}
+	if err := custom.UnmarshalNode(c.node); err != nil {
+		d.fail(c, "%v", err)
+	}
 }
 
-// asStruct treats a struct's key without a value as one with an empty map: "stdout:".
-func asStruct(p place, t reflect.Type) place {
+var kindNames = map[yaml.Kind]string{yaml.MappingNode: "a map", yaml.SequenceNode: "a list", yaml.ScalarNode: "a single value"}
+
+// nullAsEmptyStruct turns null into an empty map if t is a struct, so that "stdout:" means "stdout: {}".
+func nullAsEmptyStruct(c cursor, t reflect.Type) cursor {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if isNull(p.node) && t.Kind() == reflect.Struct && !IsScalar(t) {
-		p.node = &yaml.Node{Kind: yaml.MappingNode, Line: p.node.Line}
+	if isNull(c.node) && t.Kind() == reflect.Struct && !IsScalar(t) {
+		c.node = &yaml.Node{Kind: yaml.MappingNode, Line: c.node.Line}
 	}
-	return p
+	return c
 }
 
-func (d *decoder) list(p place, v reflect.Value) {
-	items := p.node.Content
-	if p.node.Kind != yaml.SequenceNode {
-		items = []*yaml.Node{p.node}
+func (d *decoder) decodeList(c cursor, v reflect.Value) {
+	items := c.node.Content
+	if c.node.Kind != yaml.SequenceNode {
+		items = []*yaml.Node{c.node}
 	}
 	v.Set(reflect.MakeSlice(v.Type(), 0, len(items)))
 	for i, node := range items {
-		at := place{node: node, path: fmt.Sprintf("%s[%d]", p.path, i), tag: p.tag}
-		d.lines[at.path] = node.Line
-		item := create(v.Type().Elem())
+		child := cursor{node: node, path: fmt.Sprintf("%s[%d]", c.path, i), tag: c.tag}
+		d.lines[child.path] = node.Line
+		item := NewValue(v.Type().Elem())
 		if isNull(node) {
-			d.fail(at, "the item is empty; fill it in or remove it")
+			d.fail(child, "the item is empty; fill it in or remove it")
 		}
-		if d.value(at, item); d.unknown[at.path] {
-			d.unknown[p.path] = true
+		d.decodeValue(child, item)
+		if d.undecoded[child.path] {
+			d.undecoded[c.path] = true
 			continue
 		}
 		v.Set(reflect.Append(v, item))
 	}
 }
 
-// pairs calls each for every key of a map, and refuses a key that comes twice.
-func (d *decoder) pairs(p place, each func(key *yaml.Node, value place)) {
+// forEachKey calls each for every key of a map, and refuses a key that comes twice.
+func (d *decoder) forEachKey(c cursor, each func(key *yaml.Node, value cursor)) {
 	seen := map[string]int{}
-	for i := 0; i < len(p.node.Content); i += 2 {
-		key, value := p.node.Content[i], p.node.Content[i+1]
-		path := join(p.path, key.Value)
+	for key, value := range Pairs(c.node) {
+		path := joinPath(c.path, key.Value)
 		if first, twice := seen[key.Value]; twice {
-			d.fail(place{node: key, path: path}, "the key is already set on line %d; remove one", first)
+			d.fail(cursor{node: key, path: path}, "the key is already set on line %d; remove one", first)
 			continue
 		}
-		seen[key.Value], d.lines[path] = key.Line, key.Line
-		each(key, place{node: value, path: path})
+		seen[key.Value] = key.Line
+		d.lines[path] = key.Line
+		each(key, cursor{node: value, path: path})
 	}
 }
 
-func (d *decoder) dictionary(p place, v reflect.Value) {
-	// Secrets come from two keys. Any other map replaces its default.
+func (d *decoder) decodeMap(c cursor, v reflect.Value) {
+	// A map of secrets is merged from two keys, such as headers and headersFile. Any other map replaces its default.
 	if v.IsNil() || v.Type() != secretMapType {
 		v.Set(reflect.MakeMap(v.Type()))
 	}
-	d.pairs(p, func(key *yaml.Node, at place) {
-		if IsScalar(v.Type().Elem()) && isStray(p.node, key, at.node) {
-			d.refuseStray(p, key, nil)
+	d.forEachKey(c, func(key *yaml.Node, child cursor) {
+		if IsScalar(v.Type().Elem()) && isAccidentalKey(c.node, key, child.node) {
+			d.reportAccidentalKey(c, key, nil)
 			return
 		}
-		at.fileForm = p.fileForm
-		item := create(v.Type().Elem())
-		d.value(asStruct(at, item.Type()), item)
+		child.fileForm = c.fileForm
+		item := NewValue(v.Type().Elem())
+		d.decodeValue(nullAsEmptyStruct(child, item.Type()), item)
 		v.SetMapIndex(reflect.ValueOf(key.Value).Convert(v.Type().Key()), item)
 	})
 }
 
-func (d *decoder) structure(p place, v reflect.Value) {
+func (d *decoder) decodeStruct(c cursor, v reflect.Value) {
 	fields := map[string]Field{}
 	for _, f := range Fields(v) {
-		if fields[f.Key] = f; f.HasFileForm() {
+		fields[f.Key] = f
+		if f.HasFileForm() {
 			fields[f.Key+"File"] = f
 		}
 	}
 	extensible, _ := as[Extensible](v)
 	unsetBefore := d.unset
-	d.pairs(p, func(key *yaml.Node, at place) {
+	d.forEachKey(c, func(key *yaml.Node, child cursor) {
 		f, known := fields[key.Value]
-		at.beside = fields
+		child.siblings = fields
 		switch extension := d.Extensions[key.Value]; {
-		case known && isNull(at.node) && p.tag.Get("filled") != "":
-			d.fail(place{node: key, path: at.path}, "has no value, and would be ignored; give it one, or remove the key")
-			d.unknown[p.path] = true
+		case known && isNull(child.node) && c.tag.Get("filled") != "":
+			d.fail(cursor{node: key, path: child.path}, "has no value, and would be ignored; give it one, or remove the key")
+			d.undecoded[c.path] = true
 		case known:
-			at.tag, at.fileForm = f.Tag, key.Value != f.Key
-			d.value(at, f.Value)
-			d.unknown[join(p.path, f.Key)] = d.unknown[join(p.path, f.Key)] || d.unknown[at.path]
+			child.tag = f.Tag
+			child.fileForm = key.Value != f.Key
+			d.decodeValue(child, f.Value)
+			if d.undecoded[child.path] {
+				d.undecoded[joinPath(c.path, f.Key)] = true // a bad tokenFile must not also cause "token is required"
+			}
 		case extensible != nil && extension != nil:
 			value := reflect.ValueOf(extension())
-			d.value(asStruct(at, value.Type()), value.Elem())
+			d.decodeValue(nullAsEmptyStruct(child, value.Type()), value.Elem())
 			extensible.Extend(key.Value, value.Interface())
-		case p.path == "" && (strings.HasPrefix(key.Value, "x-") || strings.HasPrefix(key.Value, ".")):
-			// A place to define anchors.
+		case c.path == "" && (strings.HasPrefix(key.Value, "x-") || strings.HasPrefix(key.Value, ".")):
+			// These top-level keys exist to define YAML anchors, and are ignored.
 		default:
 			keys := slices.Sorted(maps.Keys(fields))
 			if extensible != nil {
 				keys = append(keys, slices.Sorted(maps.Keys(d.Extensions))...)
 			}
-			if isStray(p.node, key, at.node) {
-				d.refuseStray(p, key, keys)
+			if isAccidentalKey(c.node, key, child.node) {
+				d.reportAccidentalKey(c, key, keys)
 			} else {
-				d.unknownKey(p, place{node: key, path: at.path}, keys)
+				d.reportUnknownKey(c, cursor{node: key, path: child.path}, keys)
 			}
 		}
 	})
-	// Settings that lack a value cannot be judged as a whole, but the levels above them can.
-	d.validate(p.path, v, d.unset == unsetBefore || extensible != nil || p.path == "")
+	// A struct with an unset variable cannot be validated as a whole. The sink and the config that contain it still can.
+	runValidator := d.unset == unsetBefore || extensible != nil || c.path == ""
+	d.validate(c.path, v, runValidator)
 }
 
-func (d *decoder) unknownKey(parent, at place, keys []string) {
-	hint := d.Hints[at.path]
-	if _, above := parent.beside[at.node.Value]; above {
+func (d *decoder) reportUnknownKey(parent, child cursor, keys []string) {
+	hint := d.Hints[child.path]
+	if _, above := parent.siblings[child.node.Value]; above {
 		hint = fmt.Sprintf("it belongs one level up, beside %s", parent.path[strings.LastIndex(parent.path, ".")+1:])
 	}
 	if hint != "" {
-		d.fail(at, "unknown key; %s", hint)
+		d.fail(child, "unknown key; %s", hint)
 		return
 	}
-	nearest, ok := Nearest(at.node.Value, keys)
+	nearest, ok := Nearest(child.node.Value, keys)
 	if !ok {
-		d.fail(at, "unknown key; the keys here are %s", strings.Join(keys, ", "))
+		d.fail(child, "unknown key; the keys here are %s", strings.Join(keys, ", "))
 		return
 	}
-	d.fail(at, "unknown key; did you mean %q?", nearest)
-	d.unknown[join(parent.path, nearest)] = true
+	d.fail(child, "unknown key; did you mean %q?", nearest)
+	d.undecoded[joinPath(parent.path, nearest)] = true
 	if _, extension := d.Extensions[nearest]; extension {
-		d.unknown[parent.path] = true
+		d.undecoded[parent.path] = true
 	}
 }
 
-func (d *decoder) validate(path string, v reflect.Value, whole bool) {
+// validate checks a struct's required keys, and optionally calls its [Validator].
+func (d *decoder) validate(path string, v reflect.Value, runValidator bool) {
 	for field, value := range v.Fields() {
 		key, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if option == "inline" {
-			d.validate(path, value, whole)
+			d.validate(path, value, runValidator)
 		}
-		if field.Tag.Get("required") != "" && (value.IsZero() || isEmpty(value)) {
-			d.blame(path, Errorf(key, "is required. %s", field.Tag.Get("doc")))
-			d.unknown[join(path, key)] = true
+		if field.Tag.Get("required") != "" && isEmpty(value) {
+			d.report(path, Errorf(key, "is required. %s", field.Tag.Get("doc")))
+			d.undecoded[joinPath(path, key)] = true
 		}
 	}
-	if validator, ok := as[Validator](v); ok && whole {
-		d.blame(path, validator.Validate())
+	if validator, ok := as[Validator](v); ok && runValidator {
+		d.report(path, validator.Validate())
 	}
 }
 
 func isEmpty(v reflect.Value) bool {
-	return (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
+	return v.IsZero() || ((v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0)
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -21,7 +23,10 @@ const (
 	maxDepth         = 100
 )
 
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+var (
+	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
+)
 
 // ParseDocument reads the one YAML document in data into a tree without aliases
 // or merge keys. An empty file gives an empty map. The error is a [Problems].
@@ -38,7 +43,7 @@ func ParseDocument(file string, data []byte) (*yaml.Node, error) {
 			return nil, Problems{syntaxProblem(file, data, err)}
 		}
 		switch body := document.Content[0]; {
-		case isNull(body):
+		case isNull(body): // an empty document is ignored
 		case root != nil:
 			return nil, Problems{{File: file, Line: body.Line, Message: "a second YAML document starts here; put all settings in one"}}
 		default:
@@ -48,12 +53,19 @@ func ParseDocument(file string, data []byte) (*yaml.Node, error) {
 	if root == nil {
 		return &yaml.Node{Kind: yaml.MappingNode, Line: 1}, nil
 	}
-	var f flattener
-	if root = f.flatten(root, 0); f.problem != nil {
-		f.problem.File = file
-		return nil, Problems{*f.problem}
+	f := flattener{file: file}
+	return f.flatten(root, 0)
+}
+
+// Pairs yields the keys and values of a map node.
+func Pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for pair := range slices.Chunk(n.Content, 2) {
+			if !yield(pair[0], pair[1]) {
+				return
+			}
+		}
 	}
-	return root, nil
 }
 
 func syntaxProblem(file string, data []byte, err error) Problem {
@@ -63,71 +75,83 @@ func syntaxProblem(file string, data []byte, err error) Problem {
 		p.Message = m[2]
 	}
 	if p.Line == 0 {
-		// The parser names no line for the first one, nor for a byte that it cannot read.
+		// The parser gives no line number for an error on the first line, or for a byte that it cannot read.
 		bad := bytes.IndexFunc(data, func(c rune) bool { return c == utf8.RuneError || (unicode.IsControl(c) && !unicode.IsSpace(c)) })
 		p.Line = bytes.Count(data[:max(bad, 0)], []byte("\n")) + 1
 	}
 	// The parser quotes an unknown anchor, which may be a password that starts with a star.
-	if m := regexp.MustCompile(`^unknown anchor '(.*)' referenced$`).FindStringSubmatch(p.Message); m != nil {
-		before, _, _ := bytes.Cut(data, []byte("*"+m[1]))
-		p.Line, p.Message = bytes.Count(before, []byte("\n"))+1, "an alias names no anchor"
+	if m := unknownAnchor.FindStringSubmatch(p.Message); m != nil {
+		p.Line = lineOf(data, "*"+m[1])
+		p.Message = "an alias names no anchor"
 	}
-	cure := "indent with spaces, and quote a value that starts with * & ! { [ or holds ': '"
-	if strings.Contains(p.Message, "escape") || strings.Contains(p.Message, "hexdecimal") {
-		cure = "put a value that holds a backslash in single quotes"
-	} else if strings.Contains(p.Message, "expected ','") && bytes.Contains(data, []byte("${")) {
-		cure = `inside { } and [ ], quote a variable: "${NAME}"; and close every bracket`
-	}
-	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
-		cure = fmt.Sprintf("line %d holds a no-break space; type a plain one", bytes.Count(before, []byte("\n"))+1)
-	} else if bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")) {
-		cure = "remove the lines of backticks that were copied with it"
-	}
-	p.Message = "not valid YAML: " + p.Message + " (" + cure + ")"
+	p.Message = "not valid YAML: " + p.Message + " (" + syntaxHint(data, p.Message) + ")"
 	return p
+}
+
+func syntaxHint(data []byte, parserMessage string) string {
+	switch {
+	case bytes.Contains(data, []byte("\u00a0")):
+		return fmt.Sprintf("line %d holds a no-break space; type a plain one", lineOf(data, "\u00a0"))
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		return "remove the lines of backticks that were copied with it"
+	case strings.Contains(parserMessage, "escape") || strings.Contains(parserMessage, "hexdecimal"):
+		return "put a value that holds a backslash in single quotes"
+	case strings.Contains(parserMessage, "expected ','") && bytes.Contains(data, []byte("${")):
+		return `inside { } and [ ], quote a variable: "${NAME}"; and close every bracket`
+	}
+	return "indent with spaces, and quote a value that starts with * & ! { [ or holds ': '"
+}
+
+// lineOf returns the number of the line on which text first occurs.
+func lineOf(data []byte, text string) int {
+	before, _, _ := bytes.Cut(data, []byte(text))
+	return bytes.Count(before, []byte("\n")) + 1
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
-// A flattener copies a tree, and stops at its first problem.
+// A flattener copies a tree, expanding aliases and merge keys. It counts what it copies, to enforce the limits.
 type flattener struct {
+	file         string
 	nodes, bytes int
-	problem      *Problem
 }
 
-func (f *flattener) flatten(n *yaml.Node, depth int) *yaml.Node {
+func (f *flattener) flatten(n *yaml.Node, depth int) (*yaml.Node, error) {
 	f.nodes++
 	f.bytes += len(n.Value)
-	if f.problem == nil && (f.nodes > maxNodes || f.bytes > maxExpandedBytes || depth > maxDepth) {
-		f.problem = &Problem{Line: n.Line, Message: fmt.Sprintf(
+	if f.nodes > maxNodes || f.bytes > maxExpandedBytes || depth > maxDepth {
+		return nil, Problems{{File: f.file, Line: n.Line, Message: fmt.Sprintf(
 			"with its aliases expanded the file is past the limit of %d values, %s or %d levels; use fewer aliases",
-			maxNodes, Bytes(maxExpandedBytes), maxDepth)}
-	}
-	if f.problem != nil {
-		return n
+			maxNodes, Bytes(maxExpandedBytes), maxDepth)}}
 	}
 	if n.Kind == yaml.AliasNode {
 		return f.flatten(n.Alias, depth+1)
 	}
 	flat := *n
-	flat.Anchor, flat.Content = "", make([]*yaml.Node, len(n.Content))
-	for i, child := range n.Content {
-		flat.Content[i] = f.flatten(child, depth+1)
+	flat.Anchor = ""
+	flat.Content = nil
+	for _, child := range n.Content {
+		flatChild, err := f.flatten(child, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		flat.Content = append(flat.Content, flatChild)
 	}
-	if flat.Kind == yaml.MappingNode && f.problem == nil {
-		flat.Content = f.merge(flat.Content)
+	if flat.Kind == yaml.MappingNode {
+		return f.merge(&flat)
 	}
-	return &flat
+	return &flat, nil
 }
 
-// merge replaces each << key by the pairs that it brings and the map lacks.
-func (f *flattener) merge(pairs []*yaml.Node) []*yaml.Node {
-	var own, sources []*yaml.Node
+// merge replaces each << key of a map by the pairs of the merged maps. A key that is already present wins.
+func (f *flattener) merge(n *yaml.Node) (*yaml.Node, error) {
+	var content, sources []*yaml.Node
 	present := map[string]bool{}
-	for i := 0; i < len(pairs); i += 2 {
-		switch key, value := pairs[i], pairs[i+1]; {
+	for key, value := range Pairs(n) {
+		switch {
 		case key.ShortTag() != "!!merge":
-			own, present[key.Value] = append(own, key, value), true
+			content = append(content, key, value)
+			present[key.Value] = true
 		case value.Kind == yaml.SequenceNode:
 			sources = append(sources, value.Content...)
 		default:
@@ -136,14 +160,15 @@ func (f *flattener) merge(pairs []*yaml.Node) []*yaml.Node {
 	}
 	for _, source := range sources {
 		if source.Kind != yaml.MappingNode {
-			f.problem = &Problem{Line: source.Line, Message: "<< merges maps, and this is none"}
-			break
+			return nil, Problems{{File: f.file, Line: source.Line, Message: "<< merges maps, and this is none"}}
 		}
-		for i := 0; i < len(source.Content); i += 2 {
-			if key := source.Content[i]; !present[key.Value] {
-				own, present[key.Value] = append(own, key, source.Content[i+1]), true
+		for key, value := range Pairs(source) {
+			if !present[key.Value] {
+				content = append(content, key, value)
+				present[key.Value] = true
 			}
 		}
 	}
-	return own
+	n.Content = content
+	return n, nil
 }

@@ -1,16 +1,17 @@
 package setting
 
 import (
-	"fmt"
+	"errors"
+	"os"
 	"regexp"
 	"strings"
 )
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\})?`)
 
-// expand replaces ${NAME} and ${NAME:-default} in one value, and names the unset variables.
-// In a template, braces that a variable brings are escaped, so they stay text.
-func expand(value string, lookup func(string) (string, bool)) (expanded string, unset []string, err error) {
+// expand replaces ${NAME} and ${NAME:-default} in one value, and returns the names of the unset variables.
+// If the value is a template, braces inside a variable are escaped, so that they stay plain text.
+func expand(value string) (expanded string, unset []string, err error) {
 	templated := strings.Contains(value, "{{")
 	expanded = variable.ReplaceAllStringFunc(value, func(match string) string {
 		if match == "$${" {
@@ -19,10 +20,10 @@ func expand(value string, lookup func(string) (string, bool)) (expanded string, 
 		parts := variable.FindStringSubmatch(match)
 		name, fallback := parts[1], parts[2]
 		if name == "" {
-			err = fmt.Errorf("want ${NAME} or ${NAME:-default}; write %s for a literal ${", "$${")
+			err = errors.New("want ${NAME} or ${NAME:-default}; write $${ for a literal ${")
 			return match
 		}
-		found, ok := lookup(name)
+		found, ok := os.LookupEnv(name)
 		switch {
 		case found == "" && fallback != "":
 			return fallback[len(":-"):]

@@ -16,7 +16,7 @@ type Defaulter interface{ SetDefaults() }
 // An Extensible struct has keys that are known only at run time.
 // [Options.Extensions] says what they hold.
 type Extensible interface {
-	// Extend hands over the decoded value of one such key.
+	// Extend receives the decoded value of such a key.
 	Extend(key string, value any)
 }
 
@@ -33,12 +33,12 @@ var (
 	secretMapType = reflect.TypeFor[map[string]Secret]()
 )
 
-// HasFileForm reports whether the field also answers to its key with the suffix File.
+// HasFileForm reports whether the field can also be read from a file, through its key with the suffix File.
 func (f Field) HasFileForm() bool {
 	return f.Value.Type() == secretType || f.Value.Type() == secretMapType
 }
 
-// Fields lists the keys of a struct, those of its inline fields among them.
+// Fields lists the keys of a struct, including the keys of its inline fields.
 func Fields(v reflect.Value) []Field {
 	var fields []Field
 	for field, value := range v.Fields() {
@@ -52,11 +52,11 @@ func Fields(v reflect.Value) []Field {
 	return fields
 }
 
-// as returns v's address as a T, if it is one.
+// as returns v's address as a T, if the address has or implements that type.
 func as[T any](v reflect.Value) (T, bool) { return reflect.TypeAssert[T](v.Addr()) }
 
-// create returns a new, settable value of type t, with its defaults.
-func create(t reflect.Type) reflect.Value {
+// NewValue returns a new, settable value of type t, with its defaults.
+func NewValue(t reflect.Type) reflect.Value {
 	v := reflect.New(t).Elem()
 	if d, ok := as[Defaulter](v); ok {
 		d.SetDefaults()

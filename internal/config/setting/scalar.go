@@ -25,74 +25,82 @@ func IsScalar(t reflect.Type) bool {
 	return !slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice, reflect.Pointer}, t.Kind())
 }
 
-// text returns a node's value with its variables expanded, unless that fails.
-func (d *decoder) text(p place) (string, bool) {
-	text, unset, err := expand(p.node.Value, d.LookupEnv)
+// expandNode returns a node's value with its variables expanded. It returns false if the value is not available.
+func (d *decoder) expandNode(c cursor) (string, bool) {
+	text, unset, err := expand(c.node.Value)
 	switch {
 	case err != nil:
-		d.fail(p, "%v", err)
+		d.fail(c, "%v", err)
 	case len(unset) > 0 && d.AllowUnsetEnv:
-		d.unknown[p.path] = true
+		d.undecoded[c.path] = true
 		d.unset++
 	case len(unset) > 0:
-		d.fail(p, "the environment variable %s is not set; set it, or write ${%s:-default}", strings.Join(unset, ", "), unset[0])
+		d.fail(c, "the environment variable %s is not set; set it, or write ${%s:-default}", strings.Join(unset, ", "), unset[0])
 	default:
 		return text, true
 	}
 	return "", false
 }
 
-func (d *decoder) expandTree(p place) bool {
-	if d.refuseTag(p) {
+// expandTree expands the variables of all values in a tree, in place. It returns false if any value is not available.
+func (d *decoder) expandTree(c cursor) bool {
+	if d.hasAccidentalTag(c.node) {
+		d.fail(c, accidentalTagMessage)
 		return false
 	}
 	ok := true
-	if p.node.Kind == yaml.ScalarNode {
-		p.node.Value, ok = d.text(p)
+	if c.node.Kind == yaml.ScalarNode {
+		c.node.Value, ok = d.expandNode(c)
 	}
-	for i, child := range p.node.Content {
-		if isKey := p.node.Kind == yaml.MappingNode && i%2 == 0; !isKey {
-			ok = d.expandTree(place{node: child, path: p.path}) && ok
+	for i, child := range c.node.Content {
+		if c.node.Kind == yaml.MappingNode && i%2 == 0 {
+			continue // keys are not expanded
 		}
+		childOK := d.expandTree(cursor{node: child, path: c.path})
+		ok = ok && childOK
 	}
 	return ok
 }
 
-func (d *decoder) scalar(p place, v reflect.Value) {
-	if p.node.Kind != yaml.ScalarNode {
-		d.fail(p, "want a single value, not %s (quote a value that starts with { or [)", shape(p.node))
+func (d *decoder) decodeScalar(c cursor, v reflect.Value) {
+	if c.node.Kind != yaml.ScalarNode {
+		d.fail(c, "want a single value, not %s (quote a value that starts with { or [)", kindNames[c.node.Kind])
 		return
 	}
-	text, ok := d.text(p)
+	text, ok := d.expandNode(c)
 	if !ok {
 		return
 	}
-	var err error
-	if secret, is := as[*Secret](v); is {
-		err = setSecret(secret, text, p)
-	} else if err = setScalar(v, text); err == nil {
-		err = checkTags(v, p.tag)
-	}
-	if err != nil {
-		d.fail(p, "%v", err)
+	if err := assign(c, v, text); err != nil {
+		d.fail(c, "%v", err)
 	}
 }
 
-func setSecret(secret *Secret, text string, p place) error {
+func assign(c cursor, v reflect.Value, text string) error {
+	if secret, ok := as[*Secret](v); ok {
+		return setSecret(secret, text, c)
+	}
+	if err := setScalar(v, text); err != nil {
+		return err
+	}
+	return applyTags(v, c.tag)
+}
+
+func setSecret(secret *Secret, text string, c cursor) error {
 	switch {
 	case text == "":
 	case secret.IsSet():
 		return errors.New("the secret is given both as a value and as a file; remove one")
-	case p.fileForm:
+	case c.fileForm:
 		*secret = SecretFile(text)
 	default:
 		*secret = NewSecret(text)
-		secret.source.templated = strings.Contains(p.node.Value, "{{")
+		secret.source.templated = strings.Contains(c.node.Value, "{{")
 	}
 	return nil
 }
 
-// setScalar goes by the field's type, not the node's, so a quoted number is a number.
+// setScalar parses text by the field's type and ignores the YAML type, so a quoted number is still a number.
 func setScalar(v reflect.Value, text string) error {
 	if custom, ok := as[encoding.TextUnmarshaler](v); ok {
 		return custom.UnmarshalText([]byte(text))
@@ -119,7 +127,8 @@ func setScalar(v reflect.Value, text string) error {
 	return err
 }
 
-func checkTags(v reflect.Value, tag reflect.StructTag) error {
+// applyTags checks v against the enum, min and max tags. It also changes an enum value to the tag's spelling.
+func applyTags(v reflect.Value, tag reflect.StructTag) error {
 	if enum := tag.Get("enum"); enum != "" {
 		allowed := strings.Split(enum, ",")
 		i := slices.IndexFunc(allowed, func(s string) bool { return strings.EqualFold(s, strings.TrimSpace(v.String())) })
@@ -131,17 +140,17 @@ func checkTags(v reflect.Value, tag reflect.StructTag) error {
 		}
 		v.SetString(allowed[i])
 	}
-	if limit := tag.Get("min"); limit != "" && v.Int() < bound(v, limit) {
+	if limit := tag.Get("min"); limit != "" && v.Int() < parseLimit(v, limit) {
 		return fmt.Errorf("want at least %s", limit)
 	}
-	if limit := tag.Get("max"); limit != "" && v.Int() > bound(v, limit) {
+	if limit := tag.Get("max"); limit != "" && v.Int() > parseLimit(v, limit) {
 		return fmt.Errorf("want at most %s", limit)
 	}
 	return nil
 }
 
-// bound reads a tag's limit as a value of v's type.
-func bound(v reflect.Value, limit string) int64 {
+// parseLimit reads a tag's limit as a value of v's type.
+func parseLimit(v reflect.Value, limit string) int64 {
 	b := reflect.New(v.Type()).Elem()
 	if err := setScalar(b, limit); err != nil {
 		panic(fmt.Sprintf("setting: bad limit %q in a struct tag: %v", limit, err))

@@ -29,9 +29,9 @@ type secretSource struct {
 	path      string
 	templated bool
 
-	mu    sync.Mutex
-	value *string
-	read  time.Time
+	mu     sync.Mutex
+	value  *string
+	readAt time.Time
 }
 
 // NewSecret returns a secret that holds value.
@@ -73,13 +73,13 @@ func (s Secret) Get() (string, error) {
 	f := s.source
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.value == nil || time.Since(f.read) >= rereadAfter {
+	if f.value == nil || time.Since(f.readAt) >= rereadAfter {
 		data, err := ReadFile(f.path, maxSecretBytes)
 		if err != nil {
 			return "", fmt.Errorf("read a secret's file (is its Secret mounted?): %w", err)
 		}
-		value := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
-		f.value, f.read = &value, time.Now()
+		f.value = new(strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"))
+		f.readAt = time.Now()
 	}
 	return *f.value, nil
 }
@@ -89,16 +89,21 @@ func (Secret) String() string { return Mask }
 // MarshalText masks the secret in JSON, YAML and logs.
 func (Secret) MarshalText() ([]byte, error) { return []byte(Mask), nil }
 
-// ReadFile reads a file, and refuses one of more than limit bytes without reading it all.
+// ReadFile reads a file of at most limit bytes. It refuses a larger file without reading all of it.
 func ReadFile(path string, limit Bytes) ([]byte, error) {
 	f, err := os.Open(path) //nolint:gosec // the operator names the file
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	return ReadAll(path, f, limit)
+}
+
+// ReadAll is like [ReadFile], for a stream. The name is used in the error.
+func ReadAll(name string, r io.Reader, limit Bytes) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err == nil && Bytes(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %s", path, limit)
+		return nil, fmt.Errorf("%s is larger than the limit of %s", name, limit)
 	}
 	return data, err
 }

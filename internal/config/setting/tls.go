@@ -29,8 +29,8 @@ func (t *TLS) Validate() error {
 	return nil
 }
 
-// On reports whether to use TLS where no URL says so. Unless enabled is given,
-// it is on if any other key is set or the sink's other settings imply it.
+// On reports whether to use TLS, for a sink that has no URL scheme to decide by. The enabled key decides if it is set.
+// Otherwise TLS is on if any other tls key is set, or if the sink's other settings imply TLS.
 func (t *TLS) On(implied bool) bool {
 	if t.Enabled != nil {
 		return *t.Enabled

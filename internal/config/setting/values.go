@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,23 +39,22 @@ func (b Bytes) String() string {
 	return fmt.Sprintf("%d bytes", int64(b))
 }
 
-var days = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
 
 // ParseDuration reads a duration as Go does, and also days: 30d, 1d12h.
 func ParseDuration(s string) (time.Duration, error) {
 	s = strings.ReplaceAll(s, " ", "")
-	var whole time.Duration
-	if m := days.FindStringSubmatch(s); m != nil {
+	var fromDays time.Duration
+	if m := leadingDays.FindStringSubmatch(s); m != nil {
 		n, _ := strconv.Atoi(m[1])
-		if whole, s = time.Duration(n)*24*time.Hour, m[2]; s == "" {
-			return whole, nil
-		}
+		fromDays = time.Duration(n) * 24 * time.Hour
+		s = cmp.Or(m[2], "0")
 	}
 	d, err := time.ParseDuration(s)
 	if err != nil || d < 0 {
 		return 0, errors.New("want a duration with its unit, such as 500ms, 30s, 5m, 1h or 7d")
 	}
-	return whole + d, nil
+	return fromDays + d, nil
 }
 
 func parseBool(s string) (bool, error) {

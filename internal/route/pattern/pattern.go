@@ -16,20 +16,20 @@ import (
 // not quote the expression, which may spell out a secret that is to be masked.
 func Compile(source string) (*regexp.Regexp, error) {
 	re, err := regexp.Compile(source)
-	mistake, ok := errors.AsType[*syntax.Error](err)
+	syntaxErr, ok := errors.AsType[*syntax.Error](err)
 	switch {
 	case !ok:
 		return re, err
-	case mistake.Code == syntax.ErrMissingRepeatArgument:
+	case syntaxErr.Code == syntax.ErrMissingRepeatArgument:
 		return nil, errors.New("not a valid regular expression: write .* for any text, as * alone repeats what comes before it")
-	case strings.HasPrefix(mistake.Expr, "(?"):
-		return nil, fmt.Errorf("not a valid regular expression: %s; RE2 has no look-ahead or look-behind", mistake.Code)
+	case strings.HasPrefix(syntaxErr.Expr, "(?"):
+		return nil, fmt.Errorf("not a valid regular expression: %s; RE2 has no look-ahead or look-behind", syntaxErr.Code)
 	}
-	return nil, fmt.Errorf("not a valid regular expression: %s; put a backslash before a character that stands for itself", mistake.Code)
+	return nil, fmt.Errorf("not a valid regular expression: %s; put a backslash before a character that stands for itself", syntaxErr.Code)
 }
 
-// wildcard is a shell's pattern such as prod-*, which is valid here too, and does not match prod-eu.
-var wildcard = regexp.MustCompile(`^(\(\?i\))?[\w./|*-]*[\w/-]\*[\w./|*-]*$`)
+// shellWildcard finds a shell pattern such as prod-*. It is a valid regexp too, but does not match prod-eu.
+var shellWildcard = regexp.MustCompile(`^(\(\?i\))?[\w./|*-]*[\w/-]\*[\w./|*-]*$`)
 
 // A Whole is a regular expression that must match all of a value.
 type Whole struct {
@@ -38,19 +38,25 @@ type Whole struct {
 	re *regexp.Regexp
 }
 
+// NewWhole compiles an expression.
+func NewWhole(source string) (Whole, error) {
+	if regexp.QuoteMeta(source) == source {
+		return Whole{source: source}, nil
+	}
+	// Compile without the anchors first, so that "a)|(b" cannot escape from them.
+	if _, err := Compile(source); err != nil {
+		return Whole{}, err
+	}
+	if shellWildcard.MatchString(source) && !strings.Contains(source, ".*") {
+		return Whole{}, errors.New("this is a regular expression, in which * repeats the character before it; write .* for any text")
+	}
+	re, err := Compile(`^(?s:` + source + `)$`)
+	return Whole{source, re}, err
+}
+
 // UnmarshalText compiles the expression.
 func (w *Whole) UnmarshalText(text []byte) (err error) {
-	if *w = (Whole{source: string(text)}); regexp.QuoteMeta(w.source) == w.source {
-		return nil
-	}
-	// Compiled bare first, so that "a)|(b" cannot slip out of the anchors.
-	if _, err = Compile(w.source); err != nil {
-		return err
-	}
-	if wildcard.MatchString(w.source) && !strings.Contains(w.source, ".*") {
-		return errors.New("this is a regular expression, in which * repeats the character before it; write .* for any text")
-	}
-	w.re, err = Compile(`^(?s:` + w.source + `)$`)
+	*w, err = NewWhole(string(text))
 	return err
 }
 
@@ -73,7 +79,7 @@ func (p *Part) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Match reports whether some of s matches.
+// Match reports whether any part of s matches.
 func (p Part) Match(s string) bool { return p.re.MatchString(s) }
 
 func (p Part) String() string { return p.re.String() }

@@ -16,12 +16,15 @@ import (
 	"event-exporter/internal/route/pattern"
 )
 
+var existingMask = regexp.MustCompile(regexp.QuoteMeta(setting.Mask))
+
 // A Pattern is a regular expression for text to mask.
 type Pattern struct{ re *regexp.Regexp }
 
 // UnmarshalText compiles the expression.
 func (p *Pattern) UnmarshalText(text []byte) (err error) {
-	if p.re, err = pattern.Compile(string(text)); err == nil && p.re.MatchString("") {
+	p.re, err = pattern.Compile(string(text))
+	if err == nil && p.re.MatchString("") {
 		return errors.New("the pattern matches empty text, and so describes no secret; write + in place of *")
 	}
 	return err
@@ -36,31 +39,34 @@ func (ps Patterns) Apply(r *event.Record) *event.Record {
 		return r
 	}
 	found := r.Context()
-	message := ps.text(r.Message)
-	own, ownChanged := ps.values(r.Annotations)
-	object, objectChanged := ps.values(found.Annotations)
-	namespace, namespaceChanged := ps.values(found.NamespaceAnnotations)
+	message := ps.maskText(r.Message)
+	own, ownChanged := ps.maskValues(r.Annotations)
+	object, objectChanged := ps.maskValues(found.Annotations)
+	namespace, namespaceChanged := ps.maskValues(found.NamespaceAnnotations)
 	if message == r.Message && !ownChanged && !objectChanged && !namespaceChanged {
 		return r
 	}
 	return r.With(func(c *event.Record) {
-		c.Message, c.Annotations = message, own
+		c.Message = message
+		c.Annotations = own
 		if objectChanged || namespaceChanged {
 			masked := found
-			masked.Annotations, masked.NamespaceAnnotations = object, namespace
+			masked.Annotations = object
+			masked.NamespaceAnnotations = namespace
 			c.Enrichment = &masked
 		}
 	})
 }
 
-// values masks a map's values in a copy, because records share their maps.
-func (ps Patterns) values(m map[string]string) (result map[string]string, changed bool) {
+// maskValues masks a map's values in a copy, because records share their maps.
+func (ps Patterns) maskValues(m map[string]string) (result map[string]string, changed bool) {
 	result = m
 	for key, value := range m {
-		if masked := ps.text(value); masked != value {
+		if masked := ps.maskText(value); masked != value {
 			if !changed {
-				result, changed = maps.Clone(m), true
+				result = maps.Clone(m)
 			}
+			changed = true
 			result[key] = masked
 		}
 	}
@@ -70,10 +76,10 @@ func (ps Patterns) values(m map[string]string) (result map[string]string, change
 // maxPasses bounds the work on text in which each mask gives rise to another match.
 const maxPasses = 8
 
-// text masks until nothing is left to mask, which is what makes a second Apply change nothing.
-func (ps Patterns) text(s string) string {
+// maskText masks until nothing is left to mask, so that a second Apply changes nothing.
+func (ps Patterns) maskText(s string) string {
 	for range maxPasses {
-		masked := ps.pass(s)
+		masked := ps.maskOnce(s)
 		if masked == s {
 			return s
 		}
@@ -82,21 +88,18 @@ func (ps Patterns) text(s string) string {
 	return setting.Mask
 }
 
-// pass finds every pattern's matches before it masks any, so that one mask cannot
-// hide the start of another secret. Masks that touch become one, old ones included.
-func (ps Patterns) pass(s string) string {
+// maskOnce finds every pattern's matches before it masks any, so that one mask cannot
+// hide the start of another secret. Masks that touch are merged, including masks of earlier passes.
+func (ps Patterns) maskOnce(s string) string {
 	var spans [][]int
 	for _, p := range ps {
 		spans = append(spans, p.re.FindAllStringIndex(s, -1)...)
 	}
-	if spans = slices.DeleteFunc(spans, func(span []int) bool { return span[0] == span[1] }); len(spans) == 0 {
+	spans = slices.DeleteFunc(spans, func(span []int) bool { return span[0] == span[1] })
+	if len(spans) == 0 {
 		return s
 	}
-	for from := 0; strings.Contains(s[from:], setting.Mask); {
-		start := from + strings.Index(s[from:], setting.Mask)
-		from = start + len(setting.Mask)
-		spans = append(spans, []int{start, from})
-	}
+	spans = append(spans, existingMask.FindAllStringIndex(s, -1)...)
 	slices.SortFunc(spans, slices.Compare)
 	var out strings.Builder
 	end := 0

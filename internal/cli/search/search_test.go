@@ -1,4 +1,4 @@
-package pick
+package search
 
 import (
 	"slices"
@@ -38,14 +38,14 @@ func TestAnObjectStandsForWhatItOwns(t *testing.T) {
 	} {
 		r := event.New(&corev1.Event{InvolvedObject: corev1.ObjectReference{Kind: c.kind, Name: c.name}})
 		r.Enrichment = &c.found
-		if object, err := ParseObject(c.object); err != nil || object.concerns(r) != c.want {
+		if object, err := ParseObject(c.object); err != nil || object.selects(r) != c.want {
 			t.Errorf("%s and %s %s: want %t (%v)", c.object, c.kind, c.name, c.want, err)
 		}
 	}
 }
 
 func TestOnlyTheNewestAreKeptAndWritesOrderASecond(t *testing.T) {
-	kept := newest{limit: 3}
+	kept := newestRecords{limit: 3}
 	for i := range 100 {
 		version := i*37%100 + 1
 		// Two to a second, of which the one written first has the later time.

@@ -1,4 +1,4 @@
-package pick
+package search
 
 import (
 	"cmp"
@@ -12,7 +12,8 @@ import (
 	"event-exporter/event"
 )
 
-// An Object stands for itself and what it owns, and a node for the pods on it too. The zero value is any.
+// An Object selects the Events about itself and about the objects that it owns. A node also selects its pods' Events.
+// The zero value selects all Events.
 type Object struct{ kind, name string }
 
 var shortNames = map[string]string{
@@ -21,11 +22,11 @@ var shortNames = map[string]string{
 	"pvc": "persistentvolumeclaim", "rs": "replicaset", "sts": "statefulset", "svc": "service",
 }
 
-// generated matches what controllers add to their own name to name a child: ordinals, and hashes without vowels.
-var generated = regexp.MustCompile(`^(-(\d+|[b-df-hj-np-tv-xz24-9]{5,10})){1,2}$`)
+// childSuffix matches the suffix that a controller adds to its name to name a child: ordinals, and hashes without vowels.
+var childSuffix = regexp.MustCompile(`^(-(\d+|[b-df-hj-np-tv-xz24-9]{5,10})){1,2}$`)
 
-// inherited is how much of a long name is sure to be in the names of its children.
-const inherited = 40
+// keptPrefixBytes is how many bytes of a long name always appear in the names of its children.
+const keptPrefixBytes = 40
 
 // ParseObject reads KIND/NAME, with the kind in any form that kubectl takes.
 func ParseObject(text string) (Object, error) {
@@ -37,7 +38,7 @@ func ParseObject(text string) (Object, error) {
 	return Object{cmp.Or(shortNames[kind], kind), name}, nil
 }
 
-// IsNode reports whether the object is one, whose Events and pods may be in any namespace.
+// IsNode reports whether the object is a node. A node's Events and pods may be in any namespace.
 func (o Object) IsNode() bool { return o.isKind("Node") }
 
 func (o Object) needsLookups() bool { return o.kind != "" && o.kind != "pod" }
@@ -49,17 +50,22 @@ func (o Object) isKind(kind string) bool {
 
 func (o Object) is(kind, name string) bool { return name == o.name && o.isKind(kind) }
 
-func (o Object) concerns(r *event.Record) bool {
+func (o Object) selects(r *event.Record) bool {
 	involved, found := &r.InvolvedObject, r.Context()
-	return o == Object{} || o.is(involved.Kind, involved.Name) || o.is(found.Workload.Kind, found.Workload.Name) || o.is("Node", found.Node) ||
-		slices.ContainsFunc(found.OwnerReferences, func(owner metav1.OwnerReference) bool { return o.is(owner.Kind, owner.Name) }) ||
-		((found.Deleted || found.ObjectFailed) && o.named(involved.Kind, involved.Name))
+	if o == (Object{}) || o.is(involved.Kind, involved.Name) || o.is("Node", found.Node) {
+		return true
+	}
+	isOwner := func(owner metav1.OwnerReference) bool { return o.is(owner.Kind, owner.Name) }
+	if o.is(found.Workload.Kind, found.Workload.Name) || slices.ContainsFunc(found.OwnerReferences, isOwner) {
+		return true
+	}
+	return (found.Deleted || found.ObjectFailed) && o.looksLikeChild(involved.Kind, involved.Name)
 }
 
-// named guesses at the children whose owners cannot be looked up, such as the pods that a rollout has replaced.
-func (o Object) named(kind, name string) bool {
+// looksLikeChild guesses by name, for objects whose owners cannot be looked up, such as pods that a rollout has replaced.
+func (o Object) looksLikeChild(kind, name string) bool {
 	suffix, ok := strings.CutPrefix(name, o.name)
-	return ok && generated.MatchString(suffix) && slices.Contains([]string{"Pod", "ReplicaSet", "Job"}, kind) && o.isWorkload()
+	return ok && childSuffix.MatchString(suffix) && slices.Contains([]string{"Pod", "ReplicaSet", "Job"}, kind) && o.isWorkload()
 }
 
 // isWorkload reports whether the object is of a built-in kind that names its children after itself.
@@ -67,10 +73,10 @@ func (o Object) isWorkload() bool {
 	return slices.ContainsFunc([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job"}, o.isKind)
 }
 
-// mayConcern rules out what it can without a lookup.
-func (o Object) mayConcern(r *event.Record) bool {
+// maySelect returns false if the object cannot select r, whatever a lookup finds.
+func (o Object) maySelect(r *event.Record) bool {
 	if o.isWorkload() {
-		return strings.HasPrefix(r.InvolvedObject.Name, event.Cut(o.name, inherited))
+		return strings.HasPrefix(r.InvolvedObject.Name, event.Cut(o.name, keptPrefixBytes))
 	}
-	return o.needsLookups() || o.concerns(r)
+	return o.needsLookups() || o.selects(r)
 }

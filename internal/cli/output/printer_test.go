@@ -1,4 +1,4 @@
-package screen
+package output
 
 import (
 	"encoding/json"
@@ -31,7 +31,7 @@ func FuzzNothingThatIsPrintedControlsTheTerminal(f *testing.F) {
 
 func TestOneLongValueIsPrintedWholeAndShiftsNoOtherRow(t *testing.T) {
 	var out strings.Builder
-	long := strings.Repeat("x", widest+1)
+	long := strings.Repeat("x", maxColumnWidth+1)
 	New(&out, "never").Table().Print(Header("né", "1"), Header(long, "2"), Header("abc", "3"))
 	if want := "né   1\n" + long + "  2\nabc  3\n"; out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)

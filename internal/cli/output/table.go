@@ -1,21 +1,21 @@
-package screen
+package output
 
 import (
 	"strings"
 	"unicode/utf8"
 )
 
-// widest keeps one long value from pushing every later row aside. It is still printed whole.
-const widest = 64
+// maxColumnWidth keeps one long value from widening its column for all rows. The value is still printed whole.
+const maxColumnWidth = 64
 
 // A Table aligns rows. Its columns only ever widen, so rows can be printed as they come.
 type Table struct {
-	screen *Screen
-	widths []int
+	printer *Printer
+	widths  []int
 }
 
 // Table starts a table.
-func (s *Screen) Table() *Table { return &Table{screen: s} }
+func (p *Printer) Table() *Table { return &Table{printer: p} }
 
 // Header makes a row of titles.
 func Header(titles ...string) []Span {
@@ -36,20 +36,20 @@ func (t *Table) Print(rows ...[]Span) {
 		for i, cell := range row {
 			line = append(line, cell, Plain.Of(strings.Repeat(" ", max(t.widths[i]-width(cell), 0)+2)))
 		}
-		t.screen.Line(line...)
+		t.printer.Line(line...)
 	}
 }
 
-// Fit widens the columns for a row that may come.
+// Fit widens the columns to fit a row, without printing the row.
 func (t *Table) Fit(row []Span) {
 	for i, cell := range row {
 		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
-		if w := width(cell); w <= widest {
+		if w := width(cell); w <= maxColumnWidth {
 			t.widths[i] = max(t.widths[i], w)
 		}
 	}
 }
 
-func width(cell Span) int { return utf8.RuneCountInString(Clean(cell.Text)) }
+func width(cell Span) int { return utf8.RuneCountInString(Sanitize(cell.Text)) }

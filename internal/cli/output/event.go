@@ -1,4 +1,4 @@
-package screen
+package output
 
 import (
 	"fmt"
@@ -10,31 +10,31 @@ import (
 	"event-exporter/event"
 )
 
-// Ref names an object as kubectl does: pod/web-0. It is empty if there is none.
-func Ref(kind, name string) string {
+// ObjectName names an object as kubectl does: pod/web-0. Without a kind it returns just the name.
+func ObjectName(kind, name string) string {
 	if kind == "" {
 		return name
 	}
 	return strings.ToLower(kind) + "/" + name
 }
 
-// Tone is the color of a record's type.
-func Tone(r *event.Record) Color {
+// TypeColor returns the color of a record's type.
+func TypeColor(r *event.Record) Color {
 	if r.Type == corev1.EventTypeNormal {
 		return Green
 	}
 	return Yellow
 }
 
-// Clock is t in local time, with its date unless that is today's.
-func Clock(t, now time.Time) string {
-	if t = t.Local(); t.Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
-		return t.Format(time.TimeOnly)
+// LocalTime formats t in local time. Today's date is left out.
+func LocalTime(t time.Time) string {
+	if t.Local().Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
+		return t.Local().Format(time.TimeOnly)
 	}
-	return t.Format(time.DateTime)
+	return t.Local().Format(time.DateTime)
 }
 
-// Message is a record's message and, if its Event has recurred, how often and over how long.
+// Message returns a record's message. For a recurring Event it adds how often it occurred, and over how long.
 func Message(r *event.Record) string {
 	message, count := strings.TrimSpace(r.Message), r.Occurrences()
 	first := r.FirstTimestamp.Time

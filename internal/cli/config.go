@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"event-exporter/internal/config"
+	"event-exporter/internal/config/setting"
+)
+
+func (c *command) loadConfig(allowUnsetEnv bool) (*config.Config, error) {
+	cfg, err := config.Load(c.configPath, config.Options{Types: c.program.Types, AllowUnsetEnv: allowUnsetEnv})
+	return cfg, asUsageError(err)
+}
+
+// loadWithUnsetEnv loads the config outside the pod, where its variables may be unset. It returns a problem for each
+// value that lacks a variable, except in the destinations of the sinks that the command will not open.
+func (c *command) loadWithUnsetEnv(willOpen func(sink string) bool) (*config.Config, setting.Problems, error) {
+	cfg, strictErr := c.loadConfig(false)
+	// A pipe can be read only once, so the problems of the first read are final.
+	if info, err := os.Stat(c.configPath); strictErr == nil || err != nil || !info.Mode().IsRegular() {
+		return cfg, nil, strictErr
+	}
+	cfg, err := c.loadConfig(true)
+	if err != nil {
+		return nil, nil, err
+	}
+	unset, _ := errors.AsType[setting.Problems](strictErr)
+	for name, sink := range cfg.Sinks {
+		for _, key := range append(config.TypeKeys(sink.Type), "deadLetter") {
+			unset = slices.DeleteFunc(unset, func(problem setting.Problem) bool {
+				return !willOpen(name) && strings.HasPrefix(problem.Key, "sinks."+name+"."+key+".")
+			})
+		}
+	}
+	return cfg, unset, nil
+}
+
+func opensNoSink(string) bool { return false }
+
+// loadLeniently is for tools that only read: an unset variable is just a warning. Without --config it returns the defaults.
+func (c *command) loadLeniently(willOpen func(sink string) bool) (*config.Config, error) {
+	if c.configPath == "" {
+		return config.Default(), nil
+	}
+	cfg, unset, err := c.loadWithUnsetEnv(willOpen)
+	for _, problem := range unset {
+		c.log.Warn().Msgf("going on without %s: %s", problem.Key, problem.Message)
+	}
+	return cfg, err
+}
+
+func findSink(cfg *config.Config, name string) (*config.Sink, error) {
+	if sink := cfg.Sinks[name]; sink != nil {
+		return sink, nil
+	}
+	if len(cfg.Sinks) == 0 {
+		return nil, usageError{errors.New("--sink needs --config")}
+	}
+	names := slices.Sorted(maps.Keys(cfg.Sinks))
+	return nil, usageError{fmt.Errorf("the config has no sink %q; it has: %s", name, strings.Join(names, ", "))}
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"event-exporter/internal/cli/search"
+	"event-exporter/internal/config"
+	"event-exporter/internal/config/setting"
+	"event-exporter/internal/route"
+	"event-exporter/internal/route/pattern"
+)
+
+var errNeedsLookups = usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}
+
+// A filterCommand is a tool with the flags that choose Events. The flags mirror the fields of a sink's rules.
+type filterCommand struct {
+	*command
+	namespaces    []string
+	allNamespaces bool
+	fieldSelector string
+	match         route.Rule
+	rules         route.Rules
+	since         time.Time
+	last          int
+}
+
+// wholeFields returns, by name, the fields of a rule whose regexps must match the whole value.
+func wholeFields(rule *route.Rule) map[string]*[]pattern.Whole {
+	return map[string]*[]pattern.Whole{
+		"type": &rule.Type, "reason": &rule.Reason, "kind": &rule.Kind, "name": &rule.Name,
+		"component": &rule.Component, "host": &rule.Host, "namespace": &rule.Namespace,
+	}
+}
+
+// newFilterCommand makes a tool that takes the filter flags and an optional KIND/NAME.
+func (p *Program) newFilterCommand(definition *cobra.Command, defaultLast int, extraFormats ...string) *filterCommand {
+	definition.Args = cobra.MaximumNArgs(1)
+	c := &filterCommand{command: p.newTool(definition, extraFormats...), last: defaultLast}
+	flags := c.Flags()
+	flags.StringSliceVarP(&c.namespaces, "namespace", "n", nil, "the `namespaces` to read; by default the config's, else the context's")
+	flags.BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "read all namespaces")
+	c.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	c.complete("namespace", c.namespaceNames)
+	flags.StringVar(&c.fieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
+
+	add := func(name, shorthand, usage string, parse func(string) error) {
+		flags.VarP(&parsedFlag{parse: parse}, name, shorthand, usage)
+	}
+	for field, description := range map[string]string{
+		"type": "type", "reason": "reason", "kind": "object's kind", "name": "object's name", "component": "component", "host": "host",
+	} {
+		add(field, "", "only Events where this `regexp` fits all of the "+description,
+			func(text string) error { return addPattern(&c.match, field, text) })
+	}
+	c.complete("type", func() []string { return []string{"Normal", "Warning"} })
+	add("message", "", "only Events whose message holds this `regexp`",
+		func(text string) error { return addPattern(&c.match, "message", text) })
+	flags.Int32Var(&c.match.MinCount, "min-count", 0, "only Events that have occurred `n` times or more")
+	add("label", "l", "only objects with this label, as `key=regexp`", labelParser(&c.match.Labels))
+	add("namespace-label", "", "only namespaces with this label, as `key=regexp`", labelParser(&c.match.NamespaceLabels))
+	add("drop", "", "leave out the Events that fit `field=regexp`, such as reason=Pulled", c.addDropRule)
+	add("when", "", "only Events for which this `CEL` condition holds",
+		func(text string) error { return c.rules.When.UnmarshalText([]byte(text)) })
+
+	flags.Var(timeFlag(&c.since), "since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339")
+	flags.Var(&parsedFlag{strconv.Itoa(defaultLast), c.setLast}, "last", "take the newest `n` Events that exist; with --since, all by default")
+	return c
+}
+
+func (c *filterCommand) setLast(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > search.MaxLast {
+		return fmt.Errorf("want a number from 0 to %d", search.MaxLast)
+	}
+	c.last = n
+	return nil
+}
+
+// addPattern adds a regexp to a field of a rule. Outside the message, "a,b" means "a|b" unless the comma may be
+// regexp syntax. A type or a kind matches in any case.
+func addPattern(rule *route.Rule, field, text string) error {
+	if field == "message" {
+		var part pattern.Part
+		err := part.UnmarshalText([]byte(text))
+		rule.Message = append(rule.Message, part)
+		return err
+	}
+	if !strings.ContainsAny(text, "{[") {
+		text = strings.ReplaceAll(text, ",", "|")
+	}
+	if field == "type" || field == "kind" {
+		text = "(?i)" + text
+	}
+	whole, err := pattern.NewWhole(text)
+	patterns := wholeFields(rule)[field]
+	*patterns = append(*patterns, whole)
+	return err
+}
+
+// labelParser returns a function that adds comma-separated key=regexp pairs to labels.
+func labelParser(labels *map[string][]pattern.Whole) func(string) error {
+	*labels = map[string][]pattern.Whole{}
+	return func(text string) error {
+		for pair := range strings.SplitSeq(text, ",") {
+			key, value, ok := strings.Cut(pair, "=")
+			if !ok || key == "" || strings.HasSuffix(key, "!") {
+				return errors.New("want key=regexp, such as app=web or team='pay|shop'; for more, use --when")
+			}
+			whole, err := pattern.NewWhole(strings.TrimPrefix(value, "="))
+			if err != nil {
+				return err
+			}
+			(*labels)[key] = append((*labels)[key], whole)
+		}
+		return nil
+	}
+}
+
+func (c *filterCommand) addDropRule(text string) error {
+	var rule route.Rule
+	fields := slices.Sorted(maps.Keys(wholeFields(&rule)))
+	field, value, ok := strings.Cut(text, "=")
+	if !ok || (field != "message" && !slices.Contains(fields, field)) {
+		return fmt.Errorf("want field=regexp, where the field is %s or message", strings.Join(fields, ", "))
+	}
+	err := addPattern(&rule, field, value)
+	c.rules.Drop = append(c.rules.Drop, rule)
+	return err
+}
+
+// timeFlag returns a flag that takes a time, or a duration before now.
+func timeFlag(t *time.Time) *parsedFlag {
+	return &parsedFlag{parse: func(text string) error {
+		if ago, err := setting.ParseDuration(text); err == nil {
+			*t = time.Now().Add(-ago)
+			return nil
+		}
+		parsed, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return errors.New("want a duration such as 30m, or a time such as 2026-01-02T15:04:05Z")
+		}
+		*t = parsed
+		return nil
+	}}
+}
+
+// query builds the query from the flags and the optional KIND/NAME argument.
+func (c *filterCommand) query(args []string) (q search.Query, err error) {
+	c.rules.Match = []route.Rule{c.match}
+	q = search.Query{Rules: []route.Rules{c.rules}, Since: c.since, Last: c.last}
+	if !c.since.IsZero() && !c.Flags().Changed("last") {
+		q.Last = search.MaxLast
+	}
+	if len(args) > 0 {
+		q.Object, err = search.ParseObject(args[0])
+	}
+	return q, asUsageError(err)
+}
+
+// withFlagScope returns a copy of the config in which the flags override the namespaces and the field selector.
+func (c *filterCommand) withFlagScope(cfg *config.Config) (*config.Config, error) {
+	scoped := *cfg
+	if c.allNamespaces || len(c.namespaces) > 0 {
+		scoped.Source.Namespaces = slices.Compact(slices.Sorted(slices.Values(c.namespaces)))
+	}
+	scoped.Source.FieldSelector = cmp.Or(c.fieldSelector, cfg.Source.FieldSelector)
+	if err := scoped.Source.Validate(); err != nil {
+		return nil, usageError{fmt.Errorf("bad --namespace or --field-selector: %w", err)}
+	}
+	return &scoped, nil
+}
