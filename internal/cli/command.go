@@ -72,25 +72,16 @@ func (c *command) addFormatFlag(extraFormats ...string) {
 // addChoiceFlag adds a flag that takes one of the choices. The first choice is the default.
 func (c *command) addChoiceFlag(value *string, name, shorthand, usage string, choices ...string) {
 	*value = choices[0]
-	c.Flags().VarP(&parsedFlag{choices[0], func(text string) error {
+	c.Flags().FuncP(name, shorthand, usage+": "+strings.Join(choices, ", "), func(text string) error {
 		if !slices.Contains(choices, text) {
 			return errors.New("want one of " + strings.Join(choices, ", "))
 		}
 		*value = text
 		return nil
-	}}, name, shorthand, usage+": "+strings.Join(choices, ", "))
+	})
+	c.Flag(name).DefValue = choices[0]
 	c.complete(name, func() []string { return choices })
 }
-
-// A parsedFlag passes its text to a function, so that a bad value becomes a usage error that names the flag.
-type parsedFlag struct {
-	defaultText string
-	parse       func(string) error
-}
-
-func (f *parsedFlag) String() string        { return f.defaultText }
-func (f *parsedFlag) Type() string          { return "value" }
-func (f *parsedFlag) Set(text string) error { return f.parse(text) }
 
 func (c *command) loadCluster() (kube.Cluster, error) {
 	cluster, err := kube.Load(c.kubeconfig, c.kubeContext, c.program.Version)

@@ -19,8 +19,6 @@ import (
 	"event-exporter/internal/route/pattern"
 )
 
-var errNeedsLookups = usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}
-
 // A filterCommand is a tool with the flags that choose Events. The flags mirror the fields of a sink's rules.
 type filterCommand struct {
 	*command
@@ -52,27 +50,25 @@ func (p *Program) newFilterCommand(definition *cobra.Command, defaultLast int, e
 	c.complete("namespace", c.namespaceNames)
 	flags.StringVar(&c.fieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
 
-	add := func(name, shorthand, usage string, parse func(string) error) {
-		flags.VarP(&parsedFlag{parse: parse}, name, shorthand, usage)
-	}
 	for field, description := range map[string]string{
 		"type": "type", "reason": "reason", "kind": "object's kind", "name": "object's name", "component": "component", "host": "host",
 	} {
-		add(field, "", "only Events where this `regexp` fits all of the "+description,
+		flags.Func(field, "only Events where this `regexp` fits all of the "+description,
 			func(text string) error { return addPattern(&c.match, field, text) })
 	}
 	c.complete("type", func() []string { return []string{"Normal", "Warning"} })
-	add("message", "", "only Events whose message holds this `regexp`",
+	flags.Func("message", "only Events whose message holds this `regexp`",
 		func(text string) error { return addPattern(&c.match, "message", text) })
 	flags.Int32Var(&c.match.MinCount, "min-count", 0, "only Events that have occurred `n` times or more")
-	add("label", "l", "only objects with this label, as `key=regexp`", labelParser(&c.match.Labels))
-	add("namespace-label", "", "only namespaces with this label, as `key=regexp`", labelParser(&c.match.NamespaceLabels))
-	add("drop", "", "leave out the Events that fit `field=regexp`, such as reason=Pulled", c.addDropRule)
-	add("when", "", "only Events for which this `CEL` condition holds",
+	flags.FuncP("label", "l", "only objects with this label, as `key=regexp`", labelParser(&c.match.Labels))
+	flags.Func("namespace-label", "only namespaces with this label, as `key=regexp`", labelParser(&c.match.NamespaceLabels))
+	flags.Func("drop", "leave out the Events that fit `field=regexp`, such as reason=Pulled", c.addDropRule)
+	flags.Func("when", "only Events for which this `CEL` condition holds",
 		func(text string) error { return c.rules.When.UnmarshalText([]byte(text)) })
 
-	flags.Var(timeFlag(&c.since), "since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339")
-	flags.Var(&parsedFlag{strconv.Itoa(defaultLast), c.setLast}, "last", "take the newest `n` Events that exist; with --since, all by default")
+	flags.Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.since))
+	flags.Func("last", "take the newest `n` Events that exist; with --since, all by default", c.setLast)
+	c.Flag("last").DefValue = strconv.Itoa(defaultLast)
 	return c
 }
 
@@ -137,20 +133,18 @@ func (c *filterCommand) addDropRule(text string) error {
 	return err
 }
 
-// timeFlag returns a flag that takes a time, or a duration before now.
-func timeFlag(t *time.Time) *parsedFlag {
-	return &parsedFlag{parse: func(text string) error {
+// timeParser returns a function that reads a time, or a duration before now, into t.
+func timeParser(t *time.Time) func(string) error {
+	return func(text string) error {
 		if ago, err := setting.ParseDuration(text); err == nil {
 			*t = time.Now().Add(-ago)
-			return nil
-		}
-		parsed, err := time.Parse(time.RFC3339, text)
-		if err != nil {
+		} else if parsed, err := time.Parse(time.RFC3339, text); err == nil {
+			*t = parsed
+		} else {
 			return errors.New("want a duration such as 30m, or a time such as 2026-01-02T15:04:05Z")
 		}
-		*t = parsed
 		return nil
-	}}
+	}
 }
 
 // query builds the query from the flags and the optional KIND/NAME argument.
@@ -177,4 +171,20 @@ func (c *filterCommand) withFlagScope(cfg *config.Config) (*config.Config, error
 		return nil, usageError{fmt.Errorf("bad --namespace or --field-selector: %w", err)}
 	}
 	return &scoped, nil
+}
+
+// newReader connects to the cluster. If neither a config nor a flag chooses the namespaces, it sets the context's namespace in cfg.
+func (c *filterCommand) newReader(query search.Query, cfg *config.Config) (*search.Reader, error) {
+	if query.NeedsLookups() && !cfg.Enrich.Enabled {
+		return nil, usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}
+	}
+	cluster, err := c.loadCluster()
+	if err != nil {
+		return nil, err
+	}
+	namespacesChosen := c.configPath != "" || c.allNamespaces || len(c.namespaces) > 0
+	if !namespacesChosen && !query.Object.IsNode() {
+		cfg.Source.Namespaces = []string{cluster.Namespace}
+	}
+	return search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
 }

@@ -76,17 +76,6 @@ func (c *previewCommand) run(_ *cobra.Command, args []string) error {
 	return cmp.Or(c.printReport(c.program.Stdout, report), report.Err())
 }
 
-func (c *previewCommand) newReader(query search.Query, cfg *config.Config) (*search.Reader, error) {
-	if query.NeedsLookups() && !cfg.Enrich.Enabled {
-		return nil, errNeedsLookups
-	}
-	cluster, err := c.loadCluster()
-	if err != nil {
-		return nil, err
-	}
-	return search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
-}
-
 func (c *previewCommand) clusterRecords(query search.Query, cfg *config.Config) ([]*event.Record, error) {
 	reader, err := c.newReader(query, cfg)
 	if err != nil {

@@ -48,8 +48,8 @@ from the beginning, or from now, and need no config.`,
 	flags.StringVar(&c.sink, "sink", "", "the sink's `name`")
 	_ = c.MarkFlagRequired("sink") // fails only for an unknown flag
 	c.complete("sink", c.sinkNames)
-	flags.Var(timeFlag(&c.options.Since), "since", "only Events since this `time`: a duration ago, such as 30m, or RFC 3339")
-	flags.Var(timeFlag(&c.options.Until), "until", "only Events before this `time`")
+	flags.Func("since", "only Events since this `time`: a duration ago, such as 30m, or RFC 3339", timeParser(&c.options.Since))
+	flags.Func("until", "only Events before this `time`", timeParser(&c.options.Until))
 	flags.StringVar(&c.from, "from", "all", "`where` to read: all, cluster, spool, or a file of records, such as dead letters")
 	c.complete("from", func() []string { return replaySources })
 	flags.BoolVar(&c.options.DryRun, "dry-run", false, "count the records, and send none")

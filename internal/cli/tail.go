@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"event-exporter/internal/cli/output"
-	"event-exporter/internal/cli/search"
 	"event-exporter/internal/cli/tail"
 )
 
@@ -47,26 +46,19 @@ func runTail(c *filterCommand, args []string, sinkName string, follow bool) erro
 	if err != nil {
 		return err
 	}
-	if query.NeedsLookups() && !cfg.Enrich.Enabled {
-		return errNeedsLookups
-	}
 	if !query.NeedsLookups() && c.format == "text" {
 		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
 	}
-	cluster, err := c.loadCluster()
-	if err != nil {
-		return err
-	}
-	namespacesChosen := c.configPath != "" || c.allNamespaces || len(c.namespaces) > 0
-	if !namespacesChosen && !query.Object.IsNode() {
-		cfg.Source.Namespaces = []string{cluster.Namespace}
-	}
-	reader, err := search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
+	reader, err := c.newReader(query, cfg)
 	if err != nil {
 		return usageError{err}
 	}
-	return tail.Run(c.Context(), tail.Options{
+	err = tail.Run(c.Context(), tail.Options{
 		Reader: reader, Namespaces: cfg.Source.Namespaces, Follow: follow, Wide: c.format == "wide", JSON: c.format == "json",
 		Out: output.New(c.program.Stdout, c.color), Notes: output.New(c.program.Stderr, c.color), Progress: c.program.Stderr,
 	})
+	if follow && c.Context().Err() != nil {
+		return nil // an interrupt is the normal way to stop following
+	}
+	return err
 }

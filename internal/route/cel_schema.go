@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -77,11 +78,11 @@ var schema = sync.OnceValue(func() map[string]*structType {
 			"host":      stringField(func(r *event.Record) string { return r.Source.Host }),
 		}),
 		"series": object("event.series", fields{
-			"count":            intField(func(r *event.Record) int32 { return orEmpty(r.Series).Count }),
-			"lastObservedTime": timeField(func(r *event.Record) time.Time { return orEmpty(r.Series).LastObservedTime.Time }),
+			"count":            intField(func(r *event.Record) int32 { return cmp.Or(r.Series, noSeries).Count }),
+			"lastObservedTime": timeField(func(r *event.Record) time.Time { return cmp.Or(r.Series, noSeries).LastObservedTime.Time }),
 		}),
 		"involvedObject": object("event.involvedObject", involved),
-		"related":        object("event.related", referenceFields(func(r *event.Record) *corev1.ObjectReference { return orEmpty(r.Related) })),
+		"related":        object("event.related", referenceFields(func(r *event.Record) *corev1.ObjectReference { return cmp.Or(r.Related, noRelated) })),
 		"workload": object("event.workload", fields{
 			"kind": stringField(func(r *event.Record) string { return r.Context().Workload.Kind }),
 			"name": stringField(func(r *event.Record) string { return r.Context().Workload.Name }),
@@ -114,12 +115,8 @@ func ownerList(r *event.Record) ref.Val {
 	return types.NewRefValList(types.DefaultTypeAdapter, list)
 }
 
-func orEmpty[T any](p *T) *T {
-	if p == nil {
-		return new(T)
-	}
-	return p
-}
+// These empty values stand in for the optional parts of an Event.
+var noSeries, noRelated = new(corev1.EventSeries), new(corev1.ObjectReference)
 
 func (f field) from(s source) field {
 	f.source = s

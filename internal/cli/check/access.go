@@ -76,7 +76,7 @@ func (c *clusterChecker) enrichmentRequirement(namespace string) requirement {
 	for _, lookup := range enrich.Needs(c.config.Enrich) {
 		p := permission{Namespace: namespace, Verb: lookup.Verb, Group: lookup.Group, Resource: lookup.Resource}
 		switch {
-		case namespace == "" || !lookup.ClusterScoped: // all no change
+		case namespace == "" || !lookup.ClusterScoped: // p is already right
 		case p.Resource == "namespaces" && p.Verb == "get":
 			p.Name = namespace
 		case p.Verb == "get" && namespace == metav1.NamespaceDefault:

@@ -52,6 +52,7 @@ type Result struct {
 type Report struct {
 	OK     bool     `json:"ok"`
 	Checks []Result `json:"checks"`
+	failed int
 }
 
 // Options say what to check.
@@ -74,11 +75,19 @@ func Run(ctx context.Context, o Options) Report {
 	if !o.ClusterOnly {
 		probes = append(probes, func(context.Context) []Result { return checkSpool(o.Config.Spool.Dir) })
 		for _, s := range o.Config.EnabledSinks() {
-			probes = append(probes, func(ctx context.Context) []Result { return checkSink(ctx, s, o.Env) })
+			probes = append(probes, sinkProbe("sink "+s.Name, "sinks."+s.Name, s.Type, s.Open, o.Env))
+			if s.DeadLetter != nil {
+				probes = append(probes, sinkProbe("dead letter of "+s.Name, "sinks."+s.Name+".deadLetter", s.DeadLetter.Type, s.OpenDeadLetter, o.Env))
+			}
 		}
 	}
 	report := Report{Checks: runAll(ctx, probes)}
-	report.OK = report.count(Fail) == 0
+	for _, result := range report.Checks {
+		if result.Status == Fail {
+			report.failed++
+		}
+	}
+	report.OK = report.failed == 0
 	return report
 }
 
@@ -97,27 +106,21 @@ func runAll(ctx context.Context, probes []probe) []Result {
 	return slices.Concat(results...)
 }
 
-func checkSink(ctx context.Context, s *config.Sink, env sinks.Env) []Result {
-	results := []Result{checkDestination(ctx, "sink "+s.Name, "sinks."+s.Name, s.Type, s.Open, env)}
-	if s.DeadLetter != nil {
-		results = append(results, checkDestination(ctx, "dead letter of "+s.Name, "sinks."+s.Name+".deadLetter", s.DeadLetter.Type, s.OpenDeadLetter, env))
-	}
-	return results
-}
-
-func checkDestination(ctx context.Context, name, parentKey string, sinkType sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) Result {
+func sinkProbe(name, parentKey string, sinkType sinks.Type, open func(sinks.Env) (sinks.Sink, error), env sinks.Env) probe {
 	key := parentKey + "." + sinkType.Key
-	sink, err := open(env)
-	if err != nil {
-		return Result{name, Fail, err.Error(), "correct " + key}
+	return func(ctx context.Context) []Result {
+		sink, err := open(env)
+		if err != nil {
+			return []Result{{name, Fail, err.Error(), "correct " + key}}
+		}
+		defer sink.Close()
+		ctx, cancel := context.WithTimeout(ctx, sinkTimeout)
+		defer cancel()
+		if err := sink.Check(ctx); err != nil {
+			return []Result{{name, Fail, err.Error(), "correct " + key + ", or make the destination reachable from here"}}
+		}
+		return []Result{{Check: name, Status: OK, Detail: sinkType.Key + " is reachable"}}
 	}
-	defer sink.Close()
-	ctx, cancel := context.WithTimeout(ctx, sinkTimeout)
-	defer cancel()
-	if err := sink.Check(ctx); err != nil {
-		return Result{name, Fail, err.Error(), "correct " + key + ", or make the destination reachable from here"}
-	}
-	return Result{Check: name, Status: OK, Detail: sinkType.Key + " is reachable"}
 }
 
 // checkSpool tests the spool's folder. The exporter would create a missing folder, so then the nearest existing parent is tested.
@@ -142,21 +145,12 @@ func checkSpool(dir string) []Result {
 	return []Result{{Check: "spool", Status: OK, Detail: dir + " is writable"}}
 }
 
-func (r Report) count(status Status) (n int) {
-	for _, result := range r.Checks {
-		if result.Status == status {
-			n++
-		}
-	}
-	return n
-}
-
 // Err is not nil if a check failed.
 func (r Report) Err() error {
 	if r.OK {
 		return nil
 	}
-	return fmt.Errorf("%d of %s failed", r.count(Fail), output.Count(len(r.Checks), "check"))
+	return fmt.Errorf("%d of %s failed", r.failed, output.Count(len(r.Checks), "check"))
 }
 
 var statusLabels = map[Status]output.Span{OK: output.Green.Of("ok"), Warn: output.Yellow.Of("warn"), Fail: output.Red.Of("FAIL")}

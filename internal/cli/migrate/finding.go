@@ -38,13 +38,10 @@ func (f Finding) In(file string) string {
 func (f Finding) isError() bool { return f.Level == Error }
 
 func (m *migration) add(level Level, line int, key, message string) {
-	f := Finding{level, line, key, message}
-	if n := len(m.findings); n == 0 || m.findings[n-1] != f {
-		m.findings = append(m.findings, f)
-	}
+	m.findings = append(m.findings, Finding{level, line, key, message})
 }
 
-// sorted puts the findings that matter most last, where a terminal shows them.
+// sorted drops repeated findings, and puts the most important findings last, where they stay visible on a terminal.
 func (m *migration) sorted() []Finding {
 	order := []Level{Note, Warning, Error}
 	slices.SortStableFunc(m.findings, func(a, b Finding) int {

@@ -56,7 +56,8 @@ func (m *migration) read(data []byte) (*oldValue, error) {
 		return nil, m.problem(0, "not UTF-8 or UTF-16 text")
 	}
 	var variables hiddenVariables
-	found, err := m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
+	err = m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
+	found := m.candidates
 	switch {
 	case err != nil:
 		return nil, err
@@ -87,7 +88,7 @@ func walk(node *yaml.Node, visit func(*yaml.Node)) {
 }
 
 // searchText finds the configs in each YAML document of text. fileLine converts a line number in text to a line number in the file.
-func (m *migration) searchText(text string, fileLine func(int) int, nesting int) (found []candidate, err error) {
+func (m *migration) searchText(text string, fileLine func(int) int, nesting int) error {
 	linesSeen := 0
 	for _, document := range documentStart.Split(text, -1) {
 		offset := linesSeen
@@ -97,23 +98,21 @@ func (m *migration) searchText(text string, fileLine func(int) int, nesting int)
 		}
 		m.documents++
 		if m.documents > maxDocuments {
-			return nil, m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
+			return m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
 		}
 		root, err := m.parse(document, func(line int) int { return fileLine(offset + line) })
 		if err != nil {
-			return nil, err
+			return err
 		}
-		more, err := m.search(root, "", nesting)
-		if err != nil {
-			return nil, err
+		if err := m.search(root, "", nesting); err != nil {
+			return err
 		}
-		found = append(found, more...)
 	}
-	return found, nil
+	return nil
 }
 
 // search finds configs at any depth of a tree, so it also finds the values in an umbrella chart, a HelmRelease or an Application.
-func (m *migration) search(node *yaml.Node, key string, nesting int) (found []candidate, err error) {
+func (m *migration) search(node *yaml.Node, key string, nesting int) error {
 	if node.Kind == yaml.ScalarNode && nesting < maxNesting && receiversKey.MatchString(node.Value) {
 		return m.searchText(node.Value, func(line int) int {
 			if node.Style&yaml.LiteralStyle == 0 {
@@ -132,17 +131,16 @@ func (m *migration) search(node *yaml.Node, key string, nesting int) (found []ca
 		}
 		switch childKey {
 		case "receivers":
-			return []candidate{{node, key == "config"}}, nil
+			m.candidates = append(m.candidates, candidate{node, key == "config"})
+			return nil
 		case "metadata": // kubectl keeps a copy of the object there
 			continue
 		}
-		more, err := m.search(child, childKey, nesting)
-		if err != nil {
-			return nil, err
+		if err := m.search(child, childKey, nesting); err != nil {
+			return err
 		}
-		found = append(found, more...)
 	}
-	return found, nil
+	return nil
 }
 
 // parse reads one document, and repairs the two YAML mistakes that the old exporter's parser accepted.

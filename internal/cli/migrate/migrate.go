@@ -53,6 +53,8 @@ type migration struct {
 	// annotations holds the keys that rules ask about.
 	annotations map[string]bool
 	exposure    exposure
+	// candidates are the configs that were found in the input.
+	candidates []candidate
 	// documents and rules are counts, for maxDocuments and maxRules.
 	documents, rules int
 }
@@ -82,7 +84,7 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 	}
 
 	result := &Result{Variables: []string{}}
-	if slices.ContainsFunc(blocks, func(b sinkBlock) bool { return !b.broken }) {
+	if len(blocks.working) > 0 {
 		if err := m.writeConfig(result, top, blocks); err != nil {
 			return nil, err
 		}
@@ -98,40 +100,28 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 var hasRules = regexp.MustCompile(`(?m)^    (match|drop):$`)
 
 // writeConfig assembles and validates the new config, and stores it in r.
-func (m *migration) writeConfig(r *Result, top *yamlMap, blocks []sinkBlock) error {
-	// working is the body without the broken sinks, which are commented out.
-	var body, working strings.Builder
+func (m *migration) writeConfig(r *Result, top *yamlMap, blocks sinkBlocks) error {
+	head := "sinks:\n"
 	if !top.empty() {
-		body.WriteString(encode(top.node()) + "\n")
+		head = encode(top.node()) + "\n" + head
 	}
-	body.WriteString("sinks:\n")
-	working.WriteString(body.String())
-	for i, b := range blocks {
-		if i > 0 {
-			body.WriteString("\n")
-		}
-		if b.broken {
-			body.WriteString(indent(b.text, "  # "))
-			continue
-		}
-		body.WriteString(indent(b.text, "  "))
-		working.WriteString(indent(b.text, "  "))
-	}
-	if problems := m.validate(body.String()); problems != nil {
+	body := head + strings.Join(blocks.all, "\n")
+	working := head + strings.Join(blocks.working, "\n")
+	if problems := m.validate(body); problems != nil {
 		for i, p := range problems {
 			problems[i] = setting.Problem{File: m.file, Key: safePath(p.Key), Message: p.Message}
 		}
 		return problems
 	}
-	r.Variables = variableNames(working.String())
+	r.Variables = variableNames(working)
 	r.Config = "# Migrated from kubernetes-event-exporter.\n"
 	if len(r.Variables) > 0 {
 		r.Config += "# It reads these environment variables: " + strings.Join(r.Variables, ", ") + "\n"
 	}
-	if hasRules.MatchString(working.String()) {
+	if hasRules.MatchString(working) {
 		r.Config += "# Patterns match a whole value, except for message. The old ones matched any part, hence the .*\n"
 	}
-	r.Config += body.String()
+	r.Config += body
 	if setting.Bytes(len(r.Config)) > config.MaxFileBytes {
 		return m.problem(0, fmt.Sprintf("the result is past the limit of %s; migrate the receivers in parts", config.MaxFileBytes))
 	}

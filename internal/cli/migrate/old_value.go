@@ -153,20 +153,20 @@ func (v *oldValue) text() string {
 	return node.Value
 }
 
-// unchanged converts a single value unchanged. It returns nil for an empty value.
+// unchanged returns a single value for the new config, or nil if the value is empty.
 func (v *oldValue) unchanged() *yaml.Node { return optionalString(v.text()) }
 
-// texts returns a list of single values.
-func (v *oldValue) texts() []*yaml.Node {
+// addressList converts a list of addresses.
+func (v *oldValue) addressList() *yaml.Node {
 	if v.given() && hasVariable(v.node.Value) {
 		v.warn("a variable cannot bring a YAML list; let it hold one address")
-		return []*yaml.Node{v.unchanged()}
+		return blockList(v.unchanged())
 	}
 	var all []*yaml.Node
 	for _, item := range v.items() {
 		all = append(all, stringNode(item.text()))
 	}
-	return all
+	return blockList(all...)
 }
 
 // boolOr returns a boolean on which the migration depends. If the value is a variable, it warns and returns assumed.
@@ -210,7 +210,7 @@ func (v *oldValue) number() string {
 	return strconv.FormatInt(n, 10)
 }
 
-// translate translates one of the old exporter's enum values. An empty translation stands for our default.
+// translate converts one of the old exporter's enum values. An empty translation stands for our default.
 func (v *oldValue) translate(words map[string]string) *yaml.Node {
 	word := v.text()
 	if hasVariable(word) {

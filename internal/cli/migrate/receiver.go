@@ -43,14 +43,12 @@ var receiverTypes = []receiverType{
 	{"loki", loki},
 }
 
-// A sinkBlock is the YAML of one sink. A broken sink is written as a comment, for the operator to finish.
-type sinkBlock struct {
-	text   string
-	broken bool
-}
+// sinkBlocks holds the indented YAML of each sink. A sink that could not be converted is in all as a comment, for the
+// operator to finish, and is not in working.
+type sinkBlocks struct{ all, working []string }
 
 // receivers converts each receiver into a sink.
-func (m *migration) receivers(old *oldValue, paths []path) (blocks []sinkBlock) {
+func (m *migration) receivers(old *oldValue, paths []path) (blocks sinkBlocks) {
 	var names []string
 	byName := map[string]*oldValue{}
 	for _, receiver := range old.items() {
@@ -67,7 +65,7 @@ func (m *migration) receivers(old *oldValue, paths []path) (blocks []sinkBlock) 
 	}
 	if len(names) > maxRules {
 		old.refuse(fmt.Sprintf("past the limit of %d receivers; migrate them in parts", maxRules))
-		return nil
+		return blocks
 	}
 	pathsByReceiver := map[string][]path{}
 	for _, p := range paths {
@@ -83,7 +81,7 @@ func (m *migration) receivers(old *oldValue, paths []path) (blocks []sinkBlock) 
 		if ours != names[i] {
 			receiver.note("renamed, since a sink's name holds only ASCII letters, digits, dots, dashes and underscores")
 		}
-		blocks = append(blocks, m.sink(ours, receiver, pathsByReceiver[names[i]]))
+		m.addSink(&blocks, ours, receiver, pathsByReceiver[names[i]])
 	}
 	return blocks
 }
@@ -125,7 +123,7 @@ func chooseType(receiver *oldValue) (chosen receiverType, settings *oldValue) {
 	return chosen, settings
 }
 
-func (m *migration) sink(name string, receiver *oldValue, paths []path) sinkBlock {
+func (m *migration) addSink(blocks *sinkBlocks, name string, receiver *oldValue, paths []path) {
 	findingsBefore := len(m.findings)
 	exposureBefore := m.exposure
 	oldType, old := chooseType(receiver)
@@ -145,19 +143,21 @@ func (m *migration) sink(name string, receiver *oldValue, paths []path) sinkBloc
 	}
 	sinkType, _ := config.FindType(m.types, key)
 	setRouting(sink, receiver, paths, sinkType.ForPeople)
-	b := sinkBlock{text: encode(new(yamlMap).set(name, sink.set(key, settings).node()).node())}
+	text := encode(new(yamlMap).set(name, sink.set(key, settings).node()).node())
+	block := indent(text, "  ")
 
 	failed := func() bool { return slices.ContainsFunc(m.findings[findingsBefore:], Finding.isError) }
 	if !failed() {
-		for _, p := range m.validate("enrich: {annotations: ['.*']}\nsinks:\n" + indent(b.text, "  ")) {
+		for _, p := range m.validate("enrich: {annotations: ['.*']}\nsinks:\n" + block) {
 			at := cmp.Or(safePath(strings.TrimPrefix(p.Key, "sinks."+name+".")), "it")
 			receiver.fail("left out, in a comment, because of its %s: %s", at, p.Message)
 		}
 	}
 	if failed() {
-		b.broken = true
-		b.text = "Not migrated:\n" + b.text
+		block = indent("Not migrated:\n"+text, "  # ")
 		m.exposure = exposureBefore
+	} else {
+		blocks.working = append(blocks.working, block)
 	}
-	return b
+	blocks.all = append(blocks.all, block)
 }

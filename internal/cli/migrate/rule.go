@@ -148,32 +148,26 @@ func (t test) patterns() *yaml.Node {
 	return flowList(all...)
 }
 
-// conditions gives the rule in CEL, as terms that must all hold.
-func (r rule) conditions() []string {
-	var terms []string
+// conditions returns the rule in CEL, as terms that must all hold.
+func (r rule) conditions() (terms []string) {
 	for _, t := range r {
-		terms = append(terms, t.conditions()...)
+		switch {
+		case t.field == minCountField:
+			terms = append(terms, t.cel+" >= "+t.want)
+		case !t.needsLookup():
+			terms = append(terms, celMatch(t.cel, t.want))
+		default:
+			// A missing key reads as "", so a pattern that may fit "" also needs a test for presence.
+			fitsEmpty, _ := regexp.MatchString(t.want, "")
+			if fitsEmpty || fitsAll(t.want) || hasVariable(t.want) {
+				terms = append(terms, celString(t.key)+" in "+t.cel)
+			}
+			if !fitsAll(t.want) {
+				terms = append(terms, celMatch(t.cel+"["+celString(t.key)+"]", t.want))
+			}
+		}
 	}
 	return terms
-}
-
-func (t test) conditions() []string {
-	switch {
-	case t.field == minCountField:
-		return []string{t.cel + " >= " + t.want}
-	case !t.needsLookup():
-		return []string{celMatch(t.cel, t.want)}
-	}
-	present := celString(t.key) + " in " + t.cel
-	fits := celMatch(t.cel+"["+celString(t.key)+"]", t.want)
-	if fitsAll(t.want) {
-		return []string{present}
-	}
-	// A missing key reads as "", so a pattern that may fit "" also needs the test for presence.
-	if fitsEmpty, _ := regexp.MatchString(t.want, ""); fitsEmpty || hasVariable(t.want) {
-		return []string{present, fits}
-	}
-	return []string{fits}
 }
 
 // celMatch returns the simplest CEL condition that holds if the regexp matches anywhere in subject.

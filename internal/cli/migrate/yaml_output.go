@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// An yamlMap is a YAML map that keeps its order. A nil value stands for a default, and its key is left out.
+// A yamlMap is a YAML map that keeps its order. A nil value stands for a default, and its key is left out.
 type yamlMap struct{ pairs []*yaml.Node }
 
 func (o *yamlMap) set(key string, value *yaml.Node) *yamlMap {

@@ -21,6 +21,8 @@ import (
 // A Report says what would happen to each record.
 type Report struct {
 	Events []Event `json:"events"`
+	// failed counts the payloads that could not be made.
+	failed int
 }
 
 // An Event is one record, and what each sink would do with it.
@@ -65,7 +67,7 @@ func Run(records []*event.Record, c *config.Config, chosen []*config.Sink, env s
 	return report
 }
 
-func (report Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, env sinks.Env) {
+func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, env sinks.Env) {
 	sink, openErr := s.Open(env)
 	if openErr == nil {
 		defer sink.Close()
@@ -80,36 +82,26 @@ func (report Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, env sink
 			decision, why = filter.Explain(e.record, time.Now())
 		}
 		outcome := Outcome{Sink: s.Name, Decision: decision.String(), Why: why}
-		if decision == route.Send && openErr != nil {
-			outcome.Error = openErr.Error()
-		} else if decision == route.Send {
-			outcome.render(sink, e.record)
+		if decision == route.Send {
+			payload, err := sinks.Payload{}, openErr
+			if openErr == nil {
+				payload, err = sink.Render(e.record)
+			}
+			outcome.Target = payload.Target
+			outcome.Payload = string(payload.Body)
+			if err != nil {
+				outcome.Error = err.Error()
+				report.failed++
+			}
 		}
 		e.Sinks = append(e.Sinks, outcome)
 	}
 }
 
-func (o *Outcome) render(sink sinks.Sink, r *event.Record) {
-	payload, err := sink.Render(r)
-	o.Target = payload.Target
-	o.Payload = string(payload.Body)
-	if err != nil {
-		o.Error = err.Error()
-	}
-}
-
 // Err is not nil if a payload could not be made.
 func (report Report) Err() error {
-	failed := 0
-	for _, e := range report.Events {
-		for _, outcome := range e.Sinks {
-			if outcome.Error != "" {
-				failed++
-			}
-		}
-	}
-	if failed > 0 {
-		return fmt.Errorf("%s could not be made", output.Count(failed, "payload"))
+	if report.failed > 0 {
+		return fmt.Errorf("%s could not be made", output.Count(report.failed, "payload"))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -88,11 +89,15 @@ func Run(ctx context.Context, o Options) Result {
 type replay struct {
 	Options
 	metrics *telemetry.Metrics
-	reader  reader
+	feeds   *daemon.Feeds
+	// read counts the records that the feed has emitted.
+	read atomic.Int64
+	// readErr says which source could not be read in full. The records that were read are still sent.
+	readErr error
 }
 
-func (r *replay) run(ctx context.Context) error {
-	feeds, err := daemon.NewFeeds(r.Config, r.API, r.Env.Log, r.metrics)
+func (r *replay) run(ctx context.Context) (err error) {
+	r.feeds, err = daemon.NewFeeds(r.Config, r.API, r.Env.Log, r.metrics)
 	if err != nil {
 		return err
 	}
@@ -110,11 +115,10 @@ func (r *replay) run(ctx context.Context) error {
 	}
 	// A single record is given up well before the whole replay. There is no dead letter, because it may be the file being read.
 	giveUpAfter := min(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter/2)
-	r.reader = reader{options: &r.Options, list: feeds.Source.List}
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
-		Lookup: feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(),
-		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return feeds.WrapForSinks(r.reader.feed) },
+		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(),
+		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return r.feeds.WrapForSinks(r.feed) },
 		Sinks: []pipeline.Sink{{
 			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},
@@ -122,13 +126,13 @@ func (r *replay) run(ctx context.Context) error {
 	})
 
 	ctx, stop := context.WithCancel(ctx)
-	feeds.Start(ctx)
+	r.feeds.Start(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { p.Run(ctx, ctx, shutdownGrace) })
 	err = r.waitUntilSettled(ctx, p, sink.Limits().Interval)
 	stop()
 	running.Wait()
-	return cmp.Or(err, r.reader.err)
+	return cmp.Or(err, r.readErr)
 }
 
 // waitUntilSettled waits for the last record. It also gives up on a stuck sink, because the pipeline would wait for ever.
@@ -161,15 +165,14 @@ func (r *replay) waitUntilSettled(ctx context.Context, p *pipeline.Pipeline, sen
 
 func (r *replay) result() Result {
 	m := r.metrics.Sink(r.Sink.Name)
-	result := Result{Sink: r.Sink.Name, DryRun: r.DryRun, Sent: sumCounter(m.Delivered), Filtered: sumCounter(m.Filtered), Rejected: sumCounter(m.Rejected)}
-	// Read is loaded last, so that it is never less than the sum of the other counts.
-	result.Read = int(r.reader.read.Load())
+	result := Result{Sink: r.Sink.Name, DryRun: r.DryRun, Sent: sum(m.Delivered), Filtered: sum(m.Filtered), Rejected: sum(m.Rejected)}
+	result.Read = int(r.read.Load()) // loaded last, so that it is never less than the sum of the other counts
 	result.Unsent = result.Read - result.Sent - result.Filtered - result.Rejected
 	return result
 }
 
-// sumCounter sums a counter's series.
-func sumCounter(counter prometheus.Collector) (sum int) {
+// sum adds up all series of a counter.
+func sum(counter prometheus.Collector) (total int) {
 	series := make(chan prometheus.Metric)
 	go func() {
 		counter.Collect(series)
@@ -178,9 +181,9 @@ func sumCounter(counter prometheus.Collector) (sum int) {
 	for each := range series {
 		var sample dto.Metric
 		_ = each.Write(&sample) // a counter cannot fail
-		sum += int(sample.GetCounter().GetValue())
+		total += int(sample.GetCounter().GetValue())
 	}
-	return sum
+	return total
 }
 
 func (r Result) String() string {

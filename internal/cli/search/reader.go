@@ -135,7 +135,7 @@ func (r *Reader) Follow(ctx context.Context, show func(*event.Record) error) err
 	return context.Cause(ctx)
 }
 
-// Enrich enriches records from another source, such as a file. It skips records that are already enriched.
+// Enrich does the lookups for records from another source, such as a file. It skips records that are already enriched.
 func (r *Reader) Enrich(ctx context.Context, records []*event.Record) (enriched []*event.Record, err error) {
 	err = r.feeds.Wrap(feedOf(records))(ctx, dedupe.Position{}, func(e *feed.Entry) error {
 		enriched = append(enriched, e.Record)

@@ -12,6 +12,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
@@ -129,10 +130,7 @@ func describe(state checkpoint.State, lease *coordinationv1.Lease, c *config.Con
 }
 
 func describeLeader(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
-	l := &Leader{}
-	if spec.HolderIdentity != nil {
-		l.Identity = *spec.HolderIdentity
-	}
+	l := &Leader{Identity: ptr.Deref(spec.HolderIdentity, "")}
 	if spec.AcquireTime != nil && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
 		l.Since = spec.AcquireTime.UTC()
 		l.Renewed = spec.RenewTime.UTC()

@@ -31,14 +31,6 @@ type Options struct {
 
 // Run shows the Events. With Follow it runs until ctx ends.
 func Run(ctx context.Context, o Options) error {
-	err := o.run(ctx)
-	if o.Follow && ctx.Err() != nil {
-		return nil // an interrupt is the normal way to stop following
-	}
-	return err
-}
-
-func (o Options) run(ctx context.Context) error {
 	recent, more, err := o.Reader.Recent(ctx, o.Progress)
 	if err != nil {
 		return err

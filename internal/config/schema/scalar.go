@@ -2,12 +2,10 @@ package schema
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"regexp"
 	"strings"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -35,8 +33,7 @@ func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
 	switch enum := tag.Get("enum"); {
 	case enum != "":
 		// The enum serves an editor's completion, and the pattern accepts other spellings.
-		words := strings.Split(enum, ",")
-		n = node{AnyOf: []*node{{Enum: words}, {Type: types{"string"}, Pattern: orVariable(anyCase(words...))}}}
+		n = node{AnyOf: []*node{{Enum: strings.Split(enum, ",")}, {Type: types{"string"}, Pattern: orVariable(anyCase(enum))}}}
 	case v.Type() == durationType && tag.Get("min") != "":
 		n = node{Type: types{"string"}, Pattern: orVariable(durationText)}
 	case v.Type() == durationType:
@@ -45,7 +42,7 @@ func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
 	case v.Type() == bytesType:
 		n = node{Type: types{"string", "integer"}, Pattern: orVariable(sizeText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
 	case v.Kind() == reflect.Bool:
-		n = node{Type: types{"boolean", "string"}, Pattern: orVariable(anyCase("true", "false", "yes", "no", "on", "off"))}
+		n = node{Type: types{"boolean", "string"}, Pattern: orVariable(anyCase("true,false,yes,no,on,off"))}
 	case v.CanInt():
 		n = node{Type: types{"integer", "string"}, Pattern: orVariable(integerText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
 	default:
@@ -55,19 +52,12 @@ func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
 	return &n
 }
 
-// anyCase spells both cases out, since a JSON Schema's patterns have no flags.
-func anyCase(words ...string) string {
-	alternatives := make([]string, len(words))
-	for i, word := range words {
-		for _, r := range word {
-			if unicode.IsLetter(r) {
-				alternatives[i] += fmt.Sprintf("[%c%c]", unicode.ToLower(r), unicode.ToUpper(r))
-			} else {
-				alternatives[i] += regexp.QuoteMeta(string(r))
-			}
-		}
-	}
-	return strings.Join(alternatives, "|")
+var letter = regexp.MustCompile(`\pL`)
+
+// anyCase returns a pattern for any of the comma-separated words. It spells out both cases, since JSON Schema patterns have no flags.
+func anyCase(words string) string {
+	alternatives := strings.ReplaceAll(regexp.QuoteMeta(words), ",", "|")
+	return letter.ReplaceAllStringFunc(alternatives, func(l string) string { return "[" + strings.ToLower(l) + strings.ToUpper(l) + "]" })
 }
 
 // limit reads a number or a size.

@@ -92,10 +92,9 @@ func setSecret(secret *Secret, text string, c cursor) error {
 	case secret.IsSet():
 		return errors.New("the secret is given both as a value and as a file; remove one")
 	case c.fileForm:
-		*secret = SecretFile(text)
+		secret.source = &secretSource{path: text}
 	default:
-		*secret = NewSecret(text)
-		secret.source.templated = strings.Contains(c.node.Value, "{{")
+		secret.source = &secretSource{value: &text, templated: strings.Contains(c.node.Value, "{{")}
 	}
 	return nil
 }

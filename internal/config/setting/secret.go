@@ -42,14 +42,6 @@ func NewSecret(value string) Secret {
 	return Secret{&secretSource{value: &value}}
 }
 
-// SecretFile returns a secret that is kept in a file.
-func SecretFile(path string) Secret {
-	if path == "" {
-		return Secret{}
-	}
-	return Secret{&secretSource{path: path}}
-}
-
 // IsSet reports whether a value or a file was given.
 func (s Secret) IsSet() bool { return s.source != nil }
 
