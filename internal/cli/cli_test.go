@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"event-exporter/internal/cli"
+	"event-exporter/sinks"
 	"event-exporter/sinks/all"
+	"event-exporter/sinks/webhook"
 )
 
 func TestExitStatusAndStreams(t *testing.T) {
@@ -40,6 +42,48 @@ func TestExitStatusAndStreams(t *testing.T) {
 		if status != c.status || !strings.Contains(stdout.String(), c.stdout) || !strings.Contains(stderr.String(), c.stderr) ||
 			(c.stdout == "") != (stdout.Len() == 0) {
 			t.Errorf("exporter %s: status %d\nstdout: %s\nstderr: %s", c.args, status, &stdout, &stderr)
+		}
+	}
+}
+
+func TestRunWithoutAConfigOrAStdoutSinkNamesBothCures(t *testing.T) {
+	for _, args := range []string{"run --kubeconfig missing", "--kubeconfig missing"} {
+		var stderr strings.Builder
+		program := cli.Program{Types: []sinks.Type{webhook.Type}, Stderr: &stderr}
+		status := program.Main(t.Context(), strings.Fields(args))
+		if status != 2 || !strings.Contains(stderr.String(), "pass --config, or add stdout.Type to app.Main") {
+			t.Errorf("exporter %s: status %d\nstderr: %s", args, status, &stderr)
+		}
+	}
+}
+
+func TestCommandsThatNeedNoClusterReadTheirFlagsAndInput(t *testing.T) {
+	const preview = "preview -c ../../config.example.yaml "
+	const events = `[{metadata: {namespace: a}, reason: A, involvedObject: {kind: Pod, name: x}}, {metadata: {namespace: b}, reason: B}]`
+	for _, c := range []struct {
+		args, stdin string
+		status      int
+		want        string
+	}{
+		{preview + "-f -", events, 0, "2 Events previewed"},
+		{preview + "-f - -n b", events, 0, "1 Event previewed"},
+		{preview + "-f - --reason A", events, 0, "1 Event previewed"},
+		{preview + "-f - --last 1", events, 0, "1 Event previewed"},
+		{preview + "-f - pod/x", events, 0, "1 Event previewed"},
+		{preview + "-f -", "{}", 2, "standard input: item 1"},
+		{preview + "-f missing", "", 2, "cannot read --file"},
+		{"tail web", "", 2, "KIND/NAME"},
+		{"tail -n Not_A_Name", "", 2, "is not a namespace's name"},
+		{"tail --field-selector a=b", "", 2, "cannot select Events by"},
+		{"tail --help", "", 0, "all by default (default 100)"},
+		{"migrate -o json -", "receivers: [{name: a, stdout: {}}]", 0, `"variables": []`},
+		{"migrate -", "route: {}\nreceivers: a: b", 2, "stdin:2: not valid"},
+		{"migrate -", strings.Repeat("#", 5<<20), 2, "the limit of 4 MiB"},
+	} {
+		var out strings.Builder
+		program := cli.Program{Types: all.Types(), Stdin: strings.NewReader(c.stdin), Stdout: &out, Stderr: &out}
+		if status := program.Main(t.Context(), strings.Fields(c.args)); status != c.status || !strings.Contains(out.String(), c.want) {
+			t.Errorf("exporter %s: status %d\n%s", c.args, status, &out)
 		}
 	}
 }

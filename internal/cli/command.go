@@ -29,18 +29,16 @@ type command struct {
 	log zerolog.Logger
 }
 
-// newCommand adds --config to a definition. If the definition has no Args, the command takes no arguments.
+// newCommand makes a command that takes --config, and no arguments.
 func (p *Program) newCommand(definition *cobra.Command) *command {
 	c := &command{Command: definition, program: p}
 	c.Flags().StringVarP(&c.configPath, "config", "c", "", "the YAML config `file`")
 	_ = c.MarkFlagFilename("config", "yaml", "yml") // fails only for an unknown flag
-	if c.Args == nil {
-		c.Args = func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("%s takes no argument such as %q; name the config with --config", c.Name(), args[0])
-			}
-			return nil
+	c.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("%s takes no argument such as %q; name the config with --config", c.Name(), args[0])
 		}
+		return nil
 	}
 	return c
 }

@@ -22,13 +22,13 @@ import (
 // A filterCommand is a tool with the flags that choose Events. The flags mirror the fields of a sink's rules.
 type filterCommand struct {
 	*command
-	namespaces    []string
+	// source holds only the namespaces and the field selector.
+	source        config.Source
 	allNamespaces bool
-	fieldSelector string
 	match         route.Rule
 	rules         route.Rules
-	since         time.Time
-	last          int
+	// query is complete once the arguments are parsed.
+	query search.Query
 }
 
 // wholeFields returns, by name, the fields of a rule whose regexps must match the whole value.
@@ -41,14 +41,14 @@ func wholeFields(rule *route.Rule) map[string]*[]pattern.Whole {
 
 // newFilterCommand makes a tool that takes the filter flags and an optional KIND/NAME.
 func (p *Program) newFilterCommand(definition *cobra.Command, defaultLast int, extraFormats ...string) *filterCommand {
-	definition.Args = cobra.MaximumNArgs(1)
-	c := &filterCommand{command: p.newTool(definition, extraFormats...), last: defaultLast}
+	c := &filterCommand{command: p.newTool(definition, extraFormats...), query: search.Query{Last: defaultLast}}
+	c.Args = cobra.MatchAll(cobra.MaximumNArgs(1), c.completeQuery)
 	flags := c.Flags()
-	flags.StringSliceVarP(&c.namespaces, "namespace", "n", nil, "the `namespaces` to read; by default the config's, else the context's")
+	flags.StringSliceVarP(&c.source.Namespaces, "namespace", "n", nil, "the `namespaces` to read; by default the config's, else the context's")
 	flags.BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "read all namespaces")
 	c.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	c.complete("namespace", c.namespaceNames)
-	flags.StringVar(&c.fieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
+	flags.StringVar(&c.source.FieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
 
 	for field, description := range map[string]string{
 		"type": "type", "reason": "reason", "kind": "object's kind", "name": "object's name", "component": "component", "host": "host",
@@ -66,7 +66,7 @@ func (p *Program) newFilterCommand(definition *cobra.Command, defaultLast int, e
 	flags.Func("when", "only Events for which this `CEL` condition holds",
 		func(text string) error { return c.rules.When.UnmarshalText([]byte(text)) })
 
-	flags.Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.since))
+	flags.Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.query.Since))
 	flags.Func("last", "take the newest `n` Events that exist; with --since, all by default", c.setLast)
 	c.Flag("last").DefValue = strconv.Itoa(defaultLast)
 	return c
@@ -77,7 +77,7 @@ func (c *filterCommand) setLast(text string) error {
 	if err != nil || n < 0 || n > search.MaxLast {
 		return fmt.Errorf("want a number from 0 to %d", search.MaxLast)
 	}
-	c.last = n
+	c.query.Last = n
 	return nil
 }
 
@@ -147,34 +147,24 @@ func timeParser(t *time.Time) func(string) error {
 	}
 }
 
-// query builds the query from the flags and the optional KIND/NAME argument.
-func (c *filterCommand) query(args []string) (q search.Query, err error) {
+// completeQuery adds the rules of the flags and the optional KIND/NAME argument to the query.
+func (c *filterCommand) completeQuery(_ *cobra.Command, args []string) (err error) {
+	if err := c.source.Validate(); err != nil {
+		return fmt.Errorf("bad --namespace or --field-selector: %w", err)
+	}
 	c.rules.Match = []route.Rule{c.match}
-	q = search.Query{Rules: []route.Rules{c.rules}, Since: c.since, Last: c.last}
-	if !c.since.IsZero() && !c.Flags().Changed("last") {
-		q.Last = search.MaxLast
+	c.query.Rules = []route.Rules{c.rules}
+	if !c.query.Since.IsZero() && !c.Flags().Changed("last") {
+		c.query.Last = search.MaxLast
 	}
 	if len(args) > 0 {
-		q.Object, err = search.ParseObject(args[0])
+		c.query.Object, err = search.ParseObject(args[0])
 	}
-	return q, asUsageError(err)
+	return err
 }
 
-// withFlagScope returns a copy of the config in which the flags override the namespaces and the field selector.
-func (c *filterCommand) withFlagScope(cfg *config.Config) (*config.Config, error) {
-	scoped := *cfg
-	if c.allNamespaces || len(c.namespaces) > 0 {
-		scoped.Source.Namespaces = slices.Compact(slices.Sorted(slices.Values(c.namespaces)))
-	}
-	scoped.Source.FieldSelector = cmp.Or(c.fieldSelector, cfg.Source.FieldSelector)
-	if err := scoped.Source.Validate(); err != nil {
-		return nil, usageError{fmt.Errorf("bad --namespace or --field-selector: %w", err)}
-	}
-	return &scoped, nil
-}
-
-// newReader connects to the cluster. If neither a config nor a flag chooses the namespaces, it sets the context's namespace in cfg.
-func (c *filterCommand) newReader(query search.Query, cfg *config.Config) (*search.Reader, error) {
+// newReader connects to the cluster. The flags choose the namespaces, else the config does, else the kubeconfig context.
+func (c *filterCommand) newReader(query search.Query, cfg config.Config) (*search.Reader, error) {
 	if query.NeedsLookups() && !cfg.Enrich.Enabled {
 		return nil, usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}
 	}
@@ -182,9 +172,12 @@ func (c *filterCommand) newReader(query search.Query, cfg *config.Config) (*sear
 	if err != nil {
 		return nil, err
 	}
-	namespacesChosen := c.configPath != "" || c.allNamespaces || len(c.namespaces) > 0
-	if !namespacesChosen && !query.Object.IsNode() {
+	if c.allNamespaces || len(c.source.Namespaces) > 0 {
+		cfg.Source.Namespaces = slices.Compact(slices.Sorted(slices.Values(c.source.Namespaces)))
+	} else if c.configPath == "" && !query.Object.IsNode() {
 		cfg.Source.Namespaces = []string{cluster.Namespace}
 	}
-	return search.NewReader(c.Context(), query, cfg, cluster.Config, c.log)
+	cfg.Source.FieldSelector = cmp.Or(c.source.FieldSelector, cfg.Source.FieldSelector)
+	reader, err := search.NewReader(c.Context(), query, &cfg, cluster.Config, c.log)
+	return reader, asUsageError(err)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"event-exporter/internal/cli/migrate"
+	"event-exporter/internal/cli/output"
 )
 
 func (p *Program) migrateCommand() *cobra.Command {
@@ -28,7 +28,11 @@ Exit status: 0 all carried over, 1 a receiver was left out, 2 FILE cannot be und
 	c.addFormatFlag()
 	asChartValues := c.Flags().Bool("values", false, "write values for this exporter's Helm chart")
 	c.RunE = func(_ *cobra.Command, args []string) error {
-		name, data, err := migrate.Read(args[0], p.Stdin)
+		name := args[0]
+		if name == "-" {
+			name = "stdin"
+		}
+		data, err := c.readInput(args[0], migrate.MaxInput)
 		if err != nil {
 			return usageError{err}
 		}
@@ -40,9 +44,9 @@ Exit status: 0 all carried over, 1 a receiver was left out, 2 FILE cannot be und
 			result.Config = migrate.ChartValues(result.Config)
 		}
 		if c.format == "json" {
-			encoder := json.NewEncoder(p.Stdout)
-			encoder.SetIndent("", "  ")
-			return errors.Join(encoder.Encode(result), result.Err())
+			out := output.New(p.Stdout, "never")
+			out.JSON(result)
+			return errors.Join(out.Err(), result.Err())
 		}
 		_, err = io.WriteString(p.Stdout, result.Config)
 		for _, finding := range result.Findings {

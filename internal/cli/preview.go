@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -41,11 +39,7 @@ It takes the cluster's latest Events, or those of --file, and sends nothing.`,
 	return c.Command
 }
 
-func (c *previewCommand) run(_ *cobra.Command, args []string) error {
-	query, err := c.query(args)
-	if err != nil {
-		return err
-	}
+func (c *previewCommand) run(*cobra.Command, []string) error {
 	isChosen := func(sink string) bool { return len(c.sinks) == 0 || slices.Contains(c.sinks, sink) }
 	cfg, err := c.loadLeniently(isChosen)
 	if err != nil {
@@ -57,16 +51,12 @@ func (c *previewCommand) run(_ *cobra.Command, args []string) error {
 		}
 	}
 	chosen := slices.DeleteFunc(cfg.AllSinks(), func(s *config.Sink) bool { return !isChosen(s.Name) })
-	scoped, err := c.withFlagScope(cfg)
-	if err != nil {
-		return err
-	}
 
 	var records []*event.Record
 	if c.file == "" {
-		records, err = c.clusterRecords(query, scoped)
+		records, err = c.clusterRecords(cfg)
 	} else {
-		records, err = c.fileRecords(query, cfg)
+		records, err = c.fileRecords(cfg)
 		preview.WarnOfMissingLookups(records, chosen, c.log)
 	}
 	if err != nil {
@@ -76,8 +66,8 @@ func (c *previewCommand) run(_ *cobra.Command, args []string) error {
 	return cmp.Or(c.printReport(c.program.Stdout, report), report.Err())
 }
 
-func (c *previewCommand) clusterRecords(query search.Query, cfg *config.Config) ([]*event.Record, error) {
-	reader, err := c.newReader(query, cfg)
+func (c *previewCommand) clusterRecords(cfg *config.Config) ([]*event.Record, error) {
+	reader, err := c.newReader(c.query, *cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -85,22 +75,21 @@ func (c *previewCommand) clusterRecords(query search.Query, cfg *config.Config) 
 	return records, err
 }
 
-func (c *previewCommand) fileRecords(query search.Query, cfg *config.Config) ([]*event.Record, error) {
-	name, in := "standard input", c.program.Stdin
-	if c.file != "-" {
-		file, err := os.Open(c.file)
-		if err != nil {
-			return nil, usageError{fmt.Errorf("cannot read --file: %w", err)}
-		}
-		defer file.Close()
-		name, in = c.file, file
-	}
-	records, err := interruptible(c.Context(), func() ([]*event.Record, error) { return preview.Read(in, cfg) })
+func (c *previewCommand) fileRecords(cfg *config.Config) ([]*event.Record, error) {
+	data, err := c.readInput(c.file, preview.MaxInput)
 	if err != nil {
+		return nil, usageError{fmt.Errorf("cannot read --file: %w", err)}
+	}
+	records, err := preview.Parse(data, cfg)
+	if err != nil {
+		name := c.file
+		if name == "-" {
+			name = "standard input"
+		}
 		return nil, usageError{fmt.Errorf("%s: %w", name, err)}
 	}
 	if c.lookup {
-		reader, err := c.newReader(search.Query{}, cfg)
+		reader, err := c.newReader(search.Query{}, *cfg)
 		if err != nil {
 			return nil, err
 		}
@@ -110,26 +99,8 @@ func (c *previewCommand) fileRecords(query search.Query, cfg *config.Config) ([]
 		}
 	}
 	if !c.Flags().Changed("last") {
-		query.Last = len(records)
+		c.query.Last = len(records)
 	}
 	// Only the flags filter a file. The report shows which records the config's own scope leaves out.
-	flagScope := config.Source{Namespaces: c.namespaces, FieldSelector: c.fieldSelector}
-	return query.Filter(records, flagScope.Scopes(), c.log), nil
-}
-
-// interruptible returns when read does, or when ctx ends. A read of standard input cannot be cancelled, so it is left running.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (zero T, _ error) {
-	var value T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		return zero, context.Cause(ctx)
-	}
+	return c.query.Filter(records, c.source.Scopes(), c.log), nil
 }

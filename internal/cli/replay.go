@@ -183,13 +183,13 @@ func (c *replayCommand) requestReset() error {
 func (p *Program) confirm(ctx context.Context) error {
 	const maxAnswerBytes = 100
 	_, _ = fmt.Fprint(p.Stderr, "Go on? [y/N] ")
-	answer, err := interruptible(ctx, func() (string, error) {
-		return bufio.NewReader(io.LimitReader(p.Stdin, maxAnswerBytes)).ReadString('\n')
+	line, err := interruptible(ctx, func() ([]byte, error) {
+		return bufio.NewReader(io.LimitReader(p.Stdin, maxAnswerBytes)).ReadBytes('\n')
 	})
-	switch {
-	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))):
+	switch answer := strings.ToLower(strings.TrimSpace(string(line))); {
+	case answer == "y" || answer == "yes":
 		return nil
-	case answer == "" && errors.Is(err, io.EOF):
+	case len(line) == 0 && errors.Is(err, io.EOF):
 		return usageError{errors.New("nothing was changed, since there was no answer; pass --yes to go on without one")}
 	default:
 		return errors.New("nothing was changed")

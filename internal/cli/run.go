@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"event-exporter/internal/config"
@@ -49,6 +51,9 @@ nothing to the cluster: no checkpoint and no Lease.`,
 func (c *command) loadConfigOrDefault() (*config.Config, error) {
 	if c.Flags().Changed("config") {
 		return c.loadConfig(false)
+	}
+	if _, found := config.FindType(c.program.Types, "stdout"); !found {
+		return nil, usageError{errors.New("without --config, Events go to the stdout sink, which this program lacks; pass --config, or add stdout.Type to app.Main")}
 	}
 	return config.Parse("the default config", []byte(defaultConfig), config.Options{Types: c.program.Types})
 }

@@ -22,15 +22,11 @@ its pods. All filters must hold. It needs no config, and writes nothing.`,
 	sinkName := c.Flags().String("sink", "", "only what the rules of the sink with this `name` let through")
 	c.complete("sink", c.sinkNames)
 	noFollow := c.Flags().Bool("no-follow", false, "end after the Events that exist")
-	c.RunE = func(_ *cobra.Command, args []string) error { return runTail(c, args, *sinkName, !*noFollow) }
+	c.RunE = func(*cobra.Command, []string) error { return runTail(c, *sinkName, !*noFollow) }
 	return c.Command
 }
 
-func runTail(c *filterCommand, args []string, sinkName string, follow bool) error {
-	query, err := c.query(args)
-	if err != nil {
-		return err
-	}
+func runTail(c *filterCommand, sinkName string, follow bool) error {
 	cfg, err := c.loadLeniently(opensNoSink)
 	if err != nil {
 		return err
@@ -40,21 +36,17 @@ func runTail(c *filterCommand, args []string, sinkName string, follow bool) erro
 		if err != nil {
 			return err
 		}
-		query.Rules = append(query.Rules, sink.Rules)
+		c.query.Rules = append(c.query.Rules, sink.Rules)
 	}
-	cfg, err = c.withFlagScope(cfg)
+	if !c.query.NeedsLookups() && c.format == "text" {
+		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
+	}
+	reader, err := c.newReader(c.query, *cfg)
 	if err != nil {
 		return err
 	}
-	if !query.NeedsLookups() && c.format == "text" {
-		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
-	}
-	reader, err := c.newReader(query, cfg)
-	if err != nil {
-		return usageError{err}
-	}
 	err = tail.Run(c.Context(), tail.Options{
-		Reader: reader, Namespaces: cfg.Source.Namespaces, Follow: follow, Wide: c.format == "wide", JSON: c.format == "json",
+		Reader: reader, Follow: follow, Wide: c.format == "wide", JSON: c.format == "json",
 		Out: output.New(c.program.Stdout, c.color), Notes: output.New(c.program.Stderr, c.color), Progress: c.program.Stderr,
 	})
 	if follow && c.Context().Err() != nil {

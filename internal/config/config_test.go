@@ -27,7 +27,8 @@ func TestExampleLoadsAndShowsTheDefaults(t *testing.T) {
 	if enabled := c.EnabledSinks(); len(enabled) != 1 || enabled[0].Type.Key != "stdout" {
 		t.Errorf("enabled: %v", enabled)
 	}
-	if c.Sinks = nil; fmt.Sprintf("%+v", c) != fmt.Sprintf("%+v", config.Default()) {
+	c.Sinks = nil
+	if fmt.Sprintf("%+v", c) != fmt.Sprintf("%+v", config.Default()) {
 		t.Errorf("the example has %+v\nbut the defaults are %+v", c, config.Default())
 	}
 }

@@ -107,26 +107,23 @@ func (s *Sink) Plan() checkpoint.Plan {
 }
 
 // Open creates the sink. It adds the sink's name to env and to the log.
-func (s *Sink) Open(env sinks.Env) (sinks.Sink, error) {
-	env.Name = s.Name
-	env.Log = env.Log.With().Str("sink", s.Name).Logger()
-	sink, err := s.Settings.Open(env)
-	if err != nil {
-		return nil, fmt.Errorf("sink %q: %w", s.Name, err)
-	}
-	return sink, nil
-}
+func (s *Sink) Open(env sinks.Env) (sinks.Sink, error) { return s.open(s.Settings, env, "") }
 
 // OpenDeadLetter creates the sink's dead letter, or returns nil if it has none.
 func (s *Sink) OpenDeadLetter(env sinks.Env) (sinks.Sink, error) {
 	if s.DeadLetter == nil {
 		return nil, nil //nolint:nilnil // the pipeline takes nil for none
 	}
+	env.Log = env.Log.With().Bool("deadLetter", true).Logger()
+	return s.open(s.DeadLetter.Settings, env, "deadLetter: ")
+}
+
+func (s *Sink) open(settings sinks.Config, env sinks.Env, errorPrefix string) (sinks.Sink, error) {
 	env.Name = s.Name
-	env.Log = env.Log.With().Str("sink", s.Name).Bool("deadLetter", true).Logger()
-	sink, err := s.DeadLetter.Settings.Open(env)
+	env.Log = env.Log.With().Str("sink", s.Name).Logger()
+	sink, err := settings.Open(env)
 	if err != nil {
-		return nil, fmt.Errorf("sink %q: deadLetter: %w", s.Name, err)
+		return nil, fmt.Errorf("sink %q: %s%w", s.Name, errorPrefix, err)
 	}
 	return sink, nil
 }

@@ -43,8 +43,8 @@ var schema = sync.OnceValue(func() map[string]*structType {
 	}
 	involved := referenceFields(func(r *event.Record) *corev1.ObjectReference { return &r.InvolvedObject })
 	maps.Copy(involved, fields{
-		"labels":          mapField(func(r *event.Record) map[string]string { return r.Context().Labels }).from(fromObject),
-		"annotations":     mapField(func(r *event.Record) map[string]string { return r.Context().Annotations }).from(fromObject),
+		"labels":          mapField(objectLabels).from(fromObject),
+		"annotations":     mapField(objectAnnotations).from(fromObject),
 		"deleted":         boolField(func(r *event.Record) bool { return r.Context().Deleted }).from(fromObject),
 		"ownerReferences": {types.NewListType(stringMapType), fromObject, ownerList},
 	})
@@ -88,8 +88,8 @@ var schema = sync.OnceValue(func() map[string]*structType {
 			"name": stringField(func(r *event.Record) string { return r.Context().Workload.Name }),
 		}).from(fromOwners),
 		"node":                 stringField(func(r *event.Record) string { return r.Context().Node }).from(fromObject),
-		"namespaceLabels":      mapField(func(r *event.Record) map[string]string { return r.Context().NamespaceLabels }).from(fromNamespace),
-		"namespaceAnnotations": mapField(func(r *event.Record) map[string]string { return r.Context().NamespaceAnnotations }).from(fromNamespace),
+		"namespaceLabels":      mapField(namespaceLabels).from(fromNamespace),
+		"namespaceAnnotations": mapField(namespaceAnnotations).from(fromNamespace),
 		"unenriched":           boolField((*event.Record).Unenriched),
 	})
 	return all

@@ -143,20 +143,20 @@ func (f *Filter) applyRules(r *event.Record) verdict {
 	if matches == no {
 		return verdict{decision: Skip, cause: byMatch}
 	}
-	var drops, holds truth
+	var drops, condition truth
 	drops, v.drop = evalAnyRule(f.drop, r)
 	if drops == yes {
 		return verdict{decision: Skip, cause: byDrop, drop: v.drop}
 	}
-	holds, v.whenErr = f.when.eval(r)
+	condition, v.whenErr = f.when.eval(r)
 	switch {
-	case holds == no:
+	case condition == no:
 		return verdict{decision: Skip, cause: byWhen}
 	case matches == unknown:
 		v.undecided = byMatch
 	case drops == unknown:
 		v.undecided = byDrop
-	case holds == unknown:
+	case condition == unknown:
 		v.undecided = byWhen
 	}
 	return v

@@ -125,37 +125,27 @@ type mapTest struct {
 	key, name    string
 	want         []pattern.Whole
 	source       source
+	values       func(*event.Record) map[string]string
 	isAnnotation bool
 }
 
 func (rule *Rule) mapTests() (all []mapTest) {
-	add := func(t mapTest, patterns map[string][]pattern.Whole) {
+	add := func(key string, patterns map[string][]pattern.Whole, from source, values func(*event.Record) map[string]string) {
 		for _, name := range slices.Sorted(maps.Keys(patterns)) {
-			all = append(all, mapTest{t.key, name, patterns[name], t.source, t.isAnnotation})
+			all = append(all, mapTest{key, name, patterns[name], from, values, key == "annotations" || key == "namespaceAnnotations"})
 		}
 	}
-	add(mapTest{key: "labels", source: fromObject}, rule.Labels)
-	add(mapTest{key: "annotations", source: fromObject, isAnnotation: true}, rule.Annotations)
-	add(mapTest{key: "namespaceLabels", source: fromNamespace}, rule.NamespaceLabels)
-	add(mapTest{key: "namespaceAnnotations", source: fromNamespace, isAnnotation: true}, rule.NamespaceAnnotations)
+	add("labels", rule.Labels, fromObject, objectLabels)
+	add("annotations", rule.Annotations, fromObject, objectAnnotations)
+	add("namespaceLabels", rule.NamespaceLabels, fromNamespace, namespaceLabels)
+	add("namespaceAnnotations", rule.NamespaceAnnotations, fromNamespace, namespaceAnnotations)
 	return all
 }
 
-// values returns the record's map that the test reads.
-func (t mapTest) values(r *event.Record) map[string]string {
-	switch e := r.Enrichment; {
-	case e == nil:
-		return nil
-	case t.source == fromObject && t.isAnnotation:
-		return e.Annotations
-	case t.source == fromObject:
-		return e.Labels
-	case t.isAnnotation:
-		return e.NamespaceAnnotations
-	default:
-		return e.NamespaceLabels
-	}
-}
+func objectLabels(r *event.Record) map[string]string         { return r.Context().Labels }
+func objectAnnotations(r *event.Record) map[string]string    { return r.Context().Annotations }
+func namespaceLabels(r *event.Record) map[string]string      { return r.Context().NamespaceLabels }
+func namespaceAnnotations(r *event.Record) map[string]string { return r.Context().NamespaceAnnotations }
 
 // A test checks one field of a rule.
 type test struct {

@@ -102,7 +102,8 @@ func (c *clusterChecker) checkRequirement(ctx context.Context, r requirement) Re
 			missing = append(missing, p)
 		}
 	}
-	where, role := " in all namespaces", "a ClusterRole"
+	where := " in all namespaces"
+	role := "a ClusterRole"
 	if r.namespace != "" {
 		where = " in namespace " + r.namespace
 		if !slices.ContainsFunc(missing, func(p permission) bool { return p.Namespace == "" }) {
@@ -125,30 +126,24 @@ func (c *clusterChecker) checkRequirement(ctx context.Context, r requirement) Re
 
 // describe names each resource once, and each set of verbs once: "list, watch namespaces and get pods, jobs.batch".
 func describe(permissions []permission) string {
-	var verbsByResource, resourcesByVerbs orderedGroups
+	var resources []string
+	verbs := map[string][]string{}
 	for _, p := range permissions {
 		resource := strings.TrimSuffix(p.Resource+"."+p.Group, ".")
-		verbsByResource.add(strings.TrimSuffix(resource+"/"+p.Name, "/"), p.Verb)
-	}
-	for _, g := range verbsByResource {
-		resourcesByVerbs.add(g.joinedValues, g.key)
+		resource = strings.TrimSuffix(resource+"/"+p.Name, "/")
+		if verbs[resource] == nil {
+			resources = append(resources, resource)
+		}
+		verbs[resource] = append(verbs[resource], p.Verb)
 	}
 	var parts []string
-	for _, g := range resourcesByVerbs {
-		parts = append(parts, g.key+" "+g.joinedValues)
+	for _, resource := range resources {
+		prefix := strings.Join(verbs[resource], ", ") + " "
+		if i := slices.IndexFunc(parts, func(part string) bool { return strings.HasPrefix(part, prefix) }); i >= 0 {
+			parts[i] += ", " + resource
+		} else {
+			parts = append(parts, prefix+resource)
+		}
 	}
 	return strings.Join(parts, " and ")
-}
-
-type group struct{ key, joinedValues string }
-
-// orderedGroups joins values by key, and keeps the keys in the order in which they were added.
-type orderedGroups []group
-
-func (gs *orderedGroups) add(key, value string) {
-	if i := slices.IndexFunc(*gs, func(g group) bool { return g.key == key }); i >= 0 {
-		(*gs)[i].joinedValues += ", " + value
-	} else {
-		*gs = append(*gs, group{key, value})
-	}
 }

@@ -12,10 +12,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/client-go/util/workqueue"
 
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
@@ -93,16 +93,8 @@ func Run(ctx context.Context, o Options) Report {
 
 func runAll(ctx context.Context, probes []probe) []Result {
 	results := make([][]Result, len(probes))
-	slots := make(chan struct{}, maxParallel)
-	var running sync.WaitGroup
-	for i, p := range probes {
-		slots <- struct{}{}
-		running.Go(func() {
-			results[i] = p(ctx)
-			<-slots
-		})
-	}
-	running.Wait()
+	// Every probe runs even after ctx ends, so that an interrupted check fails instead of missing from the report.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), maxParallel, len(probes), func(i int) { results[i] = probes[i](ctx) })
 	return slices.Concat(results...)
 }
 

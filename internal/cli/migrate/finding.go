@@ -41,6 +41,15 @@ func (m *migration) add(level Level, line int, key, message string) {
 	m.findings = append(m.findings, Finding{level, line, key, message})
 }
 
+// refuse records a problem that stops the whole migration. In contrast, a finding of level Error leaves out only one receiver.
+func (m *migration) refuse(line int, key, message string) {
+	const maxProblems = 20
+	p := setting.Problem{File: m.file, Line: line, Key: key, Message: message}
+	if len(m.malformed) < maxProblems && !slices.Contains(m.malformed, p) {
+		m.malformed = append(m.malformed, p)
+	}
+}
+
 // sorted drops repeated findings, and puts the most important findings last, where they stay visible on a terminal.
 func (m *migration) sorted() []Finding {
 	order := []Level{Note, Warning, Error}

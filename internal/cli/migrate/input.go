@@ -3,7 +3,6 @@ package migrate
 import (
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,8 +15,8 @@ import (
 )
 
 const (
-	// maxBytes leaves room for a whole manifest around the config.
-	maxBytes     setting.Bytes = 4 << 20
+	// MaxInput leaves room for a whole manifest around the config.
+	MaxInput     setting.Bytes = 4 << 20
 	maxDocuments               = 20
 	// maxRepairs bounds how often a document is parsed again.
 	maxRepairs = 50
@@ -31,16 +30,6 @@ var (
 	receiversKey  = regexp.MustCompile(`(?m)^\s*receivers\s*:|"receivers"\s*:`)
 )
 
-// Read reads a file, or stdin if path is "-". It also returns the name to use in messages.
-func Read(path string, stdin io.Reader) (name string, data []byte, err error) {
-	if path != "-" {
-		data, err = setting.ReadFile(path, maxBytes)
-		return path, data, err
-	}
-	data, err = setting.ReadAll("standard input", stdin, maxBytes)
-	return "stdin", data, err
-}
-
 // A candidate is a map that looks like the config.
 type candidate struct {
 	node *yaml.Node
@@ -48,23 +37,25 @@ type candidate struct {
 	inChart bool
 }
 
-// read finds the one config in the input.
-func (m *migration) read(data []byte) (*oldValue, error) {
+// read finds the one config in the input. It returns nil after refusing the input.
+func (m *migration) read(data []byte) *oldValue {
 	// PowerShell writes a command's output as UTF-16.
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, m.problem(0, "not UTF-8 or UTF-16 text")
+		m.refuse(0, "", "not UTF-8 or UTF-16 text")
+		return nil
 	}
 	var variables hiddenVariables
-	err = m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
-	found := m.candidates
+	found := m.searchText(variables.hide(lineEnds.Replace(string(data))), func(line int) int { return line }, 0)
 	switch {
-	case err != nil:
-		return nil, err
+	case m.malformed != nil:
+		return nil
 	case len(found) == 0:
-		return nil, m.problem(0, "no receivers key anywhere; give kubernetes-event-exporter's config file, its ConfigMap, or its chart's values (helm get values --all)")
+		m.refuse(0, "", "no receivers key anywhere; give kubernetes-event-exporter's config file, its ConfigMap, or its chart's values (helm get values --all)")
+		return nil
 	case len(found) > 1:
-		return nil, m.problem(found[1].node.Line, fmt.Sprintf("a second config starts here, after the one on line %d; migrate one at a time", found[0].node.Line))
+		m.refuse(found[1].node.Line, "", fmt.Sprintf("a second config starts here, after the one on line %d; migrate one at a time", found[0].node.Line))
+		return nil
 	}
 	config := found[0]
 	walk(config.node, func(node *yaml.Node) {
@@ -73,11 +64,7 @@ func (m *migration) read(data []byte) (*oldValue, error) {
 			m.undoHelm(node)
 		}
 	})
-	return &oldValue{m: m, node: config.node, line: config.node.Line}, nil
-}
-
-func (m *migration) problem(line int, message string) error {
-	return setting.Problems{{File: m.file, Line: line, Message: message}}
+	return &oldValue{m: m, node: config.node, line: config.node.Line}
 }
 
 func walk(node *yaml.Node, visit func(*yaml.Node)) {
@@ -88,7 +75,7 @@ func walk(node *yaml.Node, visit func(*yaml.Node)) {
 }
 
 // searchText finds the configs in each YAML document of text. fileLine converts a line number in text to a line number in the file.
-func (m *migration) searchText(text string, fileLine func(int) int, nesting int) error {
+func (m *migration) searchText(text string, fileLine func(int) int, nesting int) (found []candidate) {
 	linesSeen := 0
 	for _, document := range documentStart.Split(text, -1) {
 		offset := linesSeen
@@ -98,21 +85,17 @@ func (m *migration) searchText(text string, fileLine func(int) int, nesting int)
 		}
 		m.documents++
 		if m.documents > maxDocuments {
-			return m.problem(0, fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
+			m.refuse(0, "", fmt.Sprintf("more than %d documents mention receivers; give only the one with the config", maxDocuments))
+			break
 		}
-		root, err := m.parse(document, func(line int) int { return fileLine(offset + line) })
-		if err != nil {
-			return err
-		}
-		if err := m.search(root, "", nesting); err != nil {
-			return err
-		}
+		root := m.parse(document, func(line int) int { return fileLine(offset + line) })
+		found = append(found, m.search(root, "", nesting)...)
 	}
-	return nil
+	return found
 }
 
 // search finds configs at any depth of a tree, so it also finds the values in an umbrella chart, a HelmRelease or an Application.
-func (m *migration) search(node *yaml.Node, key string, nesting int) error {
+func (m *migration) search(node *yaml.Node, key string, nesting int) (found []candidate) {
 	if node.Kind == yaml.ScalarNode && nesting < maxNesting && receiversKey.MatchString(node.Value) {
 		return m.searchText(node.Value, func(line int) int {
 			if node.Style&yaml.LiteralStyle == 0 {
@@ -121,42 +104,39 @@ func (m *migration) search(node *yaml.Node, key string, nesting int) error {
 			return node.Line + line
 		}, nesting+1)
 	}
-	for i, child := range node.Content {
-		childKey := ""
-		if node.Kind == yaml.MappingNode {
-			if i%2 == 0 {
-				continue
-			}
-			childKey = node.Content[i-1].Value
+	if node.Kind != yaml.MappingNode {
+		for _, item := range node.Content {
+			found = append(found, m.search(item, "", nesting)...)
 		}
-		switch childKey {
-		case "receivers":
-			m.candidates = append(m.candidates, candidate{node, key == "config"})
-			return nil
-		case "metadata": // kubectl keeps a copy of the object there
-			continue
+		return found
+	}
+	for childKey, child := range setting.Pairs(node) {
+		if childKey.Value == "receivers" {
+			return []candidate{{node, key == "config"}}
 		}
-		if err := m.search(child, childKey, nesting); err != nil {
-			return err
+		if childKey.Value != "metadata" { // kubectl keeps a copy of the object there
+			found = append(found, m.search(child, childKey.Value, nesting)...)
 		}
 	}
-	return nil
+	return found
 }
 
 // parse reads one document, and repairs the two YAML mistakes that the old exporter's parser accepted.
-func (m *migration) parse(document string, fileLine func(int) int) (*yaml.Node, error) {
+// It refuses any other mistake, and then returns an empty node.
+func (m *migration) parse(document string, fileLine func(int) int) *yaml.Node {
 	lines := strings.SplitAfter(document, "\n")
 	for repairs := 0; ; repairs++ {
 		root, err := setting.ParseDocument(m.file, []byte(strings.Join(lines, "")))
 		problems, failed := errors.AsType[setting.Problems](err)
 		if !failed {
 			walk(root, func(node *yaml.Node) { node.Line = fileLine(node.Line) })
-			return root, nil
+			return root
 		}
 		at := min(max(problems[0].Line, 1), len(lines))
 		repaired := m.repair(lines[at-1], problems[0].Message, fileLine(at))
 		if repaired == lines[at-1] || repairs == maxRepairs {
-			return nil, m.problem(fileLine(at), problems[0].Message)
+			m.refuse(fileLine(at), "", problems[0].Message)
+			return &yaml.Node{}
 		}
 		lines[at-1] = repaired
 	}
@@ -199,6 +179,6 @@ func (m *migration) undoHelm(node *yaml.Node) {
 		return inner
 	})
 	if helmOnly.MatchString(node.Value) {
-		(&oldValue{m: m, line: node.Line}).refuse("only Helm can fill this in; migrate the ConfigMap that the chart made")
+		m.refuse(node.Line, "", "only Helm can fill this in; migrate the ConfigMap that the chart made")
 	}
 }

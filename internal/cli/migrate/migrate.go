@@ -45,7 +45,7 @@ type migration struct {
 	file     string
 	types    []sinks.Type
 	findings []Finding
-	// malformed holds the problems that would have stopped the old exporter too.
+	// malformed holds the problems that stop the whole migration.
 	malformed setting.Problems
 
 	// lookups says that the old exporter looked the involved objects up.
@@ -53,8 +53,6 @@ type migration struct {
 	// annotations holds the keys that rules ask about.
 	annotations map[string]bool
 	exposure    exposure
-	// candidates are the configs that were found in the input.
-	candidates []candidate
 	// documents and rules are counts, for maxDocuments and maxRules.
 	documents, rules int
 }
@@ -71,27 +69,25 @@ const (
 // The error is a [setting.Problems], and means that the input cannot be understood.
 func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 	m := &migration{file: file, types: types, annotations: map[string]bool{}}
-	old, err := m.read(data)
-	if err != nil {
-		return nil, err
+	old := m.read(data)
+	if old == nil {
+		return nil, m.malformed
 	}
 	top := m.topLevelSettings(old)
 	blocks := m.receivers(old.field("receivers"), m.route(old.field("route"), path{}))
 	top.set("enrich", m.enrichment())
 	old.warnOfUnknownKeys()
-	if m.malformed != nil {
-		return nil, m.malformed
-	}
 
 	result := &Result{Variables: []string{}}
-	if len(blocks.working) > 0 {
-		if err := m.writeConfig(result, top, blocks); err != nil {
-			return nil, err
-		}
+	if m.malformed == nil && len(blocks.working) > 0 {
+		m.writeConfig(result, top, blocks)
 		m.add(Note, 0, "", "each recurrence of an Event is now sent too, which the old exporter may have dropped. For one record an Event, give the sink repeats: first")
 		if m.exposure == wholeRecords {
 			m.add(Note, 0, "", "a whole record has new fields, such as id and @timestamp, and leaves out an empty clusterName and a false deleted; see docs/migration.md")
 		}
+	}
+	if m.malformed != nil {
+		return nil, m.malformed
 	}
 	result.Findings = m.sorted()
 	return result, nil
@@ -100,18 +96,15 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 var hasRules = regexp.MustCompile(`(?m)^    (match|drop):$`)
 
 // writeConfig assembles and validates the new config, and stores it in r.
-func (m *migration) writeConfig(r *Result, top *yamlMap, blocks sinkBlocks) error {
+func (m *migration) writeConfig(r *Result, top *yamlMap, blocks sinkBlocks) {
 	head := "sinks:\n"
 	if !top.empty() {
 		head = encode(top.node()) + "\n" + head
 	}
 	body := head + strings.Join(blocks.all, "\n")
 	working := head + strings.Join(blocks.working, "\n")
-	if problems := m.validate(body); problems != nil {
-		for i, p := range problems {
-			problems[i] = setting.Problem{File: m.file, Key: safePath(p.Key), Message: p.Message}
-		}
-		return problems
+	for _, p := range m.validate(body) {
+		m.refuse(0, safePath(p.Key), p.Message)
 	}
 	r.Variables = variableNames(working)
 	r.Config = "# Migrated from kubernetes-event-exporter.\n"
@@ -123,9 +116,8 @@ func (m *migration) writeConfig(r *Result, top *yamlMap, blocks sinkBlocks) erro
 	}
 	r.Config += body
 	if setting.Bytes(len(r.Config)) > config.MaxFileBytes {
-		return m.problem(0, fmt.Sprintf("the result is past the limit of %s; migrate the receivers in parts", config.MaxFileBytes))
+		m.refuse(0, "", fmt.Sprintf("the result is past the limit of %s; migrate the receivers in parts", config.MaxFileBytes))
 	}
-	return nil
 }
 
 // validate loads a config as the daemon would, but ignores the environment variables of this process.

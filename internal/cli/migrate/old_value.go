@@ -24,8 +24,6 @@ type oldValue struct {
 	knownKeys []string
 }
 
-const maxProblems = 20
-
 // safeKey matches a key that is safe to show. Any other key may be part of a secret that YAML split.
 var safeKey = regexp.MustCompile(`^[A-Za-z@_][\w./-]{0,62}(\[\d+\])*$`)
 
@@ -49,17 +47,10 @@ func (v *oldValue) child(key, node *yaml.Node) *oldValue {
 func (v *oldValue) fail(format string, args ...any) { v.report(Error, format, args...) }
 func (v *oldValue) warn(format string, args ...any) { v.report(Warning, format, args...) }
 func (v *oldValue) note(format string, args ...any) { v.report(Note, format, args...) }
+func (v *oldValue) refuse(message string)           { v.m.refuse(v.line, v.path, message) }
 
 func (v *oldValue) report(level Level, format string, args ...any) {
 	v.m.add(level, v.line, v.path, fmt.Sprintf(format, args...))
-}
-
-// refuse records a problem that stops the whole migration. In contrast, fail leaves out only one receiver.
-func (v *oldValue) refuse(message string) {
-	p := setting.Problem{File: v.m.file, Line: v.line, Key: v.path, Message: message}
-	if len(v.m.malformed) < maxProblems && !slices.Contains(v.m.malformed, p) {
-		v.m.malformed = append(v.m.malformed, p)
-	}
 }
 
 // given reports whether the key is there with a value.

@@ -155,7 +155,8 @@ func (d dice) record() *event.Record {
 	if d.IntN(4) == 0 {
 		r.Series = &corev1.EventSeries{Count: 2 + d.Int32N(3)}
 	}
-	if r.Enrichment.ObjectFailed = d.IntN(10) == 0; r.Enrichment.ObjectFailed {
+	r.Enrichment.ObjectFailed = d.IntN(10) == 0
+	if r.Enrichment.ObjectFailed {
 		return r
 	}
 	for range d.IntN(4) {

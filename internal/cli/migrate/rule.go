@@ -61,7 +61,7 @@ func (m *migration) readRule(old *oldValue) (tests rule, possible bool) {
 	keyed := map[field][]*oldValue{labelsField: old.field(labelsField.name).entries(), annotationsField: old.field(annotationsField.name).entries()}
 	m.rules += 1 + len(keyed[labelsField]) + len(keyed[annotationsField])
 	if m.rules > maxRules {
-		(&oldValue{m: m, path: "route"}).refuse(fmt.Sprintf("past the limit of %d rules and labels in rules; migrate it in parts", maxRules))
+		m.refuse(0, "route", fmt.Sprintf("past the limit of %d rules and labels in rules; migrate it in parts", maxRules))
 		return nil, false
 	}
 	possible = true

@@ -220,7 +220,8 @@ func searchSettings(old *oldValue, out *yamlMap) *yamlMap {
 var datedIndex = regexp.MustCompile(`(?s)^((?:\$\{[^}]*\}|[^{])*)\{((?:\$\{[^}]*\}|[^$])*)\}((?:\$\{[^}]*\}|[^}])*)$`)
 
 func index(old *oldValue) *yaml.Node {
-	fixed, format := old.field("index"), old.field("indexFormat")
+	fixed := old.field("index")
+	format := old.field("indexFormat")
 	if format.text() == "" {
 		return optionalString(fixed.literal())
 	}

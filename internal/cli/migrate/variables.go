@@ -53,7 +53,7 @@ func (h hiddenVariables) restore(node *yaml.Node, warn func(message string)) {
 			return ours
 		case written == ours:
 			return ours
-		case declared[written]:
+		case slices.Contains(declared, written):
 			warn("the old exporter took this template's variables for the environment's, which broke it; now it works")
 			return written
 		default:
@@ -66,10 +66,9 @@ func (h hiddenVariables) restore(node *yaml.Node, warn func(message string)) {
 var declaration = regexp.MustCompile(`(\$\w+)\s*(?:,\s*(\$\w+)\s*)?:=`)
 
 // declarations lists the variables that a template declares.
-func declarations(template string) map[string]bool {
-	names := map[string]bool{}
+func declarations(template string) (names []string) {
 	for _, match := range declaration.FindAllStringSubmatch(template, -1) {
-		names[match[1]], names[match[2]] = true, true
+		names = append(names, match[1:]...)
 	}
 	return names
 }

@@ -28,7 +28,6 @@ func (o *yamlMap) node() *yaml.Node {
 	return o.nodeEvenIfEmpty()
 }
 
-// nodeEvenIfEmpty returns the map even if it is empty.
 func (o *yamlMap) nodeEvenIfEmpty() *yaml.Node {
 	return &yaml.Node{Kind: yaml.MappingNode, Content: o.pairs}
 }

@@ -36,7 +36,8 @@ func LocalTime(t time.Time) string {
 
 // Message returns a record's message. For a recurring Event it adds how often it occurred, and over how long.
 func Message(r *event.Record) string {
-	message, count := strings.TrimSpace(r.Message), r.Occurrences()
+	message := strings.TrimSpace(r.Message)
+	count := r.Occurrences()
 	first := r.FirstTimestamp.Time
 	if first.IsZero() {
 		first = r.EventTime.Time

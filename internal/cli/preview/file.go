@@ -20,22 +20,16 @@ import (
 )
 
 const (
-	maxInput setting.Bytes = 64 << 20
+	// MaxInput is the size limit of a file of Events.
+	MaxInput setting.Bytes = 64 << 20
 	// sniffBytes is how far the decoder looks to tell JSON from YAML.
 	sniffBytes = 4096
 	inputHint  = "give the output of `kubectl get events -o json`, or of `exporter tail -o json`"
 )
 
-// Read reads Events or records as JSON or YAML: a single object, a stream, an array or a List.
+// Parse reads Events or records as JSON or YAML: a single object, a stream, an array or a List.
 // They get the config's cluster name and redaction.
-func Read(in io.Reader, c *config.Config) ([]*event.Record, error) {
-	data, err := io.ReadAll(io.LimitReader(in, int64(maxInput)+1))
-	if err != nil {
-		return nil, err
-	}
-	if setting.Bytes(len(data)) > maxInput {
-		return nil, fmt.Errorf("larger than the limit of %s; give fewer Events", maxInput)
-	}
+func Parse(data []byte, c *config.Config) ([]*event.Record, error) {
 	var records []*event.Record
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffBytes)
 	for {

@@ -83,8 +83,9 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, env sin
 		}
 		outcome := Outcome{Sink: s.Name, Decision: decision.String(), Why: why}
 		if decision == route.Send {
-			payload, err := sinks.Payload{}, openErr
-			if openErr == nil {
+			var payload sinks.Payload
+			err := openErr
+			if err == nil {
 				payload, err = sink.Render(e.record)
 			}
 			outcome.Target = payload.Target

@@ -47,12 +47,9 @@ func (r *ResetRequest) Consequence(ctx context.Context, client *status.Client) (
 // Submit stores the request in the checkpoint, and changes nothing else.
 func (r *ResetRequest) Submit(ctx context.Context, client *status.Client) error {
 	r.Requested = time.Now().UTC()
-	retry := backoff.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 	err := r.store(ctx, client)
-	for errors.Is(err, checkpoint.ErrConflict) && retry.Failures() < maxConflicts {
-		if backoff.Sleep(ctx, retry.Next()) != nil {
-			break
-		}
+	for retries := 0; errors.Is(err, checkpoint.ErrConflict) && retries < maxConflicts; retries++ {
+		_ = backoff.Sleep(ctx, backoff.Jitter(500*time.Millisecond)) // if ctx has ended, store fails
 		err = r.store(ctx, client)
 	}
 	if err == nil && r.Skip {

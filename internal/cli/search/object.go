@@ -51,7 +51,8 @@ func (o Object) isKind(kind string) bool {
 func (o Object) is(kind, name string) bool { return name == o.name && o.isKind(kind) }
 
 func (o Object) selects(r *event.Record) bool {
-	involved, found := &r.InvolvedObject, r.Context()
+	involved := &r.InvolvedObject
+	found := r.Context()
 	if o == (Object{}) || o.is(involved.Kind, involved.Name) || o.is("Node", found.Node) {
 		return true
 	}

@@ -49,6 +49,9 @@ func NewReader(ctx context.Context, q Query, c *config.Config, api *rest.Config,
 	return &Reader{query: q, config: c, feeds: feeds, matcher: newMatcher(q, log), log: log}, nil
 }
 
+// Namespaces returns the namespaces that the reader reads. Empty means all.
+func (r *Reader) Namespaces() []string { return r.config.Source.Namespaces }
+
 // Recent returns the Events that exist, oldest first, and whether older ones were left out.
 // If lookups are slow, it reports their progress to progressOut.
 func (r *Reader) Recent(ctx context.Context, progressOut io.Writer) (records []*event.Record, more bool, err error) {
@@ -63,8 +66,8 @@ func (r *Reader) Recent(ctx context.Context, progressOut io.Writer) (records []*
 	}
 	kept.trim()
 	progress := output.NewProgress(progressOut)
-	done := 0
 	defer progress.Clear()
+	done := 0
 	err = r.feeds.Wrap(feedOf(kept.records))(ctx, dedupe.Position{}, func(e *feed.Entry) error {
 		progress.Show(fmt.Sprintf("Looked up %d of %d Events", done, len(kept.records)))
 		done++

@@ -19,9 +19,7 @@ import (
 // Options say what to show, and how.
 type Options struct {
 	Reader *search.Reader
-	// Namespaces is empty for all.
-	Namespaces []string
-	Follow     bool
+	Follow bool
 	// Wide adds the workload, the node and the source. JSON prints records in place of rows.
 	Wide, JSON bool
 	// Out gets the Events, and Notes gets messages for the operator.
@@ -61,8 +59,8 @@ func Run(ctx context.Context, o Options) error {
 
 func (o Options) printNote(shown int, more bool) {
 	where := "any namespace"
-	if len(o.Namespaces) > 0 {
-		where = "namespace " + strings.Join(o.Namespaces, ", ")
+	if len(o.Reader.Namespaces()) > 0 {
+		where = "namespace " + strings.Join(o.Reader.Namespaces(), ", ")
 	}
 	switch {
 	case more && shown > 0:
@@ -88,12 +86,12 @@ func (o Options) printHeader(table *output.Table, recent []*event.Record) {
 
 func (o Options) row(r *event.Record) []output.Span {
 	cell := func(color output.Color, text string) output.Span { return color.Of(cmp.Or(text, "-")) }
-	found, typeColor := r.Context(), output.TypeColor(r)
+	found := r.Context()
 	return o.visibleColumns([]output.Span{
 		cell(output.Dim, output.LocalTime(r.Time())),
 		cell(output.Plain, r.Namespace),
-		cell(typeColor, r.Type),
-		cell(typeColor, r.Reason),
+		cell(output.TypeColor(r), r.Type),
+		cell(output.TypeColor(r), r.Reason),
 		cell(output.Cyan, output.ObjectName(r.InvolvedObject.Kind, r.InvolvedObject.Name)),
 		cell(output.Plain, output.ObjectName(found.Workload.Kind, found.Workload.Name)),
 		cell(output.Plain, found.Node),
@@ -108,7 +106,7 @@ func (o Options) visibleColumns(row []output.Span) []output.Span {
 	if !o.Wide {
 		row = slices.Delete(row, workload, message)
 	}
-	if len(o.Namespaces) == 1 {
+	if len(o.Reader.Namespaces()) == 1 {
 		row = slices.Delete(row, namespace, namespace+1)
 	}
 	return row

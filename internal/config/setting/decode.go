@@ -100,17 +100,17 @@ func (d *decoder) report(path string, err error) {
 
 // decodeValue decodes a node into v, according to v's type.
 func (d *decoder) decodeValue(c cursor, v reflect.Value) {
-	if d.hasAccidentalTag(c.node) {
+	var err error
+	switch custom, isCustom := as[NodeUnmarshaler](v); {
+	case d.hasAccidentalTag(c.node):
 		d.fail(c, accidentalTagMessage)
-		return
-	}
-	custom, isCustom := as[NodeUnmarshaler](v)
-	switch {
 	case isNull(c.node): // keeps the default
 	case isCustom:
-		d.decodeCustom(c, custom)
+		if ok := d.expandTree(c); ok {
+			err = custom.UnmarshalNode(c.node)
+		}
 	case IsScalar(v.Type()):
-		d.decodeScalar(c, v)
+		err = d.decodeScalar(c, v)
 	case v.Kind() == reflect.Pointer:
 		if v.IsNil() {
 			v.Set(NewValue(v.Type().Elem()).Addr())
@@ -125,13 +125,7 @@ func (d *decoder) decodeValue(c cursor, v reflect.Value) {
 	default:
 		d.decodeStruct(c, v)
 	}
-}
-
-func (d *decoder) decodeCustom(c cursor, custom NodeUnmarshaler) {
-	if ok := d.expandTree(c); !ok {
-		return
-	}
-	if err := custom.UnmarshalNode(c.node); err != nil {
+	if err != nil {
 		d.fail(c, "%v", err)
 	}
 }

@@ -62,21 +62,14 @@ func (d *decoder) expandTree(c cursor) bool {
 	return ok
 }
 
-func (d *decoder) decodeScalar(c cursor, v reflect.Value) {
+func (d *decoder) decodeScalar(c cursor, v reflect.Value) error {
 	if c.node.Kind != yaml.ScalarNode {
-		d.fail(c, "want a single value, not %s (quote a value that starts with { or [)", kindNames[c.node.Kind])
-		return
+		return fmt.Errorf("want a single value, not %s (quote a value that starts with { or [)", kindNames[c.node.Kind])
 	}
 	text, ok := d.expandNode(c)
 	if !ok {
-		return
+		return nil // expandNode has reported the problem
 	}
-	if err := assign(c, v, text); err != nil {
-		d.fail(c, "%v", err)
-	}
-}
-
-func assign(c cursor, v reflect.Value, text string) error {
 	if secret, ok := as[*Secret](v); ok {
 		return setSecret(secret, text, c)
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -92,10 +93,5 @@ type Matcher interface {
 
 // Any reports whether one of patterns matches s.
 func Any[M Matcher](patterns []M, s string) bool {
-	for _, p := range patterns {
-		if p.Match(s) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(p M) bool { return p.Match(s) })
 }
