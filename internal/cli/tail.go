@@ -50,7 +50,7 @@ func runTail(c *filterCommand, sinkName string, follow bool) error {
 		Out: output.New(c.program.Stdout, c.color), Notes: output.New(c.program.Stderr, c.color), Progress: c.program.Stderr,
 	})
 	if follow && c.Context().Err() != nil {
-		return nil // an interrupt is the normal way to stop following
+		return nil //nolint:nilerr // an interrupt is the normal way to stop following
 	}
 	return err
 }
