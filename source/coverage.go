@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"event-exporter/feed"
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/gaps"
 )
 

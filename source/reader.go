@@ -8,8 +8,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
-	"event-exporter/feed"
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/feed"
 )
 
 // A state says what a reader does next. Only [reader.run] changes it, to what a step or [reader.stateAfter] returns.

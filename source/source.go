@@ -16,8 +16,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 	"event-exporter/internal/telemetry"
 )
@@ -59,6 +59,12 @@ func (o *Options) setDefaults() {
 	}
 }
 
+// A Feed calls emit for each entry after a position, in order. It retries every fault, and returns only when ctx ends or emit fails.
+type Feed = feed.Feed
+
+// An Entry has a Record, a Gap or neither, and always the Position to resume from once the entry is handled.
+type Entry = feed.Entry
+
 // A Source reads one cluster's Events.
 type Source struct {
 	options Options
@@ -83,12 +89,12 @@ func New(config *rest.Config, options Options) (*Source, error) {
 
 // Feed returns the feed of a scope. If replay is not nil, the feed runs it before any list. A replay is a feed
 // that yields stored entries which etcd no longer has, and then returns nil. The exporter's replay reads its spool.
-func (s *Source) Feed(scope dedupe.Scope, replay feed.Feed) feed.Feed {
+func (s *Source) Feed(scope dedupe.Scope, replay Feed) Feed {
 	log := s.options.Log
 	if scope.Namespace != "" {
 		log = log.With().Str("namespace", scope.Namespace).Logger()
 	}
-	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+	return func(ctx context.Context, from dedupe.Position, emit func(*Entry) error) error {
 		r := reader{
 			Source: s, scope: scope, replay: replay, output: emit, position: from, log: log,
 			retry: backoff.Backoff{First: time.Second, Max: 30 * time.Second},

@@ -21,7 +21,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/telemetry"
 )
 

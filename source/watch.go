@@ -13,8 +13,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 )
 

@@ -12,7 +12,6 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/feed"
 	"event-exporter/source"
 )
 
@@ -49,7 +48,7 @@ func follow(ctx context.Context) error {
 	state = state.Resume([]checkpoint.Plan{{Name: name, Enabled: true}}, []dedupe.Scope{scope}, time.Now())
 	stored := &state.Sinks[name].Positions[0]
 
-	return events.Feed(scope, nil)(ctx, stored.Position, func(entry *feed.Entry) error {
+	return events.Feed(scope, nil)(ctx, stored.Position, func(entry *source.Entry) error {
 		if entry.Gap != nil {
 			log.Printf("Events may be missing from %s to %s", entry.Gap.From, entry.Gap.To)
 		}

@@ -7,9 +7,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/route/redact"
 	"event-exporter/internal/telemetry"
 	"event-exporter/source"

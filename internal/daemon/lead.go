@@ -11,7 +11,7 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/spool"
 )
@@ -86,7 +86,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	if s := d.openSpool(state); s != nil {
 		defer s.Close()
 		options.Spool = s
-		replay = func(scope dedupe.Scope) feed.Feed { return s.Bridge(scope, d.feeds.Source.List) }
+		replay = func(scope dedupe.Scope) feed.Feed { return s.Replay(scope, d.feeds.Source.List) }
 	}
 	options.Feed = func(scope dedupe.Scope) feed.Feed {
 		return d.feeds.WrapForSinks(d.feeds.Source.Feed(scope, replay(scope)))

@@ -19,7 +19,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 const podList = "/api/v1/namespaces/shop/pods"

@@ -10,7 +10,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 func aboutService(i int) *event.Record { return about("v1", "Service", fmt.Sprint("service-", i)) }

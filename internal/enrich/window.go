@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"event-exporter/dedupe"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 // cacheOnly is a cancelled context. A lookup with this context reads the cache and makes no request.

@@ -12,7 +12,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 var errEnd = errors.New("the end of the feed")

@@ -9,7 +9,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 // maxUnwatched is the longest time without a watch that does not count as a gap. A restart or a failover takes less.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/telemetry"
 )
 

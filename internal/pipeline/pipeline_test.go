@@ -12,8 +12,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/feed"
 	"event-exporter/sinks"
 )
 

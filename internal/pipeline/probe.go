@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/route"
 )
 

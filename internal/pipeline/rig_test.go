@@ -16,7 +16,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"

@@ -7,7 +7,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/route"
 )
 

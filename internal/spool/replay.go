@@ -9,7 +9,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/gaps"
 )
 
@@ -22,9 +22,9 @@ var errDiverged = errors.New("the spool does not continue from the position")
 // A Lister calls each for every Event that exists in a scope.
 type Lister func(ctx context.Context, scope dedupe.Scope, each func(*event.Record) error) error
 
-// Bridge returns a feed that replays the spool's entries after a position, and then returns nil.
+// Replay returns a feed that replays the spool's entries after a position, and then returns nil.
 // Where the spool has a hole, the feed yields the Events from that time which list still finds.
-func (s *Spool) Bridge(scope dedupe.Scope, list Lister) feed.Feed {
+func (s *Spool) Replay(scope dedupe.Scope, list Lister) feed.Feed {
 	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
 		r := replay{Options: s.options, scope: scope, list: list, out: emit, position: from.Storable()}
 		since := from.CaughtUp

@@ -16,7 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 )
 
 const (

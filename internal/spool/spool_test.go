@@ -17,7 +17,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/spool"
 	"event-exporter/sinks/sinktest"
 )
@@ -62,7 +62,7 @@ func replay(t *testing.T, s *spool.Spool, from int, exist ...int) (versions []in
 		return errors.Join(errs...)
 	}
 	last := entry(from).Position
-	err := s.Bridge(dedupe.Scope{}, list)(t.Context(), last, func(e *feed.Entry) error {
+	err := s.Replay(dedupe.Scope{}, list)(t.Context(), last, func(e *feed.Entry) error {
 		if last = e.Position; e.Gap != nil {
 			gaps = append(gaps, *e.Gap)
 		} else if e.Record != nil {
@@ -205,7 +205,7 @@ func TestADiskThatHangsBlocksNobodyAndCostsNoRecord(t *testing.T) {
 			}
 		}
 		began, wake := time.Now(), make(chan struct{}, 1)
-		err := s.Bridge(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(*feed.Entry) error { return errors.New("a record from nowhere") })
+		err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(*feed.Entry) error { return errors.New("a record from nowhere") })
 		if s.KeepsUp(wake) || err != nil || time.Since(began) > 5*time.Second {
 			t.Errorf("a reader waited %s, and got %v", time.Since(began), err)
 		}

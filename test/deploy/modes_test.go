@@ -139,7 +139,7 @@ func (in *installation) wantWholeJob(t *testing.T, m mode) {
 	want := in.Create(t, in.podEvent(t))
 	replicas := []*rig.Exporter{start()}
 	waitPrinted(t, want, replicas...)
-	// The last of a DaemonSet's four finds both deputies' seats taken, and watches them.
+	// The last of a DaemonSet's four finds both deputies' slots taken, and watches them.
 	for range map[string]int{"default": 1, "namespaced": 1, "daemonset": 3}[m.overlay] {
 		replicas = append(replicas, start())
 	}

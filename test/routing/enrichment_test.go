@@ -141,8 +141,8 @@ func TestARoleForEventsOnlyGivesAllOfThemUnenriched(t *testing.T) {
 	}
 }
 
-// crowd creates pods, and Events about them whose names keep a pod's together.
-func (s scene) crowd(t *testing.T, pods, eventsEach int, owners ...metav1.OwnerReference) []*corev1.Event {
+// createPods creates pods, and Events about them whose names keep a pod's together.
+func (s scene) createPods(t *testing.T, pods, eventsEach int, owners ...metav1.OwnerReference) []*corev1.Event {
 	t.Helper()
 	const workers = 8
 	events := make([]*corev1.Event, pods*eventsEach)
@@ -176,7 +176,7 @@ func countEnriched(sink *rig.Receiver) (n int) {
 
 func TestTenThousandEventsAboutAHundredPodsCostAFewHundredLookups(t *testing.T) {
 	s, sink := newScene(t), rig.StartReceiver(t)
-	all := s.crowd(t, 100, 100)
+	all := s.createPods(t, 100, 100)
 	s.export(t, "", oneSink, sink.URL)
 	sink.WaitFor(t, all)
 	enriched, lookups := countEnriched(sink), len(s.proxy.Requests(isLookup))
@@ -187,7 +187,7 @@ func TestTenThousandEventsAboutAHundredPodsCostAFewHundredLookups(t *testing.T) 
 
 func TestAStormAboutManyPodsIsAnsweredByLists(t *testing.T) {
 	s, sink := newScene(t), rig.StartReceiver(t)
-	living := s.crowd(t, 600, 1)
+	living := s.createPods(t, 600, 1)
 	all := append(s.Emit(t, s.ns, 600), living...)
 	// So low a rate makes the lookups queue up however slow the machine is.
 	s.export(t, "", "enrich: {qps: 5}\n"+oneSink, sink.URL)

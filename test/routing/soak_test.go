@@ -24,7 +24,7 @@ func TestSoakColdStartOnFiveThousandPods(t *testing.T) {
 		}, metav1.CreateOptions{}))
 		owners = append(owners, *metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet")))
 	}
-	all := s.crowd(t, 5000, 2, owners...)
+	all := s.createPods(t, 5000, 2, owners...)
 
 	rig.Binary(t)
 	began := time.Now()

@@ -16,8 +16,8 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/cli/search"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/spool"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/feed"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
+	"event-exporter/internal/feed"
 	"event-exporter/internal/telemetry"
 )
 
