@@ -15,7 +15,7 @@ type Verdict int
 const (
 	// Accepted means that the destination has the records.
 	Accepted Verdict = iota
-	// Retry means that the destination is at fault. The records are never given up.
+	// Retry means an outage: the destination is at fault. The records are never given up.
 	Retry
 	// Invalid is the verdict of [Reject].
 	Invalid
@@ -37,15 +37,15 @@ type markedError struct {
 func (m markedError) Unwrap() error { return m.error }
 
 // Reject marks an error that is clearly the record's fault, so that no retry can succeed.
-// The record is dropped and counted. Outages and bad credentials don't qualify.
+// The record is given up at once. Outages and bad credentials don't qualify.
 func Reject(err error) error { return markedError{error: err, verdict: Invalid} }
 
 // TooLarge marks a refusal for size. The pipeline cuts the record's message
-// until it fits, and rejects the record only if that does not help.
+// until it fits, and gives the record up only if that does not help.
 func TooLarge(err error) error { return markedError{error: err, verdict: Oversized} }
 
 // Refuse marks a refusal that gives no reason, such as HTTP 400, which a wrong URL could also cause.
-// The record is rejected only if it is refused again after another record was accepted.
+// The record is given up only if it is refused again after another record was accepted.
 func Refuse(err error) error { return markedError{error: err, verdict: Refused} }
 
 // Doubt marks an answer such as HTTP 403 or 500, for which either the record or the destination may be at fault.

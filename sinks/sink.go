@@ -52,8 +52,8 @@ type Limits struct {
 	Interval time.Duration
 	// Burst is how many calls may skip the Interval after a quiet period.
 	Burst int
-	// Ordered says that the destination takes a batch in order, and never a later record
-	// without the earlier ones. Only then may two versions of an Event share a batch.
+	// Ordered lets several versions of an Event share a batch. Set it if the destination takes a batch in order, or if the
+	// order of writes does not matter to it. If one version fails, the later versions are sent again too.
 	Ordered bool
 	// ByObject keeps all the Events about one object in order, and not only the versions of one Event.
 	ByObject bool

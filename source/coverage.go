@@ -18,16 +18,17 @@ const watchedInterval = time.Second
 
 // readFramesAndUpdateWatched runs readFrames. While the stream is quiet, it also moves the position's Watched forward.
 func (r *reader) readFramesAndUpdateWatched(stream *response) error {
-	opened := r.position
+	start := r.position
 	// After an outage, the stream may be about to answer 410. It then counts as open only from its first frame.
-	continuous := !gaps.Uncovered(&opened, time.Now())
+	continuous := !gaps.Uncovered(&start, time.Now())
 
 	var ticker sync.WaitGroup
 	var emitErr error
 	ticker.Go(func() {
 		for emitErr == nil && backoff.Sleep(stream.ctx, watchedInterval) == nil {
+			// The reader's own goroutine is blocked during this call, so the function may use r.
 			stream.ifMostlyIdle(func() {
-				if continuous || r.position.Version != opened.Version {
+				if continuous || r.position.Version != start.Version {
 					emitErr = r.emitWatched(time.Now().UTC())
 				}
 			})
@@ -40,7 +41,7 @@ func (r *reader) readFramesAndUpdateWatched(stream *response) error {
 
 	if emitErr == nil && wentSilent(err) {
 		// Nobody knows when the stream died.
-		emitErr = r.emitWatched(opened.Watched)
+		emitErr = r.emitWatched(start.Watched)
 	}
 	if emitErr != nil {
 		return emitErr

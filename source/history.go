@@ -38,7 +38,7 @@ func (r *reader) verifyHistory(ctx context.Context) error {
 // witness's version. That second answer tells an update or an expiry from a history that never had the witness.
 func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 	if !w.Usable() {
-		return r.probe(ctx)
+		return r.checkAnyEvent(ctx)
 	}
 	var found dedupe.Witness
 	find := func(record *event.Record) error {
@@ -73,8 +73,8 @@ func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 	}
 }
 
-// probe lists one Event. It takes the place of checkWitness in a scope that has had no Event.
-func (r *reader) probe(ctx context.Context) error {
+// checkAnyEvent lists one Event. It takes the place of checkWitness in a scope that has had no Event.
+func (r *reader) checkAnyEvent(ctx context.Context) error {
 	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: 1}
 	_, err := r.readPage(ctx, r.scope.Namespace, query, r.checkServerNotBehind, func(record *event.Record) error {
 		if _, suspect := r.position.Covers(record); suspect {

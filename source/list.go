@@ -22,6 +22,8 @@ const (
 	// list needs few pages, which matters because etcd counts all remaining Events for each page.
 	firstPageSize = 500
 	maxPageSize   = 1 << 20
+	// A list that takes less than quickList counts as a check of the history for the next watch.
+	quickList = 500 * time.Millisecond
 )
 
 var errUnsorted = errors.New("the list is not in the order of its keys")
@@ -49,7 +51,7 @@ type list struct {
 	sent, skipped int
 }
 
-// startList prepares a list, unless the replay makes the list needless.
+// startList prepares a list, unless the replay makes the list needless. The list's first page reports any gap.
 func (r *reader) startList(ctx context.Context) (state, error) {
 	canVerify := r.position.Witness != (dedupe.Witness{}) || len(r.position.Inherited) > 0
 	if canVerify && r.state != stateReplaced {
@@ -93,13 +95,13 @@ func (r *reader) runReplay(ctx context.Context) (moved bool, err error) {
 	return inNewHistory || r.position.Version != from, err
 }
 
-// nextReplayTime allows for a sink that holds a list up for so long that only the spool still has the remaining Events.
+// nextReplayTime is half the TTL from now. A slow sink can make a list last until Events expire, and then only the spool has them.
 func (r *reader) nextReplayTime() time.Time { return time.Now().Add(r.options.EventTTL / 2) }
 
 // continueList reads one page, and adapts the list to the errors that it can get round.
 func (r *reader) continueList(ctx context.Context) (state, error) {
 	l := r.list
-	if time.Now().After(l.nextReplay) {
+	if !time.Now().Before(l.nextReplay) {
 		if moved, err := r.runReplay(ctx); moved || err != nil {
 			return r.startingState(), err
 		}
@@ -109,7 +111,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 	done, err := r.listPage(ctx)
 	newToken := tokenAfterExpiry(err)
 	switch {
-	case done && time.Since(l.began) < shortTime:
+	case done && time.Since(l.began) < quickList:
 		return stateVerified, err
 	case done:
 		return stateUnverified, err // the history may have changed while the list ran
@@ -117,7 +119,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		// etcd has compacted the list's version. The remaining keys come at a newer version, which their range records.
 		l.continueToken = newToken
 		l.exactVersion = ""
-		l.nextReplay = time.Time{}
+		l.nextReplay = time.Now()
 		return stateListing, nil
 	case l.exactVersion != "" && l.continueToken == "" && versionUnavailable(err):
 		l.exactVersion = ""
@@ -133,7 +135,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		// The list must start over. With larger pages it will finish in the end.
 		l.continueToken, l.lastKey = "", ""
 		l.pageSize = min(l.pageSize*4, maxPageSize)
-		l.nextReplay = time.Time{}
+		l.nextReplay = time.Now()
 	}
 	return stateListing, err
 }
@@ -201,7 +203,7 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 // The continue token holds that name, so the server would answer the token with 431, or go on from the wrong key.
 func pageSizePastBadKey(pageSize int64) int64 { return min(2*pageSize+1, maxPageSize) }
 
-// notePageVersion announces a page at a new version, because that page lacks whatever was replaced or deleted earlier.
+// notePageVersion takes each page's resourceVersion. If that is new, it checks the history and reports a gap if one is due.
 func (r *reader) notePageVersion(version string) error {
 	l := r.list
 	if version == l.pageVersion {

@@ -19,7 +19,8 @@ type state string
 const (
 	// stateInitial means that the position has no version to watch from.
 	stateInitial state = "initial"
-	// stateExpired means that the server answered 410: etcd has compacted the position away.
+	// stateExpired means that the server answered 410 Expired: etcd has compacted the position away.
+	// This is routine, and unrelated to the gap of the same name.
 	stateExpired state = "expired"
 	// stateStuck means that watches keep failing at this position, although lists work.
 	stateStuck state = "stuck"
@@ -100,7 +101,7 @@ func (r *reader) startingState() state {
 	return stateUnverified
 }
 
-// stateAfter returns the state that follows an error.
+// stateAfter returns the state that follows an error. r.state is the state that the failed step had reached.
 func (r *reader) stateAfter(err error) state {
 	switch {
 	case is[replacedError](err):

@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// shortTime counts as no time at all. A watch that ends sooner, with no frame, has failed.
-	shortTime = 500 * time.Millisecond
+	// minWatchTime is how long a watch must last to count as working, if it brings no frame.
+	minWatchTime = 500 * time.Millisecond
 	// overtime is how long a watch may outlast the timeout that the server was given.
 	overtime = 5 * time.Second
 )
 
-// errWatchEnded is the clean end of a watch. It counts as a failure only if the watch ended at once.
-var errWatchEnded = errors.New("the watch ended at once")
+// errWatchEnded is the clean end of a watch.
+var errWatchEnded = errors.New("the watch ended")
 
 // A frame is one message of a watch. It has a status if its kind is Error, and otherwise a record.
 type frame struct {
@@ -64,9 +64,9 @@ func (r *reader) watch(ctx context.Context) (state, error) {
 		}
 	}
 	if err := r.readWatch(stream, opened); err != nil {
-		return stateVerified, err
+		return stateVerified, err // the check worked, so stateAfter blames the watch
 	}
-	return stateUnverified, nil
+	return stateUnverified, nil // the next watch needs a new check
 }
 
 // readWatch reads an open watch to its end, and decides whether the watch worked.
@@ -78,7 +78,7 @@ func (r *reader) readWatch(stream *response, opened time.Time) error {
 	err := r.readFramesAndUpdateWatched(stream)
 
 	ended := errors.Is(err, errWatchEnded)
-	lasted := time.Since(opened) >= shortTime
+	lasted := time.Since(opened) >= minWatchTime
 	worked := r.position.Version != from || (lasted && (ended || is[transportError](err) || expired(err)))
 	if worked {
 		r.retry.Reset()
@@ -89,9 +89,9 @@ func (r *reader) readWatch(stream *response, opened time.Time) error {
 	case !ended:
 		return kube.Explain(err, "watch", "events", r.scope.Namespace)
 	case !worked:
-		return err
-	case stream.lastWait < shortTime/2:
-		return nil
+		return fmt.Errorf("%w at once", err)
+	case stream.lastWait < minWatchTime/2:
+		return nil // the reader was busy, so the server may have had more to send
 	}
 	// The watch ended while the reader was waiting for a frame, so the server had nothing more to send.
 	next := r.position

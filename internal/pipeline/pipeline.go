@@ -30,7 +30,7 @@ type Sink struct {
 	Sink       sinks.Sink
 	Rules      route.Rules
 	QueueBytes int
-	// GiveUpAfter is how long a record may keep failing while other records are accepted. Zero means for ever.
+	// GiveUpAfter is how long a record may get doubtful answers while other records are accepted. Zero means for ever.
 	GiveUpAfter time.Duration
 	// DeadLetter, which may be nil, gets the records that Sink gives up.
 	DeadLetter sinks.Sink

@@ -44,12 +44,12 @@ type failureHistory struct {
 	// notBefore is the end of this record's or target's own Retry-After.
 	notBefore time.Time
 
-	// The remaining fields describe the latest failure. lastStarted is the throttle's lastStarted at that time.
+	// The remaining fields describe the latest failure. lastAttempt is the number of the last attempt that had started by then.
 	verdict     sinks.Verdict
 	err         error
 	failedAt    time.Time
-	lastStarted uint64
-	// suspect says that the record failed alone, with an ambiguous answer.
+	lastAttempt uint64
+	// suspect says that the record was the only one in its batch to fail, and that the answer was ambiguous.
 	suspect bool
 	// otherAccepted says that the sink had accepted another record since the failure before.
 	otherAccepted bool
@@ -58,14 +58,14 @@ type failureHistory struct {
 
 func isAmbiguous(v sinks.Verdict) bool { return v == sinks.Refused || v == sinks.Doubtful }
 
-// handleFailure takes an item that the sink neither accepted nor rejected. It returns false if the item was given up.
+// handleFailure takes an item that failed with an outage or an ambiguous answer. It returns false if the item was given up.
 func (s *sender) handleFailure(it *item, a *attempt, err error) (kept bool) {
 	verdict, retryAfter := sinks.Classify(err)
 	outage := verdict == sinks.Retry
-	alone := a.failed == 1 || (a.perRecord && outage) // halving the batch would show nothing new
+	needsSplit := a.failed > 1 && (!a.perRecord || !outage) // only a split can show which record is at fault
 	targetFailedBefore := s.targets.find(it) != nil
 	s.recordFailure(&it.history, a, err)
-	if target := s.targets.findOrAdd(it); target != nil && alone {
+	if target := s.targets.findOrAdd(it); target != nil && !needsSplit {
 		target.countRecord(it)
 		s.recordFailure(&target.history, a, err)
 	}
@@ -75,12 +75,12 @@ func (s *sender) handleFailure(it *item, a *attempt, err error) (kept bool) {
 	a.outage = a.outage || outage
 	a.needsBackoff = a.needsBackoff || (outage && !targetFailedBefore)
 	a.sinkFailure = a.sinkFailure || outage || !history.hasEvidence
-	if !alone || history.notBefore.IsZero() {
+	if needsSplit || history.notBefore.IsZero() {
 		a.retryAfter = max(a.retryAfter, retryAfter)
 	}
 
 	switch {
-	case !alone:
+	case needsSplit:
 		if !outage || it.history.failures >= triesBeforeHalving {
 			it.batchLimit = (a.failed + 1) / 2
 		}
@@ -105,13 +105,14 @@ func (s *sender) recordFailure(h *failureHistory, a *attempt, err error) {
 	h.failures++
 	h.verdict, h.err = verdict, err
 	h.failedAt = now
-	h.lastStarted = s.throttle.lastStarted
+	h.lastAttempt = s.throttle.lastAttempt
 	h.suspect = a.failed == 1 && isAmbiguous(verdict)
-	h.otherAccepted = previous.failures > 0 && a.lastAccepted > previous.lastStarted
+	// Did an attempt that started after the previous failure deliver a record, before this attempt started?
+	h.otherAccepted = previous.failures > 0 && a.lastGoodAttempt > previous.lastAttempt
 
-	// Evidence stands through a quiet time, but not once another record fails.
-	quietTime := now.Sub(s.throttle.lastAcceptedAt)
-	evidenceStands := previous.hasEvidence && s.throttle.sinkFailures == 0 && quietTime-evidenceGrace < s.lane.giveUpAfter
+	// While the sink accepts nothing, old evidence stands until it lapses, or until a failure may be the whole sink's.
+	lapsed := now.Add(-evidenceGrace).Sub(s.throttle.lastAcceptedAt) >= s.lane.giveUpAfter
+	evidenceStands := previous.hasEvidence && s.throttle.sinkFailures == 0 && !lapsed
 	h.hasEvidence = h.suspect && previous.suspect && (h.otherAccepted || evidenceStands)
 	if h.hasEvidence {
 		h.failuresWithEvidence++
@@ -149,8 +150,8 @@ func (s *sender) markAside(it *item) {
 	if s.queue.asideCount == 0 {
 		s.restartRounds()
 	}
-	if !it.aside {
-		it.aside = true
+	if !it.wasSetAside {
+		it.wasSetAside = true
 		s.queue.asideCount++
 	}
 }
@@ -162,7 +163,7 @@ func (s *sender) restartRounds() {
 
 // noteAccepted notes that the sink accepted an item. If the item had kept failing, the sink is flaky.
 func (s *sender) noteAccepted(it *item) {
-	if it.aside {
+	if it.wasSetAside {
 		if h := s.historyFor(it); h.failures > 1 && isAmbiguous(h.verdict) {
 			s.flakyAt = time.Now()
 		}
@@ -213,7 +214,7 @@ func (s *sender) reviewSetAside() {
 		if mayGoEarly && s.nextRound.After(s.nextReview) {
 			s.nextRound = s.nextReview // a crowded queue cannot wait long for the next failure
 		}
-		mayGainEvidence := s.throttle.lastAccepted > h.lastStarted && !h.otherAccepted
+		mayGainEvidence := s.throttle.lastGoodAttempt > h.lastAttempt && !h.otherAccepted
 		if (newRound || mayGainEvidence) && !now.Before(h.notBefore) {
 			toRetry = append(toRetry, it)
 		} else {
@@ -244,8 +245,8 @@ func (s *sender) isOverdue(it *item, h *failureHistory) bool {
 func (s *sender) scheduleRetries(items []*item) {
 	slices.SortFunc(items, func(a, b *item) int {
 		return cmp.Or(
-			cmp.Compare(s.historyFor(a).lastStarted, s.historyFor(b).lastStarted),
-			cmp.Compare(a.history.lastStarted, b.history.lastStarted),
+			cmp.Compare(s.historyFor(a).lastAttempt, s.historyFor(b).lastAttempt),
+			cmp.Compare(a.history.lastAttempt, b.history.lastAttempt),
 			cmp.Compare(b.sequence, a.sequence))
 	})
 	scheduled := map[*failureHistory]bool{}
@@ -264,8 +265,8 @@ func (s *sender) scheduleRetries(items []*item) {
 	}
 }
 
-// passEvidenceToNextVersion lets the evidence against an item that is given up stand against the Event's next version, if that
-// has the same message or the queue is half full. Otherwise an Event that recurs quickly would fill the queue.
+// passEvidenceToNextVersion is called when an item is given up. The Event's next version inherits the evidence, if it has
+// the same message or the queue is half full. Otherwise an Event that recurs quickly would fill the queue.
 func (s *sender) passEvidenceToNextVersion(it *item) {
 	next := it.next
 	if next == nil || next.sending || next.record.UID != it.record.UID || !it.history.hasEvidence {

@@ -39,8 +39,8 @@ type item struct {
 	// lookup is set while the item waits for a lookup.
 	lookup *pendingLookup
 
-	// aside says that the item has been set aside. It stays true while the item is retried.
-	aside bool
+	// wasSetAside stays true until the item leaves the queue, whichever list the item is in.
+	wasSetAside bool
 	// batchLimit, if not zero, is the size of the largest batch that the item may join.
 	batchLimit int
 	// targetKey caches the result of [targets.key].
@@ -60,7 +60,7 @@ func (it *item) ack() {
 type queue struct {
 	capacity int
 	byObject bool
-	// weight and count cover all items. asideCount and lookupCount cover the items that have aside or lookup set.
+	// weight and count cover all items. asideCount and lookupCount cover the items that have wasSetAside or lookup set.
 	weight, count, asideCount, lookupCount int
 	// Each item that is neither blocked nor being sent is in one of these lists. A set-aside item waits in aside,
 	// and moves to retries when its turn comes.
@@ -106,7 +106,7 @@ func (q *queue) putInList(it *item) {
 	case it.lookup != nil:
 		q.awaitingLookup.push(it)
 		q.lookupSignal.notify()
-	case it.aside:
+	case it.wasSetAside:
 		q.retries.push(it)
 	default:
 		q.ready.push(it)
@@ -126,7 +126,7 @@ func (q *queue) replaceRecord(it *item, r *event.Record) {
 func (q *queue) remove(it *item) {
 	q.weight -= it.weight
 	q.count--
-	if it.aside {
+	if it.wasSetAside {
 		q.asideCount--
 	}
 	if it.next == nil {

@@ -12,7 +12,7 @@ import (
 // minCutBytes is the length up to which a message is not cut, because cutting would not make its record fit.
 const minCutBytes = 256
 
-// rejectionReasons are the values of sink_rejected_total's reason.
+// rejectionReasons are the values of sink_rejected_total's reason. That metric counts every record that is given up and lost.
 var rejectionReasons = map[sinks.Verdict]string{
 	sinks.Invalid: "invalid", sinks.Oversized: "too_large", sinks.Refused: "refused", sinks.Doubtful: "refused",
 }
@@ -20,8 +20,8 @@ var rejectionReasons = map[sinks.Verdict]string{
 // An attempt is one call of Send, and its result.
 type attempt struct {
 	items []*item
-	// Attempts are numbered as they start. lastAccepted is the throttle's lastAccepted at that time.
-	number, lastAccepted uint64
+	// Attempts are numbered as they start. lastGoodAttempt is the last one that had delivered a record by then.
+	number, lastGoodAttempt uint64
 	// isRetry says that the items were set aside.
 	isRetry bool
 

@@ -21,7 +21,7 @@ const (
 	// never is the giveUpAfter of a sink that waits for ever.
 	never = time.Duration(math.MaxInt64)
 	// A batch of burstRecords or more shows a burst, in which a fast sink would spend more on requests than on
-	// records. The next batch then gets batchFillTime to fill. A lone record never waits.
+	// records. The next batch then starts batchFillTime after the last one, unless it is full sooner.
 	burstRecords  = 8
 	batchFillTime = 3 * time.Millisecond
 )

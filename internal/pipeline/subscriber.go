@@ -52,7 +52,7 @@ func (s *laneSubscriber) tryAdd(e *feed.Entry) bool {
 		}
 		return true
 	}
-	if probe := l.takeProbe(e.Record); probe != nil {
+	if probe := l.takeProbe(e.Record); probe != nil { // rare: the record was queued ahead of its turn, see probe.go
 		s.track(probe, e)
 		return true
 	}

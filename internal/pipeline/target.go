@@ -80,7 +80,7 @@ func (ts targets) historyIfFailing(it *item) *failureHistory {
 
 // countRecord counts an item that failed alone, unless the item is a retry.
 func (t *failedTarget) countRecord(it *item) {
-	if it.aside {
+	if it.wasSetAside {
 		return
 	}
 	t.records++

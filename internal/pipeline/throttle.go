@@ -24,9 +24,9 @@ type throttle struct {
 	// maxInFlight grows with each attempt that works, up to the sink's limit.
 	maxInFlight int
 
-	// These are the numbers of the latest attempt that started, and of the latest in which the sink accepted a record.
-	lastStarted, lastAccepted uint64
-	lastAcceptedAt            time.Time
+	// Attempts are numbered as they start. A good attempt is one in which the sink accepted a record.
+	lastAttempt, lastGoodAttempt uint64
+	lastAcceptedAt               time.Time
 	// sinkFailures counts the attempts since then whose failure may be the whole sink's.
 	sinkFailures int
 	// inOutage says that the last of those failures was an outage, and not an ambiguous answer.
@@ -64,9 +64,9 @@ func (t *throttle) delay() time.Duration {
 
 // attemptStarted numbers the attempt, and counts it against the rate limit.
 func (t *throttle) attemptStarted(a *attempt) {
-	t.lastStarted++
-	a.number = t.lastStarted
-	a.lastAccepted = t.lastAccepted
+	t.lastAttempt++
+	a.number = t.lastAttempt
+	a.lastGoodAttempt = t.lastGoodAttempt
 	if t.limits.Interval > 0 {
 		t.rateLimitUntil = latest(t.rateLimitUntil, time.Now()).Add(t.limits.Interval)
 	}
@@ -82,7 +82,7 @@ func (t *throttle) attemptEnded(a *attempt) {
 	}
 	switch {
 	case a.failed < len(a.items):
-		t.lastAccepted = max(t.lastAccepted, a.number)
+		t.lastGoodAttempt = max(t.lastGoodAttempt, a.number)
 		t.lastAcceptedAt = now
 		if a.number > t.countedUpTo {
 			t.outageBackoff.Reset()
@@ -93,7 +93,7 @@ func (t *throttle) attemptEnded(a *attempt) {
 		t.sinkFailures++ // rounds space out the retries, so the other records need no delay
 	case a.sinkFailure && a.number > t.countedUpTo:
 		t.sinkFailures++
-		t.countedUpTo = t.lastStarted
+		t.countedUpTo = t.lastAttempt
 		t.maxInFlight = 1
 		if a.needsBackoff {
 			t.backoffUntil = now.Add(t.outageBackoff.Next())

@@ -70,6 +70,22 @@ func TestEveryTestThatIsNamedExists(t *testing.T) {
 	}
 }
 
+func TestEachStepOfAnEventNamesFunctionsOfItsFile(t *testing.T) {
+	source := files(t, ".go")
+	row := regexp.MustCompile(`(?m)^\| \d+ \|.*\| (.*) \| \[(\S+\.go)\]`)
+	steps := row.FindAllStringSubmatch(files(t, ".md")["docs/architecture.md"], -1)
+	if len(steps) == 0 {
+		t.Fatal("docs/architecture.md has no steps")
+	}
+	for _, step := range steps {
+		for _, method := range regexp.MustCompile(`(\w+)\.(\w+)`).FindAllStringSubmatch(step[1], -1) {
+			if !strings.Contains(source[step[2]], method[1]+") "+method[2]+"(") {
+				t.Errorf("%s has no method %s", step[2], method[0])
+			}
+		}
+	}
+}
+
 func TestTheWalkThroughQuotesTheExample(t *testing.T) {
 	var source strings.Builder
 	for name, text := range files(t, ".go") {
