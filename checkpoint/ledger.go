@@ -39,6 +39,7 @@ func (l *Ledger) Open(t *Ticket, position *dedupe.Position, since time.Time) {
 func (l *Ledger) Pass(position *dedupe.Position) { l.head.previous.position = position }
 
 // Close acknowledges the ticket's record: it was accepted, given up or filtered out.
+// The position goes to the previous open ticket. If there is none, it goes to the head, and so the ledger advances.
 func (t *Ticket) Close() {
 	t.previous.position = t.position
 	t.previous.next, t.next.previous = t.next, t.previous

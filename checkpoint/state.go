@@ -62,7 +62,7 @@ type Sink struct {
 type Failure struct {
 	Time    time.Time `json:"time"`
 	Message string    `json:"message"`
-	// Ongoing says that the sink has accepted nothing since.
+	// Ongoing says that the sink is still failing, or that a record is still set aside or waits for a lookup.
 	Ongoing bool `json:"ongoing,omitempty"`
 }
 

@@ -81,7 +81,7 @@ func TestAQuietSinkFromBeforeWatchedWasStoredCountsAsWatchedUntilTheLastWrite(t 
 	state := State{Written: stopped, Sinks: map[string]Sink{"quiet": quiet, "failing": failing}}
 	state = state.Resume([]Plan{{Name: "quiet", Enabled: true}, {Name: "failing", Enabled: true}}, []dedupe.Scope{{}}, stopped.Add(time.Second))
 	for name, want := range map[string]time.Time{"quiet": stopped, "failing": quiet.CaughtUp()} {
-		if got := state.Sinks[name].Positions[0].CoveredUntil(); !got.Equal(want) {
+		if got := state.Sinks[name].Positions[0].WatchedUntil(); !got.Equal(want) {
 			t.Errorf("%s is covered until %s; want %s", name, got, want)
 		}
 	}

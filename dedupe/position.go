@@ -122,8 +122,8 @@ func (p *Position) Covers(r *event.Record) (covered, suspect bool) {
 	return false, false
 }
 
-// CoveredUntil is the time up to which no version of an Event can have been missed.
-func (p *Position) CoveredUntil() time.Time { return later(p.CaughtUp, p.Watched) }
+// WatchedUntil is the last time when a watch is believed to have been open, or when the position was caught up.
+func (p *Position) WatchedUntil() time.Time { return later(p.CaughtUp, p.Watched) }
 
 // Skips reports whether r existed before its sink did, and the sink starts from now.
 func (p *Position) Skips(r *event.Record) bool {

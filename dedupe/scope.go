@@ -108,8 +108,8 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 			if earlier.CaughtUp.Before(p.CaughtUp) {
 				p.CaughtUp = earlier.CaughtUp
 			}
-			if earlier.CoveredUntil().Before(watched) {
-				watched = earlier.CoveredUntil()
+			if earlier.WatchedUntil().Before(watched) {
+				watched = earlier.WatchedUntil()
 			}
 			// A witness outside the scope may no longer be readable.
 			readable := scope.overlaps(Scope{Namespace: earlier.Witness.Namespace})

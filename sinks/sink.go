@@ -34,9 +34,9 @@ type Sink interface {
 // A Targeter is a [Sink] in which a template can choose where a record goes.
 // The pipeline backs off from a target that keeps failing, while the others go on.
 type Targeter interface {
-	// Target returns the same string for all records that go to the same place, or "" if no
+	// TargetKey returns the same string for all records that go to the same place, or "" if no
 	// template chose the place. The string is never shown, so it may hold a secret.
-	Target(r *event.Record) string
+	TargetKey(r *event.Record) string
 }
 
 // Limits are the bounds within which the pipeline calls Send.

@@ -40,7 +40,7 @@ func (r *reader) readFramesAndUpdateWatched(stream *response) error {
 	ticker.Wait()
 
 	if emitErr == nil && wentSilent(err) {
-		// Nobody knows when the stream died.
+		// Nobody knows when the stream died, so take back the time that this watch added to Watched.
 		emitErr = r.emitWatched(start.Watched)
 	}
 	if emitErr != nil {

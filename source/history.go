@@ -59,7 +59,7 @@ func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 	query.ResourceVersion, query.ResourceVersionMatch = w.Version, metav1.ResourceVersionMatchExact
 	_, err := r.readPage(ctx, w.Namespace, query, nil, find)
 	if err == nil && found == (dedupe.Witness{}) {
-		// Asked for one name at a compacted revision, old versions of kine answer with nothing in place of 410.
+		// Asked for one name at a compacted revision, kine before 0.11 and k8s-dqlite before 1.4 answer with nothing in place of 410.
 		query.FieldSelector = ""
 		_, err = r.readPage(ctx, w.Namespace, query, nil, find)
 	}

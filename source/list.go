@@ -260,7 +260,7 @@ func (r *reader) finishList(beforePage dedupe.Position) error {
 	next.Anchor = &dedupe.Anchor{Witness: l.witness, CaughtUp: next.CaughtUp}
 
 	level := zerolog.InfoLevel
-	if l.reason == stateExpired && l.sent == 0 {
+	if l.reason == stateGone && l.sent == 0 {
 		level = zerolog.DebugLevel // a quiet namespace does this all day
 	}
 	r.log.WithLevel(level).Str("reason", string(l.reason)).Int("new", l.sent).Int("skipped", l.skipped).

@@ -19,9 +19,8 @@ type state string
 const (
 	// stateInitial means that the position has no version to watch from.
 	stateInitial state = "initial"
-	// stateExpired means that the server answered 410 Expired: etcd has compacted the position away.
-	// This is routine, and unrelated to the gap of the same name.
-	stateExpired state = "expired"
+	// stateGone means that the server answered 410 Gone: etcd has compacted the position away. This is routine.
+	stateGone state = "expired"
 	// stateStuck means that watches keep failing at this position, although lists work.
 	stateStuck state = "stuck"
 	// stateReplaced means that etcd was wiped or restored, so the position means nothing.
@@ -73,7 +72,7 @@ func (r *reader) run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		var err error
 		switch r.state {
-		case stateInitial, stateExpired, stateStuck, stateReplaced:
+		case stateInitial, stateGone, stateStuck, stateReplaced:
 			r.state, err = r.startList(ctx)
 		case stateListing:
 			r.state, err = r.continueList(ctx)
@@ -107,7 +106,7 @@ func (r *reader) stateAfter(err error) state {
 	case is[replacedError](err):
 		return stateReplaced
 	case expired(err) && (r.state == stateVerified || r.state == stateUnverified):
-		return stateExpired
+		return stateGone
 	case expired(err):
 		return r.state
 	case r.state != stateVerified:

@@ -76,9 +76,6 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	config = kube.Dedicated(config)
 	config.Timeout = 0 // a timeout here would cut watches short, so each request has its own
 	config.DisableCompression = true
-	if config.Dial == nil {
-		config.Dial = dialBuffered
-	}
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err

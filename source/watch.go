@@ -35,7 +35,8 @@ type frame struct {
 	status metav1.Status
 }
 
-// watch opens one watch and reads it to its end. The error is nil if the watch worked and may simply be renewed.
+// watch opens one watch and reads it to its end. After a long run of failures, it only checks etcd's history.
+// Without an error, watch returns the next state. With an error, it returns the state that it had reached.
 func (r *reader) watch(ctx context.Context) (state, error) {
 	if r.state == stateUnverified && r.hasFailedForLong() {
 		// The check also shows whether lists work while watches do not.

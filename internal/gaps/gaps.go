@@ -17,7 +17,7 @@ const maxUnwatched = 30 * time.Second
 
 // Uncovered reports whether more than maxUnwatched has passed between the position's last watch and listedAt.
 func Uncovered(position *dedupe.Position, listedAt time.Time) bool {
-	return listedAt.Sub(position.CoveredUntil()) > maxUnwatched
+	return listedAt.Sub(position.WatchedUntil()) > maxUnwatched
 }
 
 // Before returns the gap that a list made at listedAt leaves for a reader at position, if there is one.

@@ -64,6 +64,20 @@ func TestALookupWaitThatARestartCuresIsOver(t *testing.T) {
 	})
 }
 
+func TestAnOutageThatOutlastsARestartIsReportedAgain(t *testing.T) {
+	scenario(t, func(_ *testing.T, r *rig) {
+		r.add(single).set(always("", errSink))
+		r.start()
+		r.emit("a")
+		r.wantFailing(true)
+
+		r.stop()
+		r.options.Sinks[0].Stored = r.pipeline.Progress()["0"]
+		r.start()
+		r.wantFailing(true)
+	})
+}
+
 func TestALookupWaitThatOutlastsAnOutageIsOverOnceItsRecordIsDropped(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(single)

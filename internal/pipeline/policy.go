@@ -5,8 +5,9 @@ package pipeline
 //
 //  1. A batch that fails is halved. A record that fails alone is set aside, and the other records go on (handleFailure).
 //  2. Set-aside records are retried in rounds (reviewSetAside).
-//  3. An outage never costs a record. An ambiguous answer does so only on evidence: the record failed alone, the sink
-//     accepted another record, and the first record failed again (recordFailure).
+//  3. A record is never given up for an outage. For an ambiguous answer there must be evidence: the record failed alone,
+//     the sink accepted another record, and the first record failed again (recordFailure). With evidence, a refused
+//     record is given up at once, and a doubtful record after giveUpAfter (isOverdue).
 
 import (
 	"cmp"
@@ -44,11 +45,11 @@ type failureHistory struct {
 	// notBefore is the end of this record's or target's own Retry-After.
 	notBefore time.Time
 
-	// The remaining fields describe the latest failure. lastAttempt is the number of the last attempt that had started by then.
-	verdict     sinks.Verdict
-	err         error
-	failedAt    time.Time
-	lastAttempt uint64
+	// The remaining fields describe the latest failure. attemptsBefore is how many attempts the sender had started by then.
+	verdict        sinks.Verdict
+	err            error
+	failedAt       time.Time
+	attemptsBefore uint64
 	// suspect says that the record was the only one in its batch to fail, and that the answer was ambiguous.
 	suspect bool
 	// otherAccepted says that the sink had accepted another record since the failure before.
@@ -105,10 +106,10 @@ func (s *sender) recordFailure(h *failureHistory, a *attempt, err error) {
 	h.failures++
 	h.verdict, h.err = verdict, err
 	h.failedAt = now
-	h.lastAttempt = s.throttle.lastAttempt
+	h.attemptsBefore = s.throttle.lastAttempt
 	h.suspect = a.failed == 1 && isAmbiguous(verdict)
 	// Did an attempt that started after the previous failure deliver a record, before this attempt started?
-	h.otherAccepted = previous.failures > 0 && a.lastGoodAttempt > previous.lastAttempt
+	h.otherAccepted = previous.failures > 0 && a.lastGoodAttempt > previous.attemptsBefore
 
 	// While the sink accepts nothing, old evidence stands until it lapses, or until a failure may be the whole sink's.
 	lapsed := now.Add(-evidenceGrace).Sub(s.throttle.lastAcceptedAt) >= s.lane.giveUpAfter
@@ -135,7 +136,7 @@ func (s *sender) historyFor(it *item) *failureHistory {
 }
 
 // targetIsBackedOff reports whether to set an item aside without trying it, because its target is failing.
-// The item is tried if a refusal would give it up at once.
+// A target that refuses with evidence is the exception: each item is sent once, and is given up if it is refused.
 func (s *sender) targetIsBackedOff(it *item) bool {
 	target := s.targets.historyIfFailing(it)
 	return target != nil && (!target.hasEvidence || target.verdict != sinks.Refused)
@@ -172,7 +173,8 @@ func (s *sender) noteAccepted(it *item) {
 	s.targets.forget(it)
 }
 
-// restoreBatches is called when a retry was accepted. The set-aside items without evidence return to batches of full size.
+// restoreBatches is called when a retry was accepted. The trouble may be over, so the set-aside items
+// without evidence become ready again, and all halving is undone.
 func (s *sender) restoreBatches() {
 	for _, list := range []*itemList{&s.queue.aside, &s.queue.retries} {
 		for _, it := range list.takeAll() {
@@ -214,7 +216,8 @@ func (s *sender) reviewSetAside() {
 		if mayGoEarly && s.nextRound.After(s.nextReview) {
 			s.nextRound = s.nextReview // a crowded queue cannot wait long for the next failure
 		}
-		mayGainEvidence := s.throttle.lastGoodAttempt > h.lastAttempt && !h.otherAccepted
+		// Retry at once if the sink has accepted a record since the failure, unless the item has already had such a retry.
+		mayGainEvidence := s.throttle.lastGoodAttempt > h.attemptsBefore && !h.otherAccepted
 		if (newRound || mayGainEvidence) && !now.Before(h.notBefore) {
 			toRetry = append(toRetry, it)
 		} else {
@@ -245,8 +248,8 @@ func (s *sender) isOverdue(it *item, h *failureHistory) bool {
 func (s *sender) scheduleRetries(items []*item) {
 	slices.SortFunc(items, func(a, b *item) int {
 		return cmp.Or(
-			cmp.Compare(s.historyFor(a).lastAttempt, s.historyFor(b).lastAttempt),
-			cmp.Compare(a.history.lastAttempt, b.history.lastAttempt),
+			cmp.Compare(s.historyFor(a).attemptsBefore, s.historyFor(b).attemptsBefore),
+			cmp.Compare(a.history.attemptsBefore, b.history.attemptsBefore),
 			cmp.Compare(b.sequence, a.sequence))
 	})
 	scheduled := map[*failureHistory]bool{}
@@ -265,8 +268,9 @@ func (s *sender) scheduleRetries(items []*item) {
 	}
 }
 
-// passEvidenceToNextVersion is called when an item is given up. The Event's next version inherits the evidence, if it has
-// the same message or the queue is half full. Otherwise an Event that recurs quickly would fill the queue.
+// passEvidenceToNextVersion is called when an item is given up. If each version of an Event had to wait its own
+// giveUpAfter, an Event that recurs quickly would fill the queue. So the time that the next version has waited counts.
+// The next version needs no evidence of its own either, if it has the same message or the queue is half full.
 func (s *sender) passEvidenceToNextVersion(it *item) {
 	next := it.next
 	if next == nil || next.sending || next.record.UID != it.record.UID || !it.history.hasEvidence {

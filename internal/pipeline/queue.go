@@ -56,7 +56,7 @@ func (it *item) ack() {
 	}
 }
 
-// A queue holds the items for one destination. It hands them out oldest first, and never ahead of an earlier version.
+// A queue holds the items for one destination. Its lists are oldest first, and no item is sent ahead of an earlier version.
 type queue struct {
 	capacity int
 	byObject bool

@@ -40,7 +40,7 @@ func (s *fakeSink) Render(*event.Record) (sinks.Payload, error) {
 }
 
 // Target is what a message has before a slash.
-func (s *fakeSink) Target(r *event.Record) string {
+func (s *fakeSink) TargetKey(r *event.Record) string {
 	if target, _, found := strings.Cut(r.Message, "/"); found {
 		return target
 	}

@@ -5,7 +5,6 @@ package pipeline
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -22,8 +21,6 @@ const (
 	maxErrorBytes = 500
 	// An Event's names can be hundreds of kilobytes long.
 	maxKindBytes, maxNameBytes = 63, 253
-
-	lookupAdvice = "grant it, or set onUnenriched to send or skip"
 )
 
 // A laneStatus reports the records that a lane has missed or skipped, and whether the lane has fallen behind.
@@ -102,11 +99,8 @@ func newSenderStatus(subject, prefix string, log zerolog.Logger, metrics *teleme
 		subject: subject, prefix: prefix, metrics: metrics, lastError: stored,
 		log: log, failureLog: rateLimited(log, 2), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10),
 	}
-	// This process may have been started to fix a failed lookup. If the lookup fails again, the error is reported again.
-	// The checkpoint stores only the error's text, so the text is all there is to go by.
-	if stored != nil && strings.HasSuffix(stored.Message, lookupAdvice) {
-		s.recovered()
-	}
+	// This process may have been started to fix the stored error. If it has not, the error is soon reported again.
+	s.recovered()
 	return s
 }
 
@@ -139,7 +133,7 @@ func (s *senderStatus) failed(it *item, alone bool) {
 		line.Err(it.history.err).Msg(s.subject + " is failing; its records are kept and retried")
 	} else {
 		withRecord(line, it.record).Err(it.history.err).
-			Msg(s.subject + " refuses a record, which is set aside and retried; none is given up while it accepts nothing")
+			Msg(s.subject + " refuses a record, which is set aside and retried; it can be given up only after another record is accepted")
 	}
 }
 
@@ -180,9 +174,10 @@ func (s *senderStatus) discarded(records int, err error) {
 
 // lookupFailed counts as the sink's error, because a missing permission can stop a sink just as an outage does.
 func (s *senderStatus) lookupFailed(r *event.Record, why string) {
+	const advice = "grant it, or set onUnenriched to send or skip"
 	s.metrics.Errors.Inc()
-	s.setError(fmt.Sprintf("%s, so an Event about a %q waits; %s", why, kindOf(r), lookupAdvice), true)
-	s.lookupLog.Warn().Str("why", why).Str("kind", kindOf(r)).Msg("records wait for a lookup; " + lookupAdvice)
+	s.setError(fmt.Sprintf("%s, so an Event about a %q waits; %s", why, kindOf(r), advice), true)
+	s.lookupLog.Warn().Str("why", why).Str("kind", kindOf(r)).Msg("records wait for a lookup; " + advice)
 }
 
 // moreUrgent picks the error to show. A dead letter's outage comes first, because it holds the position whatever the sink does.

@@ -36,7 +36,7 @@ type failedTarget struct {
 func (ts targets) key(it *item) uint64 {
 	if it.targetKey == 0 {
 		it.targetKey = noTarget
-		if target := ts.sink.Target(it.record); target != "" {
+		if target := ts.sink.TargetKey(it.record); target != "" {
 			it.targetKey = maphash.String(hashSeed, target)
 		}
 	}

@@ -82,7 +82,7 @@ func (r *scopeReader) start(subscribers []subscriber) {
 
 // canShareFeed also compares how long watches covered the positions, or else the next list could be a gap for only one.
 func canShareFeed(p, q *dedupe.Position) bool {
-	return p.Meets(q) && p.CoveredUntil().Sub(q.CoveredUntil()).Abs() < maxCoverageDifference
+	return p.Meets(q) && p.WatchedUntil().Sub(q.WatchedUntil()).Abs() < maxCoverageDifference
 }
 
 // startGroup needs the reader's lock.
@@ -92,7 +92,7 @@ func (r *scopeReader) startGroup(subscribers []subscriber, from dedupe.Position)
 	r.groups = append(r.groups, g)
 	r.pipeline.feeds.Go(func() {
 		defer cancel()
-		// No watch is opened for a sink that is down.
+		// A lone subscriber's watch is opened only once its queue has room.
 		for !subscribers[0].state(g.wake).hasRoom && len(subscribers) == 1 && ctx.Err() == nil {
 			g.wake.wait(ctx, nil)
 		}
@@ -106,7 +106,7 @@ func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
 		return err
 	}
 	if !e.Waiting.IsZero() {
-		e.Position = g.position
+		e.Position = g.position // the entry only announces a lookup, and has no position of its own
 	}
 	var full []subscriber
 	for _, s := range g.subscribers {
@@ -121,8 +121,8 @@ func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
 		}
 	}
 	// With startFrom: now, the first position must be stored at once, or a crash would move "now".
-	foundNow := g.position.SkipExisting && !e.Position.SkipExisting
-	if await := g.reader.pipeline.options.AwaitCheckpoint; foundNow && await != nil {
+	startIsKnown := g.position.SkipExisting && !e.Position.SkipExisting
+	if await := g.reader.pipeline.options.AwaitCheckpoint; startIsKnown && await != nil {
 		if err := await(ctx); err != nil {
 			return err
 		}

@@ -143,7 +143,7 @@ func (r *replay) handleListStart(f *frame) error {
 
 // advances reports whether next covers any version or time that current does not cover.
 func advances(current, next dedupe.Position) bool {
-	return !current.Includes(next) || next.CaughtUp.After(current.CaughtUp) || next.Watched.After(current.CoveredUntil())
+	return !current.Includes(next) || next.CaughtUp.After(current.CaughtUp) || next.Watched.After(current.WatchedUntil())
 }
 
 // missingRecord returns the frame's record, or nil if the reader has had the record or does not want it.
@@ -184,8 +184,8 @@ func (r *replay) handleEarlierScope(f *frame) error {
 	// A position without a version of its own has the times of the inherited position that is furthest behind.
 	if next.Version == "" {
 		next.CaughtUp = slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CaughtUp.Compare(b.CaughtUp) }).CaughtUp
-		leastCovered := slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CoveredUntil().Compare(b.CoveredUntil()) })
-		next.Watched = leastCovered.CoveredUntil()
+		leastWatched := slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.WatchedUntil().Compare(b.WatchedUntil()) })
+		next.Watched = leastWatched.WatchedUntil()
 	}
 	record, err := r.missingRecord(f)
 	if err != nil {
@@ -267,8 +267,8 @@ func (r *replay) gapBefore(start dedupe.Position, listedAt time.Time) (event.Gap
 	case len(start.Ranges) > 0:
 		gap.Cause = event.Compacted // the hole ends inside a list, and the time of that list was lost with the hole
 	default:
-		gap.Cause, gap.To = event.Compacted, start.CoveredUntil()
-		found = found && gap.To.After(r.position.CoveredUntil())
+		gap.Cause, gap.To = event.Compacted, start.WatchedUntil()
+		found = found && gap.To.After(r.position.WatchedUntil())
 	}
 	return gap, found
 }

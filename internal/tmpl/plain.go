@@ -7,7 +7,7 @@ import (
 )
 
 // A plain template is only literal text and text fields, as most are.
-// It renders several times faster without text/template.
+// Rendering it without text/template saves a third of the CPU in the layout benchmark.
 type plain []piece
 
 type piece struct {

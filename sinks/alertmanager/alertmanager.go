@@ -97,7 +97,7 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
+func (s *sink) TargetKey(r *event.Record) string { return s.client.TargetKey("", r) }
 
 // callReplicas calls every replica at once, and returns their results.
 func (s *sink) callReplicas(call func(url string) error) []error {

@@ -53,8 +53,8 @@ func (s *sink) bulk(ctx context.Context, items []item) error {
 	return bulkResults(response, items)
 }
 
-func (s *sink) Target(r *event.Record) string {
-	return s.client.http.Target(s.config.Index.text.Chosen(r, tmpl.Index), r)
+func (s *sink) TargetKey(r *event.Record) string {
+	return s.client.http.TargetKey(s.config.Index.text.Chosen(r, tmpl.Index), r)
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {

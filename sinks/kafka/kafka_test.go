@@ -193,7 +193,7 @@ func TestMissingTopicThatATemplateChoseIsDoubtful(t *testing.T) {
 	if verdicts, err := attempt(t, sink, records...); !slices.Equal(verdicts, []sinks.Verdict{sinks.Doubtful, sinks.Accepted}) {
 		t.Errorf("verdicts %v: %v", verdicts, err)
 	}
-	if targeter, ok := sink.(sinks.Targeter); !ok || targeter.Target(records[0]) != "missing" {
+	if targeter, ok := sink.(sinks.Targeter); !ok || targeter.TargetKey(records[0]) != "missing" {
 		t.Error("the topic is not the record's target")
 	}
 }

@@ -105,7 +105,7 @@ func (s *sink) results(messages []message) error {
 	return results.Err()
 }
 
-func (s *sink) Target(r *event.Record) string { return s.encoder.Topic.Chosen(r, tmpl.Topic) }
+func (s *sink) TargetKey(r *event.Record) string { return s.encoder.Topic.Chosen(r, tmpl.Topic) }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	m, err := s.encoder.encode(r)

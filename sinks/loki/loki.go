@@ -66,8 +66,8 @@ func (s *sink) destination(r *event.Record) (destination, error) {
 	return destination{tenant, headers}, cmp.Or(tenantErr, headerErr)
 }
 
-func (s *sink) Target(r *event.Record) string {
-	return s.client.Target(s.config.Tenant.Chosen(r, tmpl.Topic), r)
+func (s *sink) TargetKey(r *event.Record) string {
+	return s.client.TargetKey(s.config.Tenant.Chosen(r, tmpl.Topic), r)
 }
 
 // push sends one request. If r is not nil, it fills the templated headers.

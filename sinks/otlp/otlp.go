@@ -69,7 +69,7 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	})
 }
 
-func (s *sink) Target(r *event.Record) string { return s.client.Target("", r) }
+func (s *sink) TargetKey(r *event.Record) string { return s.client.TargetKey("", r) }
 
 // export sends one request. If r is not nil, it fills the templated headers.
 func (s *sink) export(ctx context.Context, logs []resourceLogs, r *event.Record) error {

@@ -109,7 +109,7 @@ func (s *sink) channel(r *event.Record) (string, error) {
 	return channel, nil
 }
 
-func (s *sink) Target(r *event.Record) string { return s.config.Channel.Chosen(r, channelName) }
+func (s *sink) TargetKey(r *event.Record) string { return s.config.Channel.Chosen(r, channelName) }
 
 // channelName removes the characters that a channel's name cannot hold. That includes the @ of a direct message.
 func channelName(s string) string {

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"event-exporter/event"
@@ -39,7 +40,7 @@ func (s *sink) Limits() sinks.Limits {
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	return batch.Each(records, s.destination, s.config.Layout.JSON, func(g batch.Group[destination, []byte]) error {
 		request := httpx.Request{
-			Method: s.config.Method, URL: g.Key.url, ContentType: "application/json", Parts: s.body(g.Values),
+			Method: s.config.Method, URL: g.Key.url, ContentType: "application/json", Body: s.body(g.Values),
 			Header: http.Header{"Idempotency-Key": {idempotencyKey(g.Records)}}, Record: g.Records[0],
 		}
 		if s.config.Format == ndjson {
@@ -69,30 +70,21 @@ func (s *sink) url(r *event.Record) (string, error) {
 	return url, nil
 }
 
-func (s *sink) Target(r *event.Record) string {
-	return s.client.Target(s.urlTemplate.Chosen(r, tmpl.URL), r)
+func (s *sink) TargetKey(r *event.Record) string {
+	return s.client.TargetKey(s.urlTemplate.Chosen(r, tmpl.URL), r)
 }
 
-var newline, comma, opening, closing = []byte("\n"), []byte(","), []byte("["), []byte("]")
-
-// body returns the parts of a request's body, given the JSON of each record.
-func (s *sink) body(documents [][]byte) [][]byte {
-	if s.config.Format == single {
-		return documents[:1]
+// body returns a request's body, given the JSON of each record.
+func (s *sink) body(documents [][]byte) []byte {
+	switch s.config.Format {
+	case single:
+		return documents[0]
+	case array:
+		return slices.Concat([]byte("["), bytes.Join(documents, []byte(",")), []byte("]"))
+	default:
+		// The empty last line gives every document its newline.
+		return bytes.Join(append(documents, nil), []byte("\n"))
 	}
-	parts := make([][]byte, 0, 2*len(documents)+1)
-	separator := newline
-	if s.config.Format == array {
-		parts = append(parts, opening)
-		separator = comma
-	}
-	for _, document := range documents {
-		parts = append(parts, document, separator)
-	}
-	if s.config.Format == array {
-		parts[len(parts)-1] = closing
-	}
-	return parts
 }
 
 // idempotencyKey returns the id of a single record, or a digest of the ids of several.
@@ -128,7 +120,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: bytes.Join(s.body([][]byte{document}), nil)}, nil
+	return sinks.Payload{Target: httpx.Origin(to.url), Body: s.body([][]byte{document})}, nil
 }
 
 func (s *sink) Check(ctx context.Context) error {

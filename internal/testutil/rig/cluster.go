@@ -125,9 +125,6 @@ func (c *Cluster) RestartAPIServer(t TB) {
 	c.StartAPIServer(t)
 }
 
-// APIServer returns the API server's current process.
-func (c *Cluster) APIServer() *Process { return c.server }
-
 // WriteFile replaces dir/name in one step, as the kubelet does for a Secret, and returns its path.
 func WriteFile(t TB, dir, name, content string) string {
 	t.Helper()

@@ -27,8 +27,6 @@ import (
 const (
 	maxConnections       = 64
 	defaultResponseBytes = 64 << 10
-	// manyParts is where a copy costs more than the extra write that net/http makes for a stream.
-	manyParts = 64
 )
 
 // A Client sends requests with one sink's settings.
@@ -93,8 +91,6 @@ type Request struct {
 	// Header holds the sink's own headers. The client adds to this map, and headers from the config override it.
 	Header http.Header
 	Body   []byte
-	// Parts is a body in pieces, in place of Body. They must not change afterwards.
-	Parts [][]byte
 	// Record fills the templated headers. If it is nil, those headers are left out.
 	Record *event.Record
 	// Sign, if set, is called last, with the body as it will be sent.
@@ -166,9 +162,9 @@ func (c *Client) HeaderKey(r *event.Record) (string, error) {
 	return url.Values(header).Encode(), nil
 }
 
-// Target implements [sinks.Targeter] by combining place with r's templated headers.
+// TargetKey implements [sinks.Targeter] by combining place with r's templated headers.
 // The place is the URL, index or tenant that a template chose for r, or else "".
-func (c *Client) Target(place string, r *event.Record) string {
+func (c *Client) TargetKey(place string, r *event.Record) string {
 	headers, _ := c.HeaderKey(r) // Send reports the error
 	if headers == "" {
 		return place
@@ -195,9 +191,6 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	if r.ContentType != "" {
 		r.Header["Content-Type"] = []string{r.ContentType}
 	}
-	if len(r.Parts) > 0 && (c.settings.Gzip || r.Sign != nil || len(r.Parts) < manyParts) {
-		r.Body, r.Parts = bytes.Join(r.Parts, nil), nil
-	}
 	if c.settings.Gzip && len(r.Body) > 0 {
 		r.Body = compress(r.Body)
 		r.Header.Set("Content-Encoding", "gzip")
@@ -207,9 +200,6 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 		return nil, errBadURL
 	}
 	request.Header = r.Header
-	if len(r.Parts) > 0 {
-		setParts(request, r.Parts)
-	}
 	if err := c.setConfiguredHeaders(request, r.Record); err != nil {
 		return nil, err
 	}
