@@ -129,18 +129,19 @@ func (r *reader) stateAfter(err error) state {
 
 // delayAfter returns how long to wait after an error.
 func (r *reader) delayAfter(err error) time.Duration {
-	if r.state == stateVerified && is[frameError](err) && !expired(err) && r.loggedReason != reasonStream {
-		r.retry.Reset() // the outage is over, and this is a new kind of failure
+	// One 410 is routine, and a wait would widen the gap. Only several in a row are slowed down.
+	wasRefused := r.positionWasRefused && r.retry.Failures() > 0
+	r.positionWasRefused = expired(err) || is[replacedError](err)
+	routine := r.positionWasRefused && !wasRefused
+	firstBadFrame := r.state == stateVerified && is[frameError](err) && !expired(err) && r.loggedReason != reasonStream
+	if routine || firstBadFrame {
+		r.retry.Reset() // the server answers, so any outage is over
 	}
 	if r.retry.Failures() == 0 {
 		r.failingSince = time.Now()
 	}
 	delay := max(r.retry.Next(), retryAfter(err))
-
-	// One 410 is routine, and a wait would widen the gap. Only several in a row are slowed down.
-	repeated := r.positionWasRefused && r.retry.Failures() > 1
-	r.positionWasRefused = expired(err) || is[replacedError](err)
-	if r.positionWasRefused && !repeated {
+	if routine {
 		return 0
 	}
 	return delay

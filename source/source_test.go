@@ -224,6 +224,17 @@ func TestNoFailureMakesAHotLoop(t *testing.T) {
 	}
 }
 
+func TestA410EndsTheBackoffOfAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outage := slices.Repeat([]exchange{refused("watch 10", 429, "")}, 7)
+		_, times, _ := play(t, at("10"), append(outage,
+			stream("watch 10", "ERROR 410"), page("list", "20", ""), stream("watch 20"), stream("watch 20"))...)
+		if waited := times[len(times)-1].Sub(times[len(outage)]); waited > 2*time.Second {
+			t.Errorf("a watch that was cut just after the list cost %s; want at most 2s", waited)
+		}
+	})
+}
+
 func TestRetryAfterIsHonoured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		throttled := exchange{request: "watch 10", code: http.StatusTooManyRequests, header: http.Header{"Retry-After": {"45"}}}
