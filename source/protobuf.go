@@ -163,7 +163,7 @@ func (d *protobufDecoder) frame() (f frame, err error) {
 	if err != nil {
 		return f, err
 	}
-	f.kind = kindOf(d.find(data, 1))
+	f.kind = watch.EventType(d.find(data, 1))
 	object := d.find(d.find(data, 2), 1)
 	switch {
 	case !bytes.HasPrefix(object, magic):
@@ -174,16 +174,6 @@ func (d *protobufDecoder) frame() (f frame, err error) {
 		f.record, err = d.event(d.find(object[len(magic):], 2))
 	}
 	return f, err
-}
-
-// kindOf allocates only for a rare kind.
-func kindOf(name []byte) watch.EventType {
-	for _, kind := range [...]watch.EventType{watch.Added, watch.Modified, watch.Deleted} {
-		if string(name) == string(kind) {
-			return kind
-		}
-	}
-	return watch.EventType(name)
 }
 
 // A cursor walks the fields of a message. After next, the field's value is in data or in integer.

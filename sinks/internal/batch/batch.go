@@ -37,11 +37,6 @@ func Each[K comparable, V any](
 			results[i] = sinks.Reject(err)
 			continue
 		}
-		if groups == nil {
-			// Most batches make only one group, so the first group gets room for every record.
-			n := len(records)
-			groups = append(groups, Group[K, V]{k, make([]*event.Record, 0, n), make([]V, 0, n), make([]int, 0, n)})
-		}
 		g := slices.IndexFunc(groups, func(g Group[K, V]) bool { return g.Key == k })
 		if g < 0 {
 			g = len(groups)
