@@ -5,7 +5,6 @@ package event
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -245,16 +244,8 @@ var plain = func() (set [256]bool) {
 	return set
 }()
 
-// plainPrefix counts the plain bytes that s starts with, eight at a time while it can.
+// plainPrefix counts the plain bytes that s starts with.
 func plainPrefix(s string) (n int) {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; len(s)-n >= 8; n += 8 {
-		x := binary.LittleEndian.Uint64([]byte(s[n : n+8]))
-		// Each term sets the high bit of a byte that is, in turn, past ASCII, DEL, a control, a quote or a backslash.
-		if (x|(x+ones)|(x-' '*ones)|((x^'"'*ones)-ones)|((x^'\\'*ones)-ones))&highs != 0 {
-			break
-		}
-	}
 	for n < len(s) && plain[s[n]] {
 		n++
 	}
