@@ -180,7 +180,7 @@ func TestTemplateFollowsTheConfigButNeverReplacesANewerOne(t *testing.T) {
 			t.Errorf("with %q the template has no %s: %s", settings, want, got)
 		}
 	}
-	after("", `"version":1`)
+	after("", `"version":2`)
 	after("template: {settings: {number_of_replicas: 0}}", `"number_of_replicas":"0"`)
 	search.Do(t, http.MethodPut, path, `{"index_patterns":["`+index+`"],"version":1000}`)
 	after("", `"version":1000`)
