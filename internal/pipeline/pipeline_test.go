@@ -211,7 +211,11 @@ func TestARefusedEventThatRecursQuicklyDoesNotFillTheQueue(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		s.want(t, strings.Join(numbers(0, 200), " "))
-		r.wantPosition("800")
+
+		// A record that was in flight together with the refused one is no evidence, so one more must follow.
+		r.emit("200")
+		time.Sleep(time.Second)
+		r.wantPosition("801")
 	})
 }
 
