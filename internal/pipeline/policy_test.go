@@ -205,7 +205,7 @@ func TestARunOfRefusedRecordsLongerThanTheQueueStopsNoOther(t *testing.T) {
 				r.emit(refused...)
 				r.emit(forTarget("alive", 40)...)
 				r.start()
-				time.Sleep(3 * time.Minute)
+				time.Sleep(2 * time.Minute)
 				s.wantAll(t, forTarget("alive", 40))
 			})
 		})

@@ -31,10 +31,13 @@ func (l *lane) isStuck() bool {
 // runProbes sends probes whenever the lane is stuck, until ctx ends.
 func (l *lane) runProbes(ctx context.Context) {
 	for l.stuckSignal.wait(ctx, nil) {
-		// The sink may simply be broken. Each search lasts longer than the last, so that the API server gets few requests.
-		searchTime := backoff.Backoff{First: time.Second, Max: 5 * time.Minute}
+		stuckAt := time.Now()
 		for l.waitWhileStuck(ctx, time.Second) {
-			l.probe(ctx, searchTime.Next())
+			// The sink may simply be broken. A search lasts as long as the sink has accepted nothing, to spare the API server.
+			l.mu.Lock()
+			quiet := time.Since(latest(stuckAt, l.sender.throttle.lastAcceptedAt))
+			l.mu.Unlock()
+			l.probe(ctx, min(max(quiet, time.Second), 5*time.Minute))
 		}
 	}
 }
