@@ -51,8 +51,8 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, status senderStatus, del
 	s.queue = queue{capacity: capacity, byObject: s.throttle.limits.ByObject, newest: map[string]*item{}, lookupSignal: newSignal()}
 	s.targets.sink, _ = sink.(sinks.Targeter)
 	s.targets.failed = lru.New(maxTargets)
-	// A record is given up only when it fails, so a short giveUpAfter needs short rounds.
-	s.rounds = backoff.Backoff{First: minRetryDelay, Max: min(max(l.giveUpAfter/4, minRetryDelay), maxRetryDelay)}
+	// A short giveUpAfter needs short rounds, or a flaky sink would not get enough tries to show that it is flaky.
+	s.rounds = backoff.Backoff{First: minRetryDelay, Max: min(max(l.giveUpAfter/conclusiveFailures, minRetryDelay), maxRetryDelay)}
 	s.work.L = &l.mu
 	s.alarm = time.AfterFunc(never, func() {
 		l.mu.Lock()
