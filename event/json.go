@@ -84,6 +84,7 @@ func (w *writer) record(r *Record) {
 	if r.Enrichment != nil {
 		w.enrichment(r.Enrichment)
 	}
+	w.pairs(`"fields":{`, r.Fields)
 	w.flag(`"truncated":true,`, r.Truncated)
 	w.flag(`"unenriched":true,`, r.Unenriched())
 	if r.Gap != nil {

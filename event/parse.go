@@ -27,6 +27,7 @@ type document struct {
 	Node                 string            `json:"node"`
 	NamespaceLabels      map[string]string `json:"namespaceLabels"`
 	NamespaceAnnotations map[string]string `json:"namespaceAnnotations"`
+	Fields               map[string]string `json:"fields"`
 	Truncated            bool              `json:"truncated"`
 	Unenriched           bool              `json:"unenriched"`
 	Gap                  *Gap              `json:"gap"`
@@ -51,6 +52,7 @@ func Parse(data []byte) (*Record, error) {
 	}
 	r := New(d.coreEvent())
 	r.ClusterName = d.ClusterName
+	r.Fields = d.Fields
 	r.Enrichment = d.enrichment()
 	r.Truncated = d.Truncated
 	r.Gap = d.Gap

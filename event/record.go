@@ -25,6 +25,8 @@ type Record struct {
 	Written time.Time
 
 	ClusterName string
+	// Fields holds the config's static fields. All records share the map.
+	Fields map[string]string
 	// Enrichment is nil until lookups have been tried.
 	Enrichment *Enrichment
 	// Truncated says that the message was cut to fit a sink.
@@ -33,6 +35,8 @@ type Record struct {
 	Gap *Gap
 	// Rejected is set only in a dead letter.
 	Rejected *Rejection
+	// NewOccurrences is how many occurrences this version adds to the Event's earlier versions. It is set only for a sink that counts them.
+	NewOccurrences int
 
 	encode  sync.Once
 	encoded []byte
@@ -87,7 +91,7 @@ func New(e *corev1.Event) *Record {
 // With makes a shallow copy of the record, passes the copy to change, and returns it.
 func (r *Record) With(change func(*Record)) *Record {
 	// The literal has no field names, so it stops compiling when Record gains a field.
-	changed := &Record{r.Event, r.Written, r.ClusterName, r.Enrichment, r.Truncated, r.Gap, r.Rejected, sync.Once{}, nil}
+	changed := &Record{r.Event, r.Written, r.ClusterName, r.Fields, r.Enrichment, r.Truncated, r.Gap, r.Rejected, r.NewOccurrences, sync.Once{}, nil}
 	change(changed)
 	return changed
 }

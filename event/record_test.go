@@ -103,14 +103,14 @@ func TestEveryByteIsEscapedWhereverItStands(t *testing.T) {
 func TestParseReadsBackAllThatWasAdded(t *testing.T) {
 	pairs := map[string]string{"b": "2", "a.b/c": "1"}
 	r := sample(t, "series").With(func(r *event.Record) {
-		r.ClusterName, r.Truncated = "prod", true
+		r.ClusterName, r.Fields, r.Truncated = "prod", pairs, true
 		r.Enrichment = &event.Enrichment{
 			Labels: pairs, Annotations: pairs, OwnerReferences: eventtest.Owners(), Deleted: true, ObjectFailed: true,
 			Workload: event.Workload{Kind: "Deployment", Name: "checkout"}, Node: "node-a", NamespaceLabels: pairs, NamespaceAnnotations: pairs,
 		}
 	})
 	parsed, err := event.Parse(r.JSON())
-	if err != nil || !bytes.Equal(parsed.JSON(), r.JSON()) || !reflect.DeepEqual(parsed.Enrichment, r.Enrichment) {
+	if err != nil || !bytes.Equal(parsed.JSON(), r.JSON()) || len(parsed.Fields) != 2 || !reflect.DeepEqual(parsed.Enrichment, r.Enrichment) {
 		t.Errorf("%s came back as %+v, %v", r.JSON(), parsed, err)
 	}
 }

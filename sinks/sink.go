@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
@@ -37,6 +38,18 @@ type Targeter interface {
 	// TargetKey returns the same string for all records that go to the same place, or "" if no
 	// template chose the place. The string is never shown, so it may hold a secret.
 	TargetKey(r *event.Record) string
+}
+
+// A Summarizer is a [Sink] that sums records up for people. Its records linger, unless one of them is news.
+type Summarizer interface {
+	// IsNews reports whether r tells of a problem that the sink has not met lately. From then on, the sink has met it.
+	IsNews(r *event.Record) bool
+}
+
+// A Counter is a [Sink] that counts occurrences on the exporter's /metrics. Its records have NewOccurrences set.
+type Counter interface {
+	// Collect gives the series. A series that was created after lastScrape must be given as 0, or increase() would miss its first value.
+	Collect(lastScrape time.Time, out chan<- prometheus.Metric)
 }
 
 // A Coverer is a [Sink] that keeps proof of what it has had, which Send alone cannot tell it.

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"event-exporter/event"
+	"event-exporter/internal/kube"
 	"event-exporter/internal/kube/eventtime"
 )
 
@@ -169,7 +170,7 @@ func (d *protobufDecoder) frame() (f frame, err error) {
 	case !bytes.HasPrefix(object, magic):
 		err = errMalformed
 	case f.kind == watch.Error:
-		f.status = decodeStatus(object)
+		f.status = kube.DecodeStatus(object)
 	default:
 		f.record, err = d.event(d.find(object[len(magic):], 2))
 	}

@@ -4,27 +4,21 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/backoff"
 	"event-exporter/internal/kube"
 )
 
-const (
-	maxStatusBytes = 64 << 10
-	bufferBytes    = 32 << 10
-)
+const bufferBytes = 32 << 10
 
 var errSilent = errors.New("the API server went silent")
 
@@ -74,7 +68,7 @@ func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOpt
 	r.body = answer.Body
 	if answer.StatusCode != http.StatusOK {
 		defer r.close()
-		return nil, statusError(answer)
+		return nil, kube.StatusError(answer)
 	}
 	s.options.Metrics.LastContact.SetToCurrentTime()
 	r.isJSON = strings.HasPrefix(answer.Header.Get("Content-Type"), runtime.ContentTypeJSON)
@@ -137,28 +131,6 @@ func (r *response) decoder() decoder {
 	return &protobufDecoder{in: bufio.NewReaderSize(r, bufferBytes)}
 }
 
-// statusError reads the API server's Status. A proxy sends none, so its answer gets a plain message.
-func statusError(answer *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(answer.Body, maxStatusBytes))
-	status := decodeStatus(body)
-	if status.Code == 0 {
-		status.Message = fmt.Sprintf("the server answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
-	}
-	status.Code = int32(answer.StatusCode) //nolint:gosec // three digits
-	if wait := backoff.RetryAfter(answer.Header); wait > 0 {
-		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(wait.Seconds())}
-	}
-	return &apierrors.StatusError{ErrStatus: status}
-}
-
-func decodeStatus(data []byte) metav1.Status {
-	var status metav1.Status
-	if _, _, err := kube.Decoder.Decode(data, nil, &status); err != nil {
-		return metav1.Status{Message: "an unreadable status"}
-	}
-	return status
-}
-
 // readPage reads one page of a list. It calls onVersion, which may be nil, with the page's version, and then onItem for each Event.
 func (s *Source) readPage(
 	ctx context.Context, namespace string, query metav1.ListOptions, onVersion func(string) error, onItem func(*event.Record) error,
@@ -190,7 +162,7 @@ func (s *Source) readPage(
 	return meta, err
 }
 
-// prepare adds the cluster's name to a record, and checks the fields that will go into a position.
+// prepare adds the cluster's name and the static fields to a record, and checks the values that will go into a position.
 func (s *Source) prepare(r *event.Record) error {
 	// A client can put any time into managedFields, and a position's write time never goes back. So a time far
 	// in the future is ignored. The Event will have expired long before that time comes.
@@ -198,6 +170,7 @@ func (s *Source) prepare(r *event.Record) error {
 		r.Written = r.CreationTimestamp.Time
 	}
 	r.ClusterName = s.options.ClusterName
+	r.Fields = s.options.Fields
 	return dedupe.CheckVersion(r.ResourceVersion)
 }
 

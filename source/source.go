@@ -34,6 +34,8 @@ const (
 type Options struct {
 	// ClusterName is copied into each record.
 	ClusterName string
+	// Fields is shared by all records, so it must not change.
+	Fields map[string]string
 	// PageSize is the most Events in one page of a list. The default is 5,000.
 	PageSize int
 	// WatchTimeout is the least time that a watch is asked to last. The default is a minute.

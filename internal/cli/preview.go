@@ -130,6 +130,9 @@ func (c *previewCommand) readFile(cfg *config.Config) (records []*event.Record, 
 	heldBytes := 0
 	summary, err := file.Read(c.Context(), func(r *event.Record) error {
 		r.ClusterName = cmp.Or(cfg.ClusterName, r.ClusterName)
+		if len(cfg.Fields) > 0 {
+			r.Fields = cfg.Fields
+		}
 		r = cfg.Redact.Apply(r)
 		if r.Time().Before(c.query.Since) || !search.InScope(scopes, r) || !mayBeShown(r) {
 			return nil

@@ -104,6 +104,9 @@ func (c *replayCommand) replay() error {
 	if err != nil {
 		return err
 	}
+	if o.Sink.MetricName() != "" && !o.DryRun {
+		return usageError{fmt.Errorf("sink %q is a counter in the running exporter, which a replay cannot add to; use --dry-run to count records", c.sink)}
+	}
 	if slices.Contains(replaySources, c.from) {
 		err = c.chooseSources(cfg.Spool.Dir)
 	} else {

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 
 	"event-exporter/internal/config/setting"
@@ -14,14 +14,13 @@ const neverLookedUp = "the annotation %q is never looked up; add it to enrich.an
 // An annotationRead is a place where a template reads an annotation that comes from a lookup.
 type annotationRead struct {
 	key        string
-	line       int
 	annotation string
 }
 
 type annotationReads []annotationRead
 
 // add notes what a decoded value reads, if the value is a template.
-func (reads *annotationReads) add(key string, line int, value any) {
+func (reads *annotationReads) add(key string, value any) {
 	if secret, ok := value.(*setting.Secret); ok && secret.Templated() {
 		source, _ := secret.Literal()
 		value, _ = tmpl.Parse(source) // the sink reports the error
@@ -31,20 +30,20 @@ func (reads *annotationReads) add(key string, line int, value any) {
 		return
 	}
 	for _, annotation := range slices.Compact(slices.Sorted(slices.Values(template.Annotations()))) {
-		*reads = append(*reads, annotationRead{key, line, annotation})
+		*reads = append(*reads, annotationRead{key, annotation})
 	}
 }
 
 // warnings names the reads that always give "". They are not errors, because the template may have a default.
-func (reads annotationReads) warnings(file string, lookups *enrich.Config) (warnings setting.Problems) {
+func (reads annotationReads) warnings(lookups *enrich.Config) error {
+	var warnings []error
 	for _, read := range reads {
-		message := fmt.Sprintf(neverLookedUp, read.annotation)
-		if !lookups.Enabled {
-			message += ", and set enrich.enabled to true"
-		}
-		if !lookups.Enabled || !lookups.Exports(read.annotation) {
-			warnings = append(warnings, setting.Problem{File: file, Line: read.line, Key: read.key, Message: message})
+		switch {
+		case !lookups.Enabled:
+			warnings = append(warnings, setting.Errorf(read.key, neverLookedUp+", and set enrich.enabled to true", read.annotation))
+		case !lookups.Exports(read.annotation):
+			warnings = append(warnings, setting.Errorf(read.key, neverLookedUp, read.annotation))
 		}
 	}
-	return warnings
+	return errors.Join(warnings...)
 }

@@ -194,6 +194,61 @@ func TestASecretNeverPrints(t *testing.T) {
 	}
 }
 
+// wantFindings checks the start of each problem, or else of each warning, of some configs.
+func wantFindings(t *testing.T, cases map[string]string) {
+	t.Helper()
+	for text, want := range cases {
+		c, err := parse(text)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = c.Warnings.Error()
+		}
+		if !strings.HasPrefix(strings.TrimPrefix(got, "c.yaml:1: "), want) || (want == "") != (got == "") || strings.Contains(got, "\n") {
+			t.Errorf("%s\ngot  %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestRulesThatWouldFloodAChatOrLetAnAlertResolveGetAWarning(t *testing.T) {
+	chat := func(rules string) string { return "sinks: {s: {slack: {url: 'http://h'}, " + rules + "}}" }
+	alerts := func(rules, settings string) string {
+		return "sinks: {s: {alertmanager: {urls: 'http://h', " + settings + "}, " + rules + "}}"
+	}
+	wantFindings(t, map[string]string{
+		chat(`match: {namespaceLabels: {team: pay}}`):                    "sinks.s.match[0]: the rule replaces the default of Warnings only",
+		chat(`match: [{reason: BackOff}, {workload: web}]`):              "sinks.s.match[1]: the rule replaces",
+		chat(`when: 'event.namespaceLabels.team == "pay"'`):              "sinks.s.when: the condition replaces",
+		chat(`match: {kind: Pod}, drop: {type: Normal, reason: Pulled}`): "sinks.s.match[0]: the rule replaces",
+		alerts(`repeats: 15m`, ``):                                       "sinks.s.repeats: repeats (15m0s) is not below resolveAfter (15m0s)",
+		alerts(`repeats: first`, ``):                                     "sinks.s.repeats: repeats (first) is not below",
+		alerts(``, `resolveAfter: 30s`):                                  "sinks.s.repeats: repeats (1m0s) is not below",
+
+		chat(``): "", chat(`match: []`): "", chat(`drop: {kind: Node}`): "", alerts(`repeats: 14m`, ``): "",
+		chat(`match: {type: [Normal, Warning], namespace: shop}`):              "",
+		chat(`match: {kind: Pod}, drop: {type: Normal}`):                       "",
+		chat(`match: {kind: Pod}, when: 'event.type == "Warning"'`):            "",
+		chat(`match: {kind: Pod}`) + "\nsource: {fieldSelector: type=Warning}": "",
+		"sinks: {s: {stdout: {}, match: {kind: Pod}}}":                         "",
+	})
+}
+
+func TestTopLevelKeysAndCountersAreChecked(t *testing.T) {
+	const console = "\nsinks: {a: {stdout: {}}}"
+	wantFindings(t, map[string]string{
+		"drop: [{}]" + console:                                         "drop[0]: a rule without a field drops every record",
+		"drop: {namespace: ci-*}" + console:                            "drop[0].namespace[0]: ",
+		"drop: {workloadKind: job}" + console:                          "drop[0].workloadKind: a kind starts with a capital",
+		"drop: {workload: web}\nenrich: {enabled: false}" + console:    "drop[0].workload: the rule needs enrichment",
+		"drop: {annotations: {a: b}}" + console:                        `drop[0].annotations: the annotation "a" is never looked up`,
+		"fields: {a: " + strings.Repeat("x", 5000) + "}" + console:     "fields: the names and values have 5001 bytes",
+		"fields: {a: '{{ .Reason }}'}" + console:                       "fields.a: ",
+		"fields: {zone: 1, live: true}\ndrop: {kind: Lease}" + console: "",
+		"sinks: {a: {metric: {name: n}}, b: {metric: {name: n}}}":      `sinks.b.metric.name: the sink "a" has a counter of that name too`,
+		"sinks: {a: {stdout: {}, deadLetter: {metric: {name: n}}}}":    "sinks.a.deadLetter: a metric keeps no record",
+		"sinks: {a: {metric: {name: n}}}\nserver: {address: ''}":       "sinks.a.metric: the counter is served on /metrics, which is turned off",
+	})
+}
+
 func TestATemplateThatReadsAnAnnotationWhichIsNeverLookedUpGetsAWarning(t *testing.T) {
 	c, err := parse(`enrich: {annotations: ["example.com/*"]}
 sinks:

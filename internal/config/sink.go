@@ -84,6 +84,17 @@ func (d *Destination) isArchive() bool {
 	return ok
 }
 
+// MetricName returns the name of the counter that the destination is, or "".
+func (d *Destination) MetricName() string {
+	if d == nil {
+		return ""
+	}
+	if counter, ok := d.Settings.(interface{ MetricName() string }); ok {
+		return counter.MetricName()
+	}
+	return ""
+}
+
 // TypeKeys returns the keys that select a sink type in a config: its own key and its aliases.
 func TypeKeys(t sinks.Type) []string { return append([]string{t.Key}, t.Aliases...) }
 
@@ -98,16 +109,31 @@ func FindType(types []sinks.Type, key string) (sinks.Type, bool) {
 }
 
 // complete sets the sink's name, its type and the defaults of that type. The decoder has already checked the type keys.
-func (s *Sink) complete(name string, types []sinks.Type) {
+func (s *Sink) complete(name string, types []sinks.Type, topLevelDrop []route.Rule) {
 	s.Name = name
 	s.Type, _ = FindType(types, s.typeKeys[0])
 	if s.DeadLetter != nil {
 		s.DeadLetter.Type, _ = FindType(types, s.DeadLetter.typeKeys[0])
 	}
 	s.Rules.ApplyDefaults(s.Type)
+	s.Rules.TopLevelDrop = topLevelDrop
 	if s.StartFrom == "" && s.Type.ForPeople {
 		s.StartFrom = "now"
 	}
+}
+
+// warnings names the rules that do not suit the sink's type.
+func (s *Sink) warnings(source *Source) error {
+	var warnings []error
+	if s.Type.ForPeople && !strings.Contains(source.FieldSelector, "type=Warning") {
+		warnings = append(warnings, s.Rules.WarnOfNormalEvents())
+	}
+	if alerts, ok := s.Settings.(interface{ AlertLifetime() time.Duration }); ok && s.Rules.Repeats.Interval() >= alerts.AlertLifetime() {
+		warnings = append(warnings, setting.Errorf("repeats",
+			"repeats (%s) is not below resolveAfter (%s), so an alert resolves while its Event still recurs; lower repeats, or raise resolveAfter",
+			s.Rules.Repeats, alerts.AlertLifetime()))
+	}
+	return errors.Join(warnings...)
 }
 
 // Plan tells the checkpoint how to treat the sink's position.

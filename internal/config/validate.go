@@ -3,24 +3,32 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"event-exporter/dedupe"
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/route"
 )
 
-// maxPositions keeps the checkpoint within the megabyte that a ConfigMap holds.
-const maxPositions = 600
+const (
+	// maxPositions keeps the checkpoint within the megabyte that a ConfigMap holds.
+	maxPositions   = 600
+	maxFieldsBytes = 4096
+)
 
 var sinkName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 // Validate checks the rules that involve more than one key.
 func (c *Config) Validate() error {
-	var errs []error
+	topLevel := &route.Rules{Drop: c.Drop}
+	errs := []error{c.validateFields(), topLevel.Validate(), c.validateLookups(topLevel)}
 	for name, sink := range c.Sinks {
 		errs = append(errs, setting.At("sinks."+name, c.validateSink(name, sink)))
 	}
@@ -45,12 +53,49 @@ func (c *Config) validateSink(name string, s *Sink) error {
 	if c.ClusterName == "" && (s.isArchive() || s.DeadLetter.isArchive()) {
 		errs = append(errs, errors.New("an archive keeps each cluster's Events apart by name; set clusterName at the top of the file"))
 	}
-	if key, needs := s.Rules.NeedsEnrichment(); needs && !c.Enrich.Enabled {
-		errs = append(errs, setting.Errorf(key, "the rule needs enrichment; set enrich.enabled to true"))
-	} else if key, annotation, found := s.Rules.UnexportedAnnotation(c.Enrich.Exports); found {
-		errs = append(errs, setting.Errorf(key, neverLookedUp, annotation))
+	return errors.Join(append(errs, c.validateLookups(&s.Rules), c.validateCounter(name, s))...)
+}
+
+func (c *Config) validateCounter(name string, s *Sink) error {
+	switch {
+	case s.DeadLetter.MetricName() != "":
+		return setting.Errorf("deadLetter", "a metric keeps no record, so it cannot be a dead letter; use another type, such as file")
+	case s.MetricName() == "" || !s.Enabled:
+		return nil
+	case c.Server.Address == "":
+		return setting.Errorf("metric", "the counter is served on /metrics, which is turned off; set server.address")
 	}
-	return errors.Join(errs...)
+	for _, otherName := range slices.Sorted(maps.Keys(c.Sinks)) {
+		if other := c.Sinks[otherName]; otherName < name && other.Enabled && other.MetricName() == s.MetricName() {
+			return setting.Errorf("metric.name", "the sink %q has a counter of that name too; rename one, or give one sink the rules of both", otherName)
+		}
+	}
+	return nil
+}
+
+// validateLookups refuses a rule that reads what enrichment does not add.
+func (c *Config) validateLookups(rules *route.Rules) error {
+	if key, needs := rules.NeedsEnrichment(); needs && !c.Enrich.Enabled {
+		return setting.Errorf(key, "the rule needs enrichment; set enrich.enabled to true")
+	}
+	if key, annotation, found := rules.UnexportedAnnotation(c.Enrich.Exports); found {
+		return setting.Errorf(key, neverLookedUp, annotation)
+	}
+	return nil
+}
+
+func (c *Config) validateFields() error {
+	size := 0
+	for name, value := range c.Fields {
+		if strings.TrimSpace(name) == "" {
+			return setting.Errorf("fields", "a field has no name; give it one")
+		}
+		size += len(name) + len(value)
+	}
+	if size > maxFieldsBytes {
+		return setting.Errorf("fields", "the names and values have %d bytes, and every record carries them; keep to %d", size, maxFieldsBytes)
+	}
+	return nil
 }
 
 // Validate checks the address.

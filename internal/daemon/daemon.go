@@ -63,6 +63,9 @@ func New(options Options) (*Daemon, error) {
 		sink, err := s.Open(env)
 		deadLetter, deadLetterErr := s.OpenDeadLetter(env)
 		errs = append(errs, err, deadLetterErr)
+		if counter, ok := sink.(sinks.Counter); ok {
+			d.metrics.AddCounter(counter.Collect)
+		}
 		d.sinks = append(d.sinks, pipeline.Sink{
 			Name: s.Name, Sink: sink, DeadLetter: deadLetter, Rules: s.Rules, QueueBytes: int(s.QueueBytes), GiveUpAfter: s.GiveUpAfter.Duration,
 		})

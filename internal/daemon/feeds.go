@@ -26,7 +26,7 @@ type Feeds struct {
 // NewFeeds makes the feeds of a config. It uses no network.
 func NewFeeds(c *config.Config, api *rest.Config, log zerolog.Logger, metrics *telemetry.Metrics) (*Feeds, error) {
 	events, err := source.New(api, source.Options{
-		ClusterName: c.ClusterName, PageSize: c.Source.PageSize, WatchTimeout: c.Source.WatchTimeout,
+		ClusterName: c.ClusterName, Fields: c.Fields, PageSize: c.Source.PageSize, WatchTimeout: c.Source.WatchTimeout,
 		Timeout: c.Source.Timeout, EventTTL: c.Source.EventTTL, Log: log, Metrics: metrics,
 	})
 	f := &Feeds{Source: events, redact: c.Redact}

@@ -14,6 +14,7 @@ import (
 	"event-exporter/internal/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/spool"
+	"event-exporter/internal/termination"
 )
 
 // lastWriteTimeout limits the last write of the checkpoint, which follows the drain.
@@ -38,11 +39,14 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 	d.metrics.Leader.Set(1)
 	defer d.metrics.Leader.Set(0)
 	ctx, cancel := context.WithCancel(ctx)
+	var terminations sync.WaitGroup
+	defer terminations.Wait()
 	defer cancel()
 	defer context.AfterFunc(t.Context(), cancel)()
 
 	d.feeds.Start(ctx)
 	go d.warnAboutMissingNamespaces(ctx)
+	terminations.Go(func() { d.writeTerminations(ctx) })
 	// When an operator resets a position, export returns, and loadCheckpoint applies the reset.
 	for ctx.Err() == nil {
 		state, err := d.loadCheckpoint(ctx, t)
@@ -54,6 +58,23 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 		}
 	}
 	return nil
+}
+
+// writeTerminations runs until ctx ends, if terminations are on.
+func (d *Daemon) writeTerminations(ctx context.Context) {
+	c := d.Config
+	if !c.Terminations.Enabled {
+		return
+	}
+	if d.Ephemeral {
+		d.Log.Warn().Msg("terminations get no Events, because this run writes nothing to the cluster")
+		return
+	}
+	termination.Run(ctx, termination.Options{
+		API: d.api, Scopes: c.Source.Scopes(), QPS: c.Terminations.QPS,
+		EventTTL: c.Source.EventTTL, WatchTimeout: c.Source.WatchTimeout, Timeout: c.Source.Timeout,
+		Log: d.Log, Metrics: d.metrics.Terminations,
+	})
 }
 
 // loadCheckpoint returns the position at which each sink resumes.
@@ -75,7 +96,7 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 // export runs one pipeline, and stores its progress in the checkpoint.
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options := pipeline.Options{
-		ClusterName: d.Config.ClusterName, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
+		ClusterName: d.Config.ClusterName, Fields: d.Config.Fields, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
 		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
 	}
 	for _, s := range d.sinks {

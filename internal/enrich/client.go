@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"event-exporter/internal/backoff"
+	"event-exporter/internal/kube"
 )
 
 const (
@@ -39,10 +40,9 @@ var (
 	errDeadConnection    = errors.New("the API server went silent")
 	errSlow              = errors.New("the API server is slow to answer")
 	errKindPaused        = errors.New("lookups of this kind keep timing out")
-	errNotAList          = errors.New("the answer is not a list")
 
 	// finalErrors are not worth a second try.
-	finalErrors = []error{errNotNeeded, errRecentlyForbidden, errSlow, errKindPaused, errNotAList, context.DeadlineExceeded}
+	finalErrors = []error{errNotNeeded, errRecentlyForbidden, errSlow, errKindPaused, kube.ErrNotAList, context.DeadlineExceeded}
 )
 
 // A client makes GET requests within a rate limit. It does not use client-go's REST client,

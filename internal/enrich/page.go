@@ -1,7 +1,6 @@
 package enrich
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -11,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"event-exporter/internal/kube"
 )
 
 const pageSize = 250
@@ -43,52 +44,17 @@ func (e *Enricher) readPage(ctx context.Context, r request, continueToken string
 	return page, err
 }
 
-// decode reads one object at a time, because a page of pods can have tens of megabytes, and little of that is kept.
-func (p *listPage) decode(in *json.Decoder, c *Config) error {
-	if open, err := in.Token(); open != json.Delim('{') {
-		return cmp.Or(err, errNotAList)
-	}
-	for in.More() {
-		key, err := in.Token()
-		if err != nil {
-			return err
-		}
-		switch key {
-		case "items":
-			err = p.decodeItems(in, c)
-		case "metadata":
-			err = in.Decode(&p.Metadata)
-		default:
-			err = in.Decode(new(json.RawMessage))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	// Without its closing brace the page may lack objects, which would count as gone.
-	if _, err := in.Token(); err != nil || p.Metadata.ResourceVersion == "" {
-		return cmp.Or(err, errNotAList)
-	}
-	return nil
-}
-
-func (p *listPage) decodeItems(in *json.Decoder, c *Config) error {
-	open, err := in.Token()
-	if err != nil || open == nil { // "items": null is an empty list
-		return err
-	}
-	if open != json.Delim('[') {
-		return errNotAList
-	}
+// decode keeps only the annotations that are used.
+func (p *listPage) decode(in *json.Decoder, c *Config) (err error) {
 	isUnused := func(key, _ string) bool { return key != corev1.MirrorPodAnnotationKey && !c.Exports(key) }
-	for in.More() {
+	p.Metadata, err = kube.DecodeList(in, func() error {
 		var m manifest
 		if err := in.Decode(&m); err != nil {
 			return err
 		}
 		maps.DeleteFunc(m.Metadata.Annotations, isUnused)
 		p.Items = append(p.Items, m)
-	}
-	_, err = in.Token()
+		return nil
+	})
 	return err
 }

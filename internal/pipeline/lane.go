@@ -12,6 +12,7 @@ import (
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
+	"event-exporter/sinks"
 )
 
 const (
@@ -29,6 +30,8 @@ type lane struct {
 	giveUpAfter time.Duration
 	options     *Options
 	metrics     *telemetry.Sink
+	// occurrences is nil unless the sink is a [sinks.Counter].
+	occurrences *occurrenceCounter
 	workers     sync.WaitGroup
 	// These signals wake runInbox and runProbes.
 	inboxSignal, stuckSignal signal
@@ -56,6 +59,9 @@ func newLane(s Sink, options *Options) *lane {
 		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options,
 		inboxSignal: newSignal(), stuckSignal: newSignal(),
 		metrics: metrics, status: newLaneStatus(log, metrics, s.Stored), probes: map[string]*item{},
+	}
+	if _, counts := s.Sink.(sinks.Counter); counts {
+		l.occurrences = newOccurrenceCounter(s)
 	}
 	l.sender = l.addSender(s.Sink, s.QueueBytes, newSenderStatus("the sink", "", log, metrics, s.Stored.LastError), metrics.Delivered)
 	if r := l.sender.reporter; r != nil {

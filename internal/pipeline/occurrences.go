@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"event-exporter/internal/feed"
-	"event-exporter/internal/telemetry"
 )
 
 // generationSize is how many Events each of the counter's two maps holds.
@@ -17,7 +16,6 @@ const generationSize = 16 << 10
 // counter remembers the last count of each Event that has recurred. It looks Events up by name, because client-go creates
 // an expired Event again, with a new UID and its count so far.
 type occurrenceCounter struct {
-	metrics *telemetry.Metrics
 	// countedEarlier says that the occurrences before completeSince were counted, although they are not remembered.
 	countedEarlier bool
 
@@ -32,21 +30,26 @@ type lastCount struct {
 	count int32
 }
 
-func newOccurrenceCounter(metrics *telemetry.Metrics) *occurrenceCounter {
+// newOccurrenceCounter returns a counter for the records of some sinks.
+func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 	now := time.Now()
-	return &occurrenceCounter{
-		metrics: metrics, recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now,
+	c := &occurrenceCounter{recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
+	for _, sink := range sinks {
+		for _, stored := range sink.Stored.Positions {
+			c.countedEarlier = c.countedEarlier || stored.Version != ""
+		}
 	}
+	return c
 }
 
-func (c *occurrenceCounter) count(e *feed.Entry) {
-	c.metrics.Received.Inc()
+// count returns how many occurrences the entry's record adds to the records before it.
+func (c *occurrenceCounter) count(e *feed.Entry) int {
 	count := e.Record.Occurrences()
 	var previous int32
 	if count > 1 || e.Recurred {
 		previous = c.swap(e, count)
 	}
-	c.metrics.Count(&e.Record.Event, int(count)-int(previous))
+	return max(int(count)-int(previous), 0)
 }
 
 // swap stores the Event's count. It returns the previous count, or the best guess at it.

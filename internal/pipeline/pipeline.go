@@ -49,7 +49,9 @@ type Spool interface {
 
 // Options describe a pipeline. Spool, MaySend and AwaitCheckpoint may be nil.
 type Options struct {
+	// ClusterName and Fields go into the records of gaps.
 	ClusterName string
+	Fields      map[string]string
 	Scopes      []dedupe.Scope
 	Feed        func(dedupe.Scope) feed.Feed
 	Sinks       []Sink
@@ -79,11 +81,8 @@ type Pipeline struct {
 
 // New makes a pipeline.
 func New(options Options) *Pipeline {
-	p := &Pipeline{options: options, occurrences: newOccurrenceCounter(options.Metrics)}
+	p := &Pipeline{options: options, occurrences: newOccurrenceCounter(options.Sinks...)}
 	for _, sink := range options.Sinks {
-		for _, stored := range sink.Stored.Positions {
-			p.occurrences.countedEarlier = p.occurrences.countedEarlier || stored.Version != ""
-		}
 		p.lanes = append(p.lanes, newLane(sink, &p.options))
 	}
 	return p

@@ -7,6 +7,7 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
+	"event-exporter/sinks"
 )
 
 // recordOverhead is the memory that a queued record takes besides its text.
@@ -71,6 +72,10 @@ type queue struct {
 	// newest holds the last item for each orderKey.
 	newest       map[string]*item
 	lastSequence uint64
+
+	// summarizer is nil for most sinks. The items up to newsSequence do not linger.
+	summarizer   sinks.Summarizer
+	newsSequence uint64
 }
 
 func (q *queue) orderKey(r *event.Record) string {
@@ -110,6 +115,9 @@ func (q *queue) putInList(it *item) {
 		q.retries.push(it)
 	default:
 		q.ready.push(it)
+		if q.summarizer != nil && q.summarizer.IsNews(it.record) {
+			q.newsSequence = max(q.newsSequence, it.sequence)
+		}
 	}
 }
 

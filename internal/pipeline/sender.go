@@ -54,6 +54,7 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, status senderStatus, del
 	if limit := l.options.MaxLinger; limit > 0 {
 		s.throttle.limits.Linger = min(s.throttle.limits.Linger, limit)
 	}
+	s.queue.summarizer, _ = sink.(sinks.Summarizer)
 	s.reporter = newReporter(s)
 	s.targets.sink, _ = sink.(sinks.Targeter)
 	s.targets.failed = lru.New(maxTargets)
@@ -132,6 +133,9 @@ func (s *sender) lingerLeft() time.Duration {
 	q := &s.queue
 	limits := &s.throttle.limits
 	if limits.Linger == 0 || q.ready.len() == 0 || q.count >= limits.Records || q.weight >= q.capacity/2 || s.throttle.draining {
+		return 0
+	}
+	if q.ready.first().sequence <= q.newsSequence {
 		return 0
 	}
 	return time.Until(q.ready.first().queuedAt.Add(limits.Linger))

@@ -63,8 +63,11 @@ func (s *laneSubscriber) tryAdd(e *feed.Entry) bool {
 	record := e.Record
 	if e.Gap != nil {
 		record = e.Gap.Record(l.options.ClusterName)
+		record.Fields = l.options.Fields
 		l.status.gap(*e.Gap)
 		l.sender.reporter.noteGap(*e.Gap)
+	} else if l.occurrences != nil {
+		record = record.With(func(r *event.Record) { r.NewOccurrences = l.occurrences.count(e) })
 	}
 	now := time.Now()
 	if l.filter.HasCondition() {

@@ -148,7 +148,8 @@ func (g *watchGroup) beginDelivery(ctx context.Context, e *feed.Entry) error {
 		return nil
 	}
 	if e.Record != nil && dedupe.Compare(e.Record.ResourceVersion, r.countedVersion) > 0 {
-		r.pipeline.occurrences.count(e)
+		r.pipeline.options.Metrics.Received.Inc()
+		r.pipeline.options.Metrics.Count(&e.Record.Event, r.pipeline.occurrences.count(e))
 	}
 	if dedupe.Compare(e.Position.Version, r.countedVersion) > 0 {
 		r.countedVersion = e.Position.Version

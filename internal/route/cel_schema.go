@@ -52,6 +52,7 @@ var schema = sync.OnceValue(func() map[string]*structType {
 		"id":                 stringField((*event.Record).ID),
 		"timestamp":          timeField((*event.Record).Time),
 		"clusterName":        stringField(func(r *event.Record) string { return r.ClusterName }),
+		"fields":             mapField(func(r *event.Record) map[string]string { return r.Fields }),
 		"type":               stringField(func(r *event.Record) string { return r.Type }),
 		"reason":             stringField(func(r *event.Record) string { return r.Reason }),
 		"message":            stringField(func(r *event.Record) string { return r.Message }),

@@ -41,6 +41,8 @@ type Condition struct {
 	source       string
 	program      cel.Program
 	needsLookups bool
+	// choosesEvents says that the condition reads the type, the reason or the message.
+	choosesEvents bool
 }
 
 // UnmarshalText compiles the expression and checks its fields and types.
@@ -64,7 +66,10 @@ func (c *Condition) UnmarshalText(text []byte) error {
 	if hasMapOnTheLeft(checked.NativeRep()) {
 		return errors.New("a literal map can be compared only from the right; swap the two sides")
 	}
-	c.needsLookups = readsLookups(checked.NativeRep())
+	visitFields(checked.NativeRep(), func(name string, f field) {
+		c.needsLookups = c.needsLookups || f.source != fromEvent
+		c.choosesEvents = c.choosesEvents || name == "type" || name == "reason" || name == "message"
+	})
 	c.program, err = env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
 	return err
 }
@@ -104,8 +109,8 @@ func hasMapOnTheLeft(checked *ast.AST) bool {
 	})) > 0
 }
 
-// readsLookups reports whether the expression selects a field that comes from enrichment.
-func readsLookups(checked *ast.AST) (reads bool) {
+// visitFields calls visit for each field of the record that the expression selects.
+func visitFields(checked *ast.AST, visit func(name string, f field)) {
 	ast.PreOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		var operand ast.Expr
 		var name string
@@ -122,11 +127,10 @@ func readsLookups(checked *ast.AST) (reads bool) {
 		if typ.Kind() == types.OpaqueKind {
 			typ = typ.Parameters()[0]
 		}
-		if s := structNamed(typ.TypeName()); s != nil && s.fields[name].source != fromEvent {
-			reads = true
+		if s := structNamed(typ.TypeName()); s != nil {
+			visit(name, s.fields[name])
 		}
 	}))
-	return reads
 }
 
 var unknownName = regexp.MustCompile(`^(?:undefined field|undeclared reference to) '(\w+)'`)

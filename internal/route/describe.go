@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"event-exporter/internal/config/setting"
@@ -13,7 +14,7 @@ func (r *Rules) Describe() (lines []string) {
 	for _, rule := range r.Match {
 		lines = append(lines, "match: "+rule.describe())
 	}
-	for _, rule := range r.Drop {
+	for _, rule := range slices.Concat(r.TopLevelDrop, r.Drop) {
 		lines = append(lines, "drop: "+rule.describe())
 	}
 	if r.When.program != nil {

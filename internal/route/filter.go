@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,10 +30,12 @@ func (d Decision) String() string { return [...]string{"send", "skip", "hold"}[d
 
 // A Filter applies one sink's rules. It is safe for concurrent use.
 type Filter struct {
-	match, drop  [][]test
-	when         Condition
-	maxAge       time.Duration
-	onUnenriched string
+	// drop starts with the top-level rules, of which there are topLevelDrops.
+	match, drop   [][]test
+	topLevelDrops int
+	when          Condition
+	maxAge        time.Duration
+	onUnenriched  string
 	// throttle is nil if all repeats are sent.
 	throttle *throttle
 	// passAll says that there is no rule of any kind.
@@ -49,7 +52,8 @@ func New(rules Rules) *Filter {
 	for _, rule := range rules.Match {
 		f.match = append(f.match, rule.tests())
 	}
-	for _, rule := range rules.Drop {
+	f.topLevelDrops = len(rules.TopLevelDrop)
+	for _, rule := range slices.Concat(rules.TopLevelDrop, rules.Drop) {
 		f.drop = append(f.drop, rule.tests())
 	}
 	f.passAll = f.match == nil && f.drop == nil && f.when.program == nil && f.maxAge == 0 && f.throttle == nil
@@ -174,17 +178,24 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 	case byMatch:
 		return v.decision, f.explainMismatches(r)
 	case byDrop:
-		return v.decision, fmt.Sprintf("drop[%d] fits", v.drop)
+		return v.decision, f.dropKey(v.drop) + " fits"
 	case byWhen:
 		return v.decision, "when is false: " + f.when.String()
 	case byRepeats:
 		return v.decision, fmt.Sprintf("this Event was already sent, and repeats is %s", f.throttle.repeats)
 	}
 	if v.undecided != noCause {
-		key := map[cause]string{byMatch: fmt.Sprintf("match[%d]", v.match), byDrop: fmt.Sprintf("drop[%d]", v.drop), byWhen: "when"}[v.undecided]
+		key := map[cause]string{byMatch: fmt.Sprintf("match[%d]", v.match), byDrop: f.dropKey(v.drop), byWhen: "when"}[v.undecided]
 		return v.decision, fmt.Sprintf("%s needs a lookup that failed (%s), and onUnenriched is %s", key, failedLookups(r), f.onUnenriched)
 	}
 	return v.decision, f.explainSend(v)
+}
+
+func (f *Filter) dropKey(index int) string {
+	if index < f.topLevelDrops {
+		return fmt.Sprintf("%s[%d]", topLevelDropKey, index)
+	}
+	return fmt.Sprintf("drop[%d]", index-f.topLevelDrops)
 }
 
 func (f *Filter) explainMismatches(r *event.Record) string {

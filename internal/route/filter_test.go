@@ -74,7 +74,7 @@ func TestARuleFitsWhenAllItsFieldsDo(t *testing.T) {
 		`match: {type: Warning, reason: [Failed, "Back.*"], namespace: "prod-.*", kind: Pod, apiVersion: v1, name: "web-\\d", component: kubelet, host: node-a}`,
 		`match: {message: "failed cont", minCount: 3}`,
 		`match: {labels: {app: [db, web], empty: ".*"}, annotations: {owner: ann}, namespaceLabels: {team: pay}, namespaceAnnotations: {channel: "#.+"}}`,
-		`match: [{type: Normal}, {reason: BackOff}]`,
+		`match: [{type: Normal}, {reason: BackOff}]`, `match: {workload: [db, web], workloadKind: Deployment}`,
 		`drop: {type: Warning, reason: Unhealthy}`,
 		`drop: {labels: {absent: ".*"}}`,
 		`match: {type: "(?i)warning", kind: "(?i)pod", name: "web-[0-9]*", reason: !!str BackOff}`, `drop: {type: (warning), namespace: (prod-*)}`,
@@ -84,7 +84,7 @@ func TestARuleFitsWhenAllItsFieldsDo(t *testing.T) {
 		`match: {type: Warning, reason: Failed}`, `match: {reason: Back}`, `match: {reason: "Off|Back"}`, `match: {namespace: "shop.*"}`,
 		`match: {minCount: 4}`, `match: {message: "^failed"}`, `match: {labels: {absent: ".*"}}`, `match: {namespaceLabels: {app: web}}`,
 		`{match: {type: Warning}, drop: [{kind: Node}, {reason: BackOff}]}`,
-		`{match: {type: Warning}, when: event.count > 3}`,
+		`{match: {type: Warning}, when: event.count > 3}`, `match: {workload: we}`, `match: {workload: web, workloadKind: ReplicaSet}`,
 	)
 }
 
@@ -100,7 +100,7 @@ func TestAFailedLookupMattersOnlyIfTheOutcomeDependsOnIt(t *testing.T) {
 	noObject := enrichedWith(&event.Enrichment{ObjectFailed: true, NamespaceLabels: map[string]string{"team": "pay"}})
 	wantDecisions(t, noObject, Hold,
 		`match: {labels: {app: web}}`, `drop: {labels: {app: web}}`, `match: [{type: Normal}, {annotations: {a: b}}]`,
-		`when: event.workload.name == "web"`, `when: has(event.workload)`, `when: '!has(event.involvedObject.labels.app)'`,
+		`match: {workload: web}`, `drop: {workloadKind: Job}`, `when: event.workload.name == "web"`, `when: has(event.workload)`, `when: '!has(event.involvedObject.labels.app)'`,
 		`when: event.?node.orValue("") == ""`, `when: event.involvedObject.labels.exists(k, k == "app")`,
 		`when: '"app" in event.involvedObject.labels && event.count == 3'`, `when: event.node.matches("a")`, `when: event.node in ["a", "b"]`,
 	)
@@ -202,11 +202,33 @@ func TestExplicitSettingsWinOverASinksDefaults(t *testing.T) {
 	}
 }
 
+func TestPeopleHearOfANodeThatIsNotReadyByDefault(t *testing.T) {
+	var rules Rules
+	rules.ApplyDefaults(sinks.Type{ForPeople: true})
+	for reason, want := range map[string]Decision{"NodeNotReady": Send, "NodeReady": Skip} {
+		r := sample().With(func(c *event.Record) { c.Type, c.Reason, c.InvolvedObject.Kind = "Normal", reason, "Node" })
+		if got := New(rules).Decide(r, noon); got != want {
+			t.Errorf("%s: got %s, want %s", reason, got, want)
+		}
+	}
+}
+
+func TestAnExplanationTellsATopLevelDropFromTheSinksOwn(t *testing.T) {
+	for topLevel, want := range map[string]string{"prod-.*": "the top-level drop[0] fits", "ci-.*": "drop[1] fits"} {
+		rules := mustParse(t, `drop: [{kind: Node}, {reason: BackOff}]`)
+		rules.TopLevelDrop = mustParse(t, "drop: {namespace: "+topLevel+"}").Drop
+		if decision, why := New(rules).Explain(sample(), noon); decision != Skip || why != want || len(rules.Describe()) != 3 {
+			t.Errorf("%s because %q, with the rules %q; want %q", decision, why, rules.Describe(), want)
+		}
+	}
+}
+
 func TestRulesTellWhatTheyNeedOfEnrichment(t *testing.T) {
 	for source, want := range map[string]string{
 		`{match: {type: Warning}, when: 'event.metadata.labels.node == event.involvedObject.name'}`: "",
 		`match: [{type: Warning}, {labels: {a: b}}]`:                                                "match[1].labels",
 		`drop: {namespaceAnnotations: {a: b}}`:                                                      "drop[0].namespaceAnnotations",
+		`match: {workload: web}`:                                                                    "match[0].workload",
 		`when: has(event.workload)`:                                                                 "when",
 		`when: event.?involvedObject.?labels.hasValue()`:                                            "when",
 		`when: '[event].exists(e, e.node == "a")'`:                                                  "when",

@@ -39,6 +39,9 @@ func (r *Repeats) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// Interval is the least time between two records of one Event.
+func (r Repeats) Interval() time.Duration { return r.every }
+
 func (r Repeats) String() string {
 	switch r.every {
 	case 0:

@@ -31,6 +31,9 @@ type Rule struct {
 	Message    []pattern.Part  `yaml:"message" doc:"Regexps to find anywhere in the message."`
 	MinCount   int32           `yaml:"minCount" min:"0" doc:"The least number of times that the Event has occurred."`
 
+	Workload     []pattern.Whole `yaml:"workload" doc:"Regexps for the whole name of the object's workload, which is its topmost owner."`
+	WorkloadKind []pattern.Whole `yaml:"workloadKind" doc:"Regexps for the workload's whole kind, such as Deployment."`
+
 	Labels               map[string][]pattern.Whole `yaml:"labels" doc:"Labels that the involved object must have, with regexps for their values."`
 	Annotations          map[string][]pattern.Whole `yaml:"annotations" doc:"The same for its annotations, which enrich.annotations must list."`
 	NamespaceLabels      map[string][]pattern.Whole `yaml:"namespaceLabels" doc:"Labels that the Event's namespace must have, with regexps for their values."`
@@ -73,7 +76,7 @@ func CheckPattern(field, text string) error {
 		return errors.New("a comma is only a comma here; for several values write a list, as in [a, b]")
 	case strings.HasPrefix(text, "!"):
 		return errors.New("a pattern cannot be negated; move it between match and drop")
-	case field == "kind" && unicode.IsLower(rune(text[0])):
+	case (field == "kind" || field == "workloadKind") && unicode.IsLower(rune(text[0])):
 		return errors.New("a kind starts with a capital, as in Pod or StatefulSet; put (?i) before it to fit any case")
 	case field == "type":
 		for _, known := range []string{corev1.EventTypeNormal, corev1.EventTypeWarning} {
@@ -122,17 +125,16 @@ func (s source) failed(r *event.Record) bool {
 // A mapTest is one label or annotation that a rule asks about.
 type mapTest struct {
 	// key is the rule's field, such as labels, and name is the label or the annotation.
-	key, name    string
-	want         []pattern.Whole
-	source       source
-	values       func(*event.Record) map[string]string
-	isAnnotation bool
+	key, name string
+	want      []pattern.Whole
+	source    source
+	values    func(*event.Record) map[string]string
 }
 
 func (rule *Rule) mapTests() (all []mapTest) {
 	add := func(key string, patterns map[string][]pattern.Whole, from source, values func(*event.Record) map[string]string) {
 		for _, name := range slices.Sorted(maps.Keys(patterns)) {
-			all = append(all, mapTest{key, name, patterns[name], from, values, key == "annotations" || key == "namespaceAnnotations"})
+			all = append(all, mapTest{key, name, patterns[name], from, values})
 		}
 	}
 	add("labels", rule.Labels, fromObject, objectLabels)
@@ -149,8 +151,10 @@ func namespaceAnnotations(r *event.Record) map[string]string { return r.Context(
 
 // A test checks one field of a rule.
 type test struct {
-	source source
-	fits   func(*event.Record) bool
+	// key is the rule's field. annotation is set if the test reads one.
+	key, annotation string
+	source          source
+	fits            func(*event.Record) bool
 	// explain says why a record does not fit.
 	explain func(*event.Record) string
 }
@@ -166,6 +170,8 @@ func (rule *Rule) tests() []test {
 		textTest("name", rule.Name, func(r *event.Record) string { return r.InvolvedObject.Name }),
 		textTest("component", rule.Component, (*event.Record).Component),
 		textTest("host", rule.Host, func(r *event.Record) string { return r.Source.Host }),
+		workloadTest("workloadKind", rule.WorkloadKind, func(r *event.Record) string { return r.Context().Workload.Kind }),
+		workloadTest("workload", rule.Workload, func(r *event.Record) string { return r.Context().Workload.Name }),
 	)
 	if least := rule.MinCount; least > 1 {
 		all = append(all, test{
@@ -184,14 +190,27 @@ func textTest[M pattern.Matcher](key string, want []M, value func(*event.Record)
 		return nil
 	}
 	return []test{{
+		key:     key,
 		fits:    func(r *event.Record) bool { return pattern.Any(want, value(r)) },
 		explain: func(r *event.Record) string { return describeMismatch(key, value(r), want) },
 	}}
 }
 
+func workloadTest(key string, want []pattern.Whole, value func(*event.Record) string) []test {
+	tests := textTest(key, want, value)
+	for i := range tests {
+		tests[i].source = fromOwners
+	}
+	return tests
+}
+
 func (t mapTest) test() test {
+	annotation := ""
+	if t.key == "annotations" || t.key == "namespaceAnnotations" {
+		annotation = t.name
+	}
 	return test{
-		source: t.source,
+		key: t.key, annotation: annotation, source: t.source,
 		fits: func(r *event.Record) bool {
 			value, present := t.values(r)[t.name]
 			return present && pattern.Any(t.want, value)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,27 +21,60 @@ import (
 	"event-exporter/sinks"
 )
 
+const topLevelDropKey = "the top-level drop"
+
 // Rules are the routing keys of one sink. The zero value sends everything.
 type Rules struct {
-	Match        []Rule        `yaml:"match" filled:"true" doc:"Send only records that fit one of these rules. By default all fit; for chat and alerts, Warnings."`
+	Match        []Rule        `yaml:"match" filled:"true" doc:"Send only records that fit one of these rules. By default all fit; for chat and alerts, Warnings and NodeNotReady."`
 	Drop         []Rule        `yaml:"drop" filled:"true" doc:"Never send records that fit one of these rules."`
 	When         Condition     `yaml:"when" doc:"A CEL condition on event that must hold as well, such as event.count >= 3."`
 	Repeats      Repeats       `yaml:"repeats" doc:"Which records of a recurring Event to send: all, first, or one per this duration."`
 	MaxAge       time.Duration `yaml:"maxAge" doc:"Skip records of Events that last occurred longer ago. Off unless set."`
 	OnUnenriched string        `yaml:"onUnenriched" enum:"auto,hold,send,skip" doc:"What to do when a rule needs a lookup that failed. The default, auto, waits up to giveUpAfter and then judges the object as one without labels."`
+
+	// TopLevelDrop holds the drop rules that all sinks share.
+	TopLevelDrop []Rule
 }
 
 // ApplyDefaults fills in what the config left open for a sink of type t.
 func (r *Rules) ApplyDefaults(t sinks.Type) {
 	// A drop rule alone keeps the default match, because adding a drop rule must not let more records through.
 	if t.ForPeople && r.Match == nil && r.When.program == nil {
-		warning, _ := pattern.NewWhole(corev1.EventTypeWarning) // plain text cannot fail
-		r.Match = []Rule{{Type: []pattern.Whole{warning}}}
+		// A Node's NodeNotReady has the type Normal.
+		r.Match = []Rule{{Type: exactly(corev1.EventTypeWarning)}, {Kind: exactly("Node"), Reason: exactly("NodeNotReady")}}
 	}
 	if !r.Repeats.set {
 		r.Repeats = Repeats{set: true, every: t.Repeats}
 	}
 	r.OnUnenriched = cmp.Or(r.OnUnenriched, auto)
+}
+
+func exactly(text string) []pattern.Whole {
+	p, _ := pattern.NewWhole(text) // plain text cannot fail
+	return []pattern.Whole{p}
+}
+
+// WarnOfNormalEvents names the rules that choose whose Events to send, but not which Events. On a sink for
+// people, such a rule replaces the default, and so lets every routine Event through.
+func (r *Rules) WarnOfNormalEvents() error {
+	const effect = "replaces the default of Warnings only, so routine Events such as Pulled are sent too"
+	dropsByType := slices.ContainsFunc(slices.Concat(r.TopLevelDrop, r.Drop), func(rule Rule) bool {
+		return pattern.Any(rule.Type, corev1.EventTypeNormal) && reflect.DeepEqual(rule, Rule{Type: rule.Type})
+	})
+	if dropsByType || r.When.choosesEvents {
+		return nil
+	}
+	if r.Match == nil && r.When.program != nil {
+		return setting.Errorf("when", `the condition %s; add event.type == "Warning" to it, or match: [] if you want all types`, effect)
+	}
+	var warnings []error
+	for i, rule := range r.Match {
+		if rule.Type == nil && rule.Reason == nil && rule.Message == nil && !reflect.ValueOf(rule).IsZero() {
+			warnings = append(warnings, setting.Errorf(fmt.Sprintf("match[%d]", i),
+				"the rule %s; add type: Warning to it, or type: [Normal, Warning] if you want both", effect))
+		}
+	}
+	return errors.Join(warnings...)
 }
 
 // Validate refuses a drop rule that would drop everything.
@@ -49,7 +83,7 @@ func (r *Rules) Validate() error {
 	for i, rule := range r.Drop {
 		if reflect.ValueOf(rule).IsZero() {
 			errs = append(errs, setting.Errorf(fmt.Sprintf("drop[%d]", i),
-				"a rule without a field drops every record; give it one, or set enabled: false on the sink"))
+				"a rule without a field drops every record; give it one, or remove it. To pause a sink, set enabled: false"))
 		}
 	}
 	return errors.Join(errs...)
@@ -70,24 +104,27 @@ func (r *Rules) NeedsEnrichment() (key string, needs bool) {
 // enrichment leaves out, with the rule's key. Such a rule can never fit.
 func (r *Rules) UnexportedAnnotation(exported func(annotation string) bool) (key, annotation string, found bool) {
 	for _, t := range r.lookupTests() {
-		if t.isAnnotation && !exported(t.name) {
-			return t.key, t.name, true
+		if t.annotation != "" && !exported(t.annotation) {
+			return t.key, t.annotation, true
 		}
 	}
 	return "", "", false
 }
 
-// lookupTests lists the labels and annotations that the rules ask about. Each key starts with its rule, as in match[0].labels.
-func (r *Rules) lookupTests() (all []mapTest) {
+// lookupTests lists the tests that read a result of enrichment. Each key starts with its rule, as in match[0].labels.
+func (r *Rules) lookupTests() (all []test) {
 	add := func(listKey string, rules []Rule) {
 		for i, rule := range rules {
-			for _, t := range rule.mapTests() {
-				t.key = fmt.Sprintf("%s[%d].%s", listKey, i, t.key)
-				all = append(all, t)
+			for _, t := range rule.tests() {
+				if t.source != fromEvent {
+					t.key = fmt.Sprintf("%s[%d].%s", listKey, i, t.key)
+					all = append(all, t)
+				}
 			}
 		}
 	}
 	add("match", r.Match)
 	add("drop", r.Drop)
+	add(topLevelDropKey, r.TopLevelDrop)
 	return all
 }

@@ -44,6 +44,8 @@ type frame struct {
 	Snapshot time.Time `json:"snapshot,omitzero"`
 	// Written is the record's write time, which the record's JSON does not hold.
 	Written time.Time `json:"written,omitzero"`
+	// Recurred is the entry's hint, without which a counter would take the Event's whole count as new.
+	Recurred bool `json:"recurred,omitempty"`
 
 	recordJSON []byte
 }

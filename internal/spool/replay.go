@@ -124,7 +124,7 @@ func (r *replay) handleFrame(ctx context.Context, f *frame) error {
 	if err != nil || (record == nil && !moves) {
 		return err
 	}
-	return r.emit(&feed.Entry{Record: record, Position: r.position.Join(f.Position)})
+	return r.emit(&feed.Entry{Record: record, Position: r.position.Join(f.Position), Recurred: f.Recurred})
 }
 
 // handleListStart treats a list in the spool as if the reader had made it. Whether it leaves a gap depends on the reader's position.
@@ -191,7 +191,7 @@ func (r *replay) handleEarlierScope(f *frame) error {
 	if err != nil {
 		return err
 	}
-	return r.emit(&feed.Entry{Record: record, Position: next})
+	return r.emit(&feed.Entry{Record: record, Position: next, Recurred: f.Recurred})
 }
 
 func (r *replay) inheritedIndex(scope dedupe.Scope) int {
@@ -241,10 +241,12 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 		switch {
 		case beforeHole || !beforeStart:
 			return nil
-		case !inKeyOrder: // a position can record progress only through ordered keys
-			return r.emit(&feed.Entry{Record: record, Position: before})
 		}
-		return r.emit(&feed.Entry{Record: record, Position: before.Scanned("", key, start.Mark)})
+		entry := &feed.Entry{Record: record, Position: before, Recurred: record.CreationTimestamp.Time.Before(before.Written)}
+		if inKeyOrder { // a position can record progress only through ordered keys
+			entry.Position = before.Scanned("", key, start.Mark)
+		}
+		return r.emit(entry)
 	})
 	if err != nil {
 		return err

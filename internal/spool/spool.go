@@ -132,7 +132,7 @@ func (s *Spool) Position(scope dedupe.Scope) dedupe.Position {
 // Append hands an entry to the writer, and reports whether there was room for the entry.
 // If the write fails later, the next segment's start shows the hole.
 func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
-	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot}
+	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot, Recurred: e.Recurred}
 	if e.Record != nil {
 		f.Written = e.Record.Written.UTC()
 		f.recordJSON = e.Record.JSON()

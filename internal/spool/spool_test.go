@@ -42,7 +42,7 @@ func entry(n int) *feed.Entry {
 	r := sinktest.Record(n, fmt.Sprint("message ", n))
 	r.ResourceVersion, r.Written = strconv.Itoa(n), start.Add(time.Duration(n)*time.Second)
 	r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: "Deployment", Name: "checkout"}}
-	return &feed.Entry{Record: r, Position: dedupe.Position{CaughtUp: r.Written}.Advance(r.ResourceVersion, r)}
+	return &feed.Entry{Record: r, Position: dedupe.Position{CaughtUp: r.Written}.Advance(r.ResourceVersion, r), Recurred: n%2 == 0}
 }
 
 func fill(s *spool.Spool, from, to int) {

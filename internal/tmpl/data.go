@@ -27,6 +27,7 @@ type data struct {
 	Node                 string
 	NamespaceLabels      map[string]string
 	NamespaceAnnotations map[string]string
+	Fields               map[string]string
 	Truncated            bool
 	Unenriched           bool
 
@@ -52,7 +53,7 @@ func newData(r *event.Record) *data {
 		},
 		Timestamp: r.Time(), Component: r.Component(), Workload: enrichment.Workload, Node: enrichment.Node,
 		NamespaceLabels: enrichment.NamespaceLabels, NamespaceAnnotations: enrichment.NamespaceAnnotations,
-		Truncated: r.Truncated, Unenriched: r.Unenriched(), record: r,
+		Fields: r.Fields, Truncated: r.Truncated, Unenriched: r.Unenriched(), record: r,
 	}
 	d.Count = r.Occurrences()
 	// The decoder leaves times in the machine's zone.
@@ -99,10 +100,11 @@ func (d *data) DeDot() *data { return newData(DeDot(d.record)).writableCopy() }
 // Some stores read a dot as a path separator.
 func DeDot(r *event.Record) *event.Record { return withMaps(r, deDot) }
 
-// withMaps returns a copy of r with change applied to every map of labels or annotations.
+// withMaps returns a copy of r with change applied to every map of labels, annotations or fields.
 func withMaps(r *event.Record, change func(map[string]string) map[string]string) *event.Record {
 	return r.With(func(c *event.Record) {
 		c.Labels, c.Annotations = change(c.Labels), change(c.Annotations)
+		c.Fields = change(c.Fields)
 		if c.Enrichment != nil {
 			e := *c.Enrichment
 			e.Labels, e.Annotations = change(e.Labels), change(e.Annotations)

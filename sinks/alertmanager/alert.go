@@ -5,15 +5,17 @@ import (
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"event-exporter/event"
 	"event-exporter/sinks/internal/chat"
 	"event-exporter/sinks/internal/labelset"
 )
 
-// maxAnnotation bounds what Alertmanager holds in memory for each alert.
-const maxAnnotation = 4096
+const (
+	// maxAnnotation bounds what Alertmanager holds in memory for each alert.
+	maxAnnotation = 4096
+	// perObject is the default of alertPer.
+	perObject = "object"
+)
 
 type alert struct {
 	Labels      map[string]string `json:"labels"`
@@ -22,7 +24,8 @@ type alert struct {
 	EndsAt      time.Time         `json:"endsAt"`
 }
 
-func (c *config) alert(r *event.Record) (alert, error) {
+func (s *sink) alert(r *event.Record) (alert, error) {
+	c := s.config
 	now := time.Now().UTC().Truncate(time.Millisecond)
 	object := &r.InvolvedObject
 	enrichment := r.Context()
@@ -34,13 +37,19 @@ func (c *config) alert(r *event.Record) (alert, error) {
 		},
 		Annotations: map[string]string{
 			"summary": chat.Headline(r), "description": r.Message, "count": strconv.Itoa(int(r.Occurrences())),
-			"workload": enrichment.Workload.Name, "node": cmp.Or(enrichment.Node, r.Source.Host), "last_seen": r.Time().Format(time.RFC3339),
+			"workload": enrichment.Workload.Name, "node": chat.Node(r), "last_seen": r.Time().Format(time.RFC3339),
 		},
 		// Both times count from now. With the Event's time, a late alert would skip group_wait, or arrive resolved and notify nobody.
 		StartsAt: now, EndsAt: now.Add(c.ResolveAfter),
 	}
-	if r.Type == corev1.EventTypeWarning {
+	if chat.IsTrouble(r) {
 		a.Labels["severity"] = "warning"
+	}
+	if c.AlertPer != perObject {
+		a.Labels["kind"] = cmp.Or(enrichment.Workload.Kind, object.Kind)
+		a.Labels["name"] = cmp.Or(enrichment.Workload.Name, object.Name)
+		a.Annotations["object"] = object.Kind + " " + object.Name
+		a.Annotations["description"] = s.messages.add([4]string{r.Reason, object.Namespace, a.Labels["kind"], a.Labels["name"]}, r)
 	}
 	labelsErr := c.Labels.Fill("labels", a.Labels, r, labelset.MaxValue)
 	annotationsErr := c.Annotations.Fill("annotations", a.Annotations, r, maxAnnotation)

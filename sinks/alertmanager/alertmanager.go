@@ -29,7 +29,7 @@ import (
 // Type is the alertmanager key of the config.
 var Type = sinks.Type{Key: "alertmanager", ForPeople: true, Repeats: time.Minute, New: func() sinks.Config {
 	// Kubernetes may report a lasting problem only once every five minutes.
-	return &config{ResolveAfter: 15 * time.Minute, HTTP: httpx.Defaults()}
+	return &config{AlertPer: perObject, ResolveAfter: 15 * time.Minute, HTTP: httpx.Defaults()}
 }}
 
 const (
@@ -39,6 +39,7 @@ const (
 
 type config struct {
 	URLs         []setting.Secret   `yaml:"urls" required:"true" doc:"The address of every replica."`
+	AlertPer     string             `yaml:"alertPer" enum:"object,workload" doc:"Whether each pod gets its own alert for a reason, or its whole workload gets one."`
 	Labels       labelset.Templates `yaml:"labels" doc:"More labels. Values are templates; an empty one removes the label."`
 	Annotations  labelset.Templates `yaml:"annotations" doc:"More annotations. Values are templates; an empty one removes the annotation."`
 	ResolveAfter time.Duration      `yaml:"resolveAfter" min:"1s" doc:"How long an alert fires after it was last sent."`
@@ -57,12 +58,15 @@ func (c *config) Validate() error {
 	return errors.Join(errs...)
 }
 
+// AlertLifetime lets the config warn of repeats that come too late to keep an alert firing.
+func (c *config) AlertLifetime() time.Duration { return c.ResolveAfter }
+
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	client, err := httpx.New(c.HTTP, env)
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{config: c, client: client, log: env.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})}
+	s := &sink{config: c, messages: newMessages(c.ResolveAfter), client: client, log: env.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})}
 	for _, address := range c.URLs {
 		url, err := httpx.WithAPIPath(address, alertsPath)
 		if err != nil {
@@ -77,6 +81,7 @@ type sink struct {
 	config   *config
 	client   *httpx.Client
 	replicas []string
+	messages *messages
 	log      zerolog.Logger
 }
 
@@ -86,7 +91,7 @@ func (*sink) Limits() sinks.Limits {
 }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.client.HeaderKey, s.config.alert, func(g batch.Group[string, alert]) error {
+	return batch.Each(records, s.client.HeaderKey, s.alert, func(g batch.Group[string, alert]) error {
 		body, err := json.Marshal(g.Values)
 		if err != nil {
 			return err
@@ -131,7 +136,7 @@ func (s *sink) combine(results []error) error {
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	_, headerErr := s.client.HeaderKey(r)
-	a, err := s.config.alert(r)
+	a, err := s.alert(r)
 	if err := cmp.Or(headerErr, err); err != nil {
 		return sinks.Payload{}, err
 	}

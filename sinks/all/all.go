@@ -9,6 +9,7 @@ import (
 	"event-exporter/sinks/file"
 	"event-exporter/sinks/kafka"
 	"event-exporter/sinks/loki"
+	"event-exporter/sinks/metric"
 	"event-exporter/sinks/otlp"
 	"event-exporter/sinks/slack"
 	"event-exporter/sinks/stdout"
@@ -32,5 +33,6 @@ func Types() []sinks.Type {
 		file.Type,
 		syslog.Type,
 		archive.Type,
+		metric.Type,
 	}
 }

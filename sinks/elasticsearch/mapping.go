@@ -82,7 +82,7 @@ func (p product) recordMapping() field {
 		"source":             {Properties: fields{"component": name, "host": name}},
 		"reportingComponent": name, "reportingInstance": name,
 		"workload": {Properties: fields{"kind": name, "name": name}}, "node": name,
-		"namespaceLabels": labels, "namespaceAnnotations": annotations,
+		"namespaceLabels": labels, "namespaceAnnotations": annotations, "fields": labels,
 		"truncated": flag, "unenriched": flag,
 		"gap":      {Properties: fields{"reason": name, "from": date, "to": date, "namespace": name}},
 		"rejected": {Properties: fields{"sink": name, "reason": name, "error": {Type: "text"}}},

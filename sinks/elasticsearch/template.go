@@ -12,7 +12,7 @@ import (
 
 const (
 	// templateVersion goes up with every change to the mappings, so that an older exporter leaves them alone.
-	templateVersion = 2
+	templateVersion = 3
 	// basePriority is above that of Elasticsearch's built-in templates, such as logs-*-*.
 	basePriority = 101
 )

@@ -80,6 +80,7 @@ func (s *sink) newLog(r *event.Record) (resourceLogs, error) {
 	if key, known := workloadKeys[enrichment.Workload.Kind]; known {
 		attributes[key] = enrichment.Workload.Name
 	}
+	maps.Copy(attributes, r.Fields)
 	if err := s.config.Resource.Fill("resource", attributes, r, labelset.MaxValue); err != nil {
 		return resourceLogs{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -80,16 +81,17 @@ func TestAnAdministratorsRestrictionUsesTheFallbackChannel(t *testing.T) {
 }
 
 func TestTheTextSaysEverythingWithoutTheBlocks(t *testing.T) {
+	times := regexp.MustCompile(`[\d-]{10} [\d:]{8} UTC`)
 	for want, messages := range map[string][]string{
-		"BackOff: Pod shop/checkout-0 in test\nfirst\nObject: Pod shop/checkout-0, Type: Warning, Count: 1, Node: node-a": {"first"},
-		"2 warnings in test\n1 × BackOff: Pod shop/checkout-0\nfirst\n1 × BackOff: Pod shop/checkout-1\nsecond":           {"first", "second"},
+		"BackOff: Pod shop/checkout-0 in test\nfirst\nObject: Pod shop/checkout-0, Type: Warning, Count: 1, Node: node-a":        {"first"},
+		"2 warnings in test\n1 × BackOff: Pod shop/checkout-0\nfirst\non node-a, TIME\n1 × BackOff: Pod shop/checkout-1\nsecond": {"first", "second"},
 	} {
 		sink, server := open(t, "")
 		if err := sink.Send(t.Context(), saying(messages...)); err != nil {
 			t.Fatal(err)
 		}
 		var got post
-		if err := json.Unmarshal(server.Requests()[0].Body, &got); err != nil || !strings.HasPrefix(got.Text, want) {
+		if err := json.Unmarshal(server.Requests()[0].Body, &got); err != nil || !strings.HasPrefix(times.ReplaceAllString(got.Text, "TIME"), want) {
 			t.Errorf("got %q, want %q", got.Text, want)
 		}
 	}

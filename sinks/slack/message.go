@@ -164,7 +164,8 @@ func (c *config) digest(d chat.Digest) message {
 			text += "\n" + code(sample, room)
 			m.Text += "\n" + shorten(escapeWithLinks(sample), maxPlainSample)
 		}
-		m.Blocks = append(m.Blocks, section(text))
+		m.Text += "\n" + escapeWithLinks(group.Details)
+		m.Blocks = append(m.Blocks, section(text), block{Type: "context", Elements: []mrkdwn{verbatim(escape(replaceMarkup(group.Details)))}})
 	}
 	if d.Rest != "" {
 		m.Text += "\n" + escapeWithLinks(d.Rest)

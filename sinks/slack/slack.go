@@ -23,6 +23,7 @@ const maxChannelBytes = 100
 var errNoChannel = errors.New("channel is empty for this Event; set fallbackChannel")
 
 type sink struct {
+	chat.News
 	config *config
 	client *httpx.Client
 	// address is an incoming webhook or, if bot is set, the Web API.

@@ -3,8 +3,6 @@ package teams
 import (
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"event-exporter/event"
 	"event-exporter/sinks/internal/chat"
 )
@@ -72,7 +70,7 @@ func singleCard(r *event.Record) message {
 		spacing = "None"
 	}
 	color := ""
-	if r.Type == corev1.EventTypeWarning {
+	if chat.IsTrouble(r) {
 		color = "Attention"
 	}
 	return newMessage(chat.Headline(r), color, body)
@@ -85,6 +83,7 @@ func digestCard(d chat.Digest) message {
 		if sample := group.Message(); sample != "" {
 			body = append(body, newParagraph("None", textRun{Text: sample, FontType: "Monospace"}))
 		}
+		body = append(body, newParagraph("None", textRun{Text: group.Details, Size: "Small"}))
 	}
 	if d.Rest != "" {
 		body = append(body, newParagraph("", textRun{Text: d.Rest, Weight: "Bolder"}))

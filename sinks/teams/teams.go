@@ -66,10 +66,11 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	return &sink{config: c, client: client, address: address}, nil
+	return &sink{News: chat.NewNews(), config: c, client: client, address: address}, nil
 }
 
 type sink struct {
+	chat.News
 	config  *config
 	client  *httpx.Client
 	address httpx.Address

@@ -89,6 +89,7 @@ func TestTheLargestDigestFits(t *testing.T) {
 	for i := range records {
 		records[i] = sinktest.Record(i, long).With(func(r *event.Record) {
 			r.Reason, r.InvolvedObject.Kind, r.InvolvedObject.Namespace, r.InvolvedObject.Name = fmt.Sprint(long, i), long, long, long
+			r.Enrichment = &event.Enrichment{Node: long, Workload: event.Workload{Kind: long, Name: long + "s"}}
 		})
 	}
 	if body := open(t, "")(records...); len(body) > 28_000 {

@@ -27,7 +27,11 @@ func main() {
 	runs := flag.Int("runs", 5, "how often to measure each case; the median counts")
 	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, features, stores, cold, archive")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
+	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
 	flag.Parse()
+	if *crashes {
+		rig.Main(terminations)
+	}
 	wanted := regexp.MustCompile(*only).MatchString
 
 	rig.Main(func(t rig.TB) {

@@ -1,8 +1,16 @@
-{{/* What the exporter reads. Takes root, config and namespace, which is empty for the whole cluster. */}}
+{{/* What the exporter does in the namespaces that it watches. Takes root, config and namespace, which is empty for the whole cluster. */}}
 {{- define "event-exporter.readRules" -}}
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch]
+{{- if dig "terminations" "enabled" false .config }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
 {{- if dig "enrich" "enabled" true .config }}
 {{- if .namespace }}
 {{- /* In a Role, this covers that Role's own namespace alone. */}}

@@ -123,7 +123,9 @@ func (r *Reader) Follow(ctx context.Context, show func(*event.Record) error) err
 		mu.Lock()
 		defer mu.Unlock()
 		if e.Gap != nil {
-			return show(e.Gap.Record(r.config.ClusterName))
+			record := e.Gap.Record(r.config.ClusterName)
+			record.Fields = r.config.Fields
+			return show(record)
 		}
 		if e.Record != nil && r.matcher.Accept(e.Record) {
 			return show(e.Record)

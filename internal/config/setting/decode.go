@@ -21,8 +21,10 @@ type Options struct {
 	Hints map[string]string
 	// Warn, if set, receives each result of a [Warner].
 	Warn func(Problem)
-	// Visit, if set, receives a pointer to each single value that was decoded, with its key and line.
-	Visit func(key string, line int, value any)
+	// Visit, if set, receives a pointer to each single value that was decoded, with its key.
+	Visit func(key string, value any)
+	// Finish, if set, is called once the whole file is decoded without a problem. It returns warnings as a [Warner] does.
+	Finish func() error
 }
 
 // Decode reads data over the defaults in the struct that into points to.
@@ -35,6 +37,9 @@ func Decode(file string, data []byte, into any, options Options) error {
 	d := decoder{Options: options, file: file, lines: map[string]int{"": root.Line}, undecoded: map[string]bool{}, exclamationMarks: findExclamationMarks(data)}
 	d.decodeValue(cursor{node: root}, reflect.ValueOf(into).Elem())
 	if len(d.problems) == 0 {
+		if d.Finish != nil {
+			d.warn("", d.Finish())
+		}
 		return nil
 	}
 	slices.SortStableFunc(d.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
@@ -142,7 +147,7 @@ func (d *decoder) decodeValue(c cursor, v reflect.Value) {
 
 func (d *decoder) visit(c cursor, v reflect.Value) {
 	if d.Visit != nil {
-		d.Visit(c.path, c.node.Line, v.Addr().Interface())
+		d.Visit(c.path, v.Addr().Interface())
 	}
 }
 
@@ -297,10 +302,17 @@ func (d *decoder) validate(path string, v reflect.Value, runValidator bool) {
 	if validator, ok := as[Validator](v); ok && runValidator {
 		d.report(path, validator.Validate())
 	}
-	if warner, ok := as[Warner](v); ok && runValidator && d.Warn != nil {
-		for _, warning := range d.locate(path, warner.Warnings()) {
-			d.Warn(warning)
-		}
+	if warner, ok := as[Warner](v); ok && runValidator {
+		d.warn(path, warner.Warnings())
+	}
+}
+
+func (d *decoder) warn(path string, warnings error) {
+	if d.Warn == nil {
+		return
+	}
+	for _, warning := range d.locate(path, warnings) {
+		d.Warn(warning)
 	}
 }
 

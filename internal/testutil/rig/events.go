@@ -120,18 +120,18 @@ func pointers(items []corev1.Event) []*corev1.Event {
 	return events
 }
 
-type writeFunc func(context.Context, *corev1.Event) (*corev1.Event, error)
+type writeFunc[T any] func(context.Context, *T) (*T, error)
 
-func writeAll(t TB, events []*corev1.Event, write writeFunc) []*corev1.Event {
+func writeAll[T any](t TB, objects []*T, write writeFunc[T]) []*T {
 	t.Helper()
 	const writers = 16
-	written := make([]*corev1.Event, len(events))
+	written := make([]*T, len(objects))
 	errs := make([]error, writers)
 	var wg sync.WaitGroup
 	for w := range writers {
 		wg.Go(func() {
-			for i := w; i < len(events) && errs[w] == nil; i += writers {
-				written[i], errs[w] = writeOne(events[i], write)
+			for i := w; i < len(objects) && errs[w] == nil; i += writers {
+				written[i], errs[w] = writeOne(objects[i], write)
 			}
 		})
 	}
@@ -141,11 +141,11 @@ func writeAll(t TB, events []*corev1.Event, write writeFunc) []*corev1.Event {
 }
 
 // writeOne waits out the moment after a wipe in which the API server still uses a lease that etcd has lost.
-func writeOne(e *corev1.Event, write writeFunc) (written *corev1.Event, err error) {
+func writeOne[T any](object *T, write writeFunc[T]) (written *T, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	poll(Patience, func() bool {
-		written, err = write(ctx, e)
+		written, err = write(ctx, object)
 		return err == nil || !strings.Contains(err.Error(), "lease not found")
 	})
 	return written, err

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"event-exporter/event"
 	"event-exporter/sinks"
 )
@@ -35,9 +37,10 @@ type Pace struct {
 // DefaultPace turns a one-minute storm of Events into a few messages.
 func DefaultPace() Pace { return Pace{Interval: 20 * time.Second} }
 
-// Limits allows three messages at once after a quiet period.
+// Limits allows three messages at once after a quiet period. A record that is no [News] lingers
+// for a whole interval, so such records cannot use up those three.
 func (p Pace) Limits() sinks.Limits {
-	return sinks.Limits{Records: 100_000, Interval: p.Interval, Burst: 2, Ordered: true}
+	return sinks.Limits{Records: 100_000, Interval: p.Interval, Burst: 2, Linger: p.Interval, Ordered: true}
 }
 
 // maxPosts keeps one call of Send within the number of posts that Slack allows a workspace in a minute.
@@ -74,12 +77,22 @@ func Facts(r *event.Record) []Fact {
 		{"Object", objectOf(r).String()},
 		{"Type", shortName(r.Type)},
 		{"Count", strconv.Itoa(int(r.Occurrences()))},
-		{"Node", shortName(cmp.Or(r.Context().Node, r.Source.Host))},
+		{"Node", shortName(Node(r))},
 		{"Source", shortName(r.Component())},
-		{"Last seen", r.Time().Format(time.DateTime) + " UTC"},
+		{"Last seen", lastSeen(r)},
 	}
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }
+
+// Node returns the node that r is about, or "".
+func Node(r *event.Record) string { return cmp.Or(r.Context().Node, r.Source.Host) }
+
+// IsTrouble reports whether r is a Warning, or the one Normal Event that people get by default.
+func IsTrouble(r *event.Record) bool {
+	return r.Type == corev1.EventTypeWarning || (r.InvolvedObject.Kind == "Node" && r.Reason == "NodeNotReady")
+}
+
+func lastSeen(r *event.Record) string { return r.Time().Format(time.DateTime) + " UTC" }
 
 // A subject is the object or workload that a message is about.
 type subject struct{ kind, namespace, name string }

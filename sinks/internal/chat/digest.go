@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +15,8 @@ import (
 const (
 	maxGroups = 10
 	maxSample = 200
+	// maxDetail fits the names of most pods and nodes.
+	maxDetail = 63
 )
 
 // A Digest summarizes several records. The counts in Groups and Rest add up to the count in Headline.
@@ -22,61 +25,72 @@ type Digest struct {
 	Headline string
 	// Groups is sorted by size, largest first.
 	Groups []Group
-	// Rest counts the records that are in no group. It is empty if there are none.
+	// Rest counts the records that are in no group, and names their reasons. It is empty if there are none.
 	Rest string
 }
 
-// A Group stands for records with the same reason, and usually the same workload.
+// A Group stands for records with the same reason, and usually the same problem and workload.
 type Group struct {
 	// Title is, for example, "57 × BackOff: Deployment shop/checkout".
 	Title string
 	// Sample is the latest record of the workload that the title names.
 	Sample *event.Record
+	// Details says where and when: "checkout-7d9f-x2k4q, on node-a, 2026-03-01 10:00:00 UTC".
+	Details string
 }
 
 // Message returns the sample's message, shortened for a digest.
 func (g Group) Message() string { return Shorten(oneLine(g.Sample.Message), maxSample) }
 
-type groupKey struct {
-	reason  string
-	subject subject
-}
-
-// groupings go from fine to coarse: by subject, by namespace, and by reason alone.
-// A digest uses the first grouping that gives at most maxGroups groups.
-var groupings = []func(subject) subject{
-	func(s subject) subject { return s },
-	func(s subject) subject { return subject{namespace: s.namespace} },
-	func(subject) subject { return subject{} },
-}
-
-// Summarize makes a digest of at least one record.
+// Summarize makes a digest of at least one record. It groups by reason, and
+// then splits the groups as far as there is room: first by problem, and then by place.
 func Summarize(records []*event.Record) Digest {
-	var groups [][]*event.Record
-	for _, coarsen := range groupings {
-		groups = largestFirst(records, func(r *event.Record) groupKey { return groupKey{r.Reason, coarsen(subjectOf(r))} })
-		if len(groups) <= maxGroups {
-			break
-		}
-	}
+	groups := batch.GroupBy(records, func(r *event.Record) string { return r.Reason })
+	groups = split(groups, ProblemOf)
+	groups = split(groups, func(r *event.Record) string { return r.InvolvedObject.Namespace })
+	groups = split(groups, subjectOf)
+	sortLargestFirst(groups)
+
 	noun := "warning"
 	if slices.ContainsFunc(records, func(r *event.Record) bool { return r.Type != corev1.EventTypeWarning }) {
 		noun = "event"
 	}
 	d := Digest{Headline: pluralize(len(records), noun) + inCluster(records[0])}
-	rest := len(records)
-	for _, group := range groups[:min(len(groups), maxGroups)] {
+	shown := min(len(groups), maxGroups)
+	for _, group := range groups[:shown] {
 		d.Groups = append(d.Groups, newGroup(group))
-		rest -= len(group)
 	}
-	if rest > 0 {
-		d.Rest = fmt.Sprintf("%d × %s", rest, pluralize(len(groups)-maxGroups, "other reason"))
+	if rest := groups[shown:]; len(rest) > 0 {
+		d.Rest = describeRest(rest)
 	}
 	return d
 }
 
+// split divides each group by key, if its parts fit within maxGroups. The groups with
+// the fewest parts go first, so that one tenant's many messages do not take all the room.
+func split[K comparable](groups [][]*event.Record, key func(*event.Record) K) [][]*event.Record {
+	parts := make([][][]*event.Record, len(groups))
+	for i, group := range groups {
+		parts[i] = batch.GroupBy(group, key)
+	}
+	order := make([]int, len(groups))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(len(parts[a]), len(parts[b])) })
+	room := maxGroups - len(groups)
+	for _, i := range order {
+		room -= len(parts[i]) - 1
+		if room < 0 {
+			parts[i] = groups[i : i+1]
+		}
+	}
+	return slices.Concat(parts...)
+}
+
 func newGroup(records []*event.Record) Group {
-	subjects := largestFirst(records, subjectOf)
+	subjects := batch.GroupBy(records, subjectOf)
+	sortLargestFirst(subjects)
 	sample := subjects[0][len(subjects[0])-1]
 	title := fmt.Sprintf("%d × %s: %s", len(records), reason(sample), subjectOf(sample))
 	if len(subjects) > 1 {
@@ -85,14 +99,41 @@ func newGroup(records []*event.Record) Group {
 	if len(records) == 1 && sample.Occurrences() > 1 {
 		title += fmt.Sprintf(" (count %d)", sample.Occurrences())
 	}
-	return Group{Title: title, Sample: sample}
+	if problems := len(batch.GroupBy(records, ProblemOf)); problems > 1 {
+		title += fmt.Sprintf(" (%d different messages)", problems)
+	}
+	return Group{Title: title, Sample: sample, Details: details(sample, records)}
 }
 
-// largestFirst groups the records by key. Groups of equal size stay in order of arrival.
-func largestFirst[K comparable](records []*event.Record, key func(*event.Record) K) [][]*event.Record {
-	groups := batch.GroupBy(records, key)
+func details(sample *event.Record, records []*event.Record) string {
+	var parts []string
+	if subjectOf(sample) != objectOf(sample) {
+		parts = append(parts, Shorten(oneLine(sample.InvolvedObject.Name), maxDetail))
+	}
+	if node := Node(sample); node != "" && sample.InvolvedObject.Kind != "Node" {
+		place := "on " + Shorten(oneLine(node), maxDetail)
+		withNode := slices.DeleteFunc(slices.Clone(records), func(r *event.Record) bool { return Node(r) == "" })
+		if nodes := len(batch.GroupBy(withNode, Node)); nodes > 1 {
+			place += fmt.Sprintf(" (one of %d nodes)", nodes)
+		}
+		parts = append(parts, place)
+	}
+	return strings.Join(append(parts, lastSeen(sample)), ", ")
+}
+
+func describeRest(groups [][]*event.Record) string {
+	count := 0
+	reasons := make([]string, len(groups))
+	for i, group := range groups {
+		count += len(group)
+		reasons[i] = reason(group[0])
+	}
+	return fmt.Sprintf("%d × %s: %s", count, pluralize(len(groups), "other reason"), Shorten(strings.Join(reasons, ", "), maxSample))
+}
+
+// sortLargestFirst keeps groups of equal size in order of arrival.
+func sortLargestFirst(groups [][]*event.Record) {
 	slices.SortStableFunc(groups, func(a, b []*event.Record) int { return cmp.Compare(len(b), len(a)) })
-	return groups
 }
 
 func pluralize(n int, noun string) string {

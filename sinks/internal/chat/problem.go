@@ -1,0 +1,55 @@
+package chat
+
+import (
+	"hash/maphash"
+	"strings"
+	"time"
+
+	"k8s.io/utils/lru"
+
+	"event-exporter/event"
+)
+
+// A Problem is the same for Events that a person would read as the same: those with one reason and container,
+// whose messages differ only in the object's name and in words with digits, such as addresses and durations.
+type Problem uint64
+
+var hashSeed = maphash.MakeSeed()
+
+// ProblemOf returns the problem that r tells of.
+func ProblemOf(r *event.Record) Problem {
+	message := event.Cut(r.Message, maxMessage)
+	if name := r.InvolvedObject.Name; name != "" {
+		message = strings.ReplaceAll(message, name, "0")
+	}
+	var hash maphash.Hash
+	hash.SetSeed(hashSeed)
+	maphash.WriteComparable(&hash, [2]string{r.Reason, r.InvolvedObject.FieldPath})
+	for word := range strings.FieldsSeq(message) {
+		if !strings.ContainsAny(word, "0123456789") {
+			maphash.WriteComparable(&hash, word)
+		}
+	}
+	return Problem(hash.Sum64())
+}
+
+const (
+	// newsAgainAfter is how long a problem must have been absent to be news again.
+	newsAgainAfter = 5 * time.Minute
+	maxRemembered  = 1000
+)
+
+// News remembers the problems that each namespace has had lately. Embed it to implement [sinks.Summarizer].
+type News struct{ lastMet *lru.Cache }
+
+// NewNews returns a memory in which everything is news.
+func NewNews() News { return News{lru.New(maxRemembered)} }
+
+// IsNews reports whether r's problem is new to its namespace, and remembers it.
+func (n News) IsNews(r *event.Record) bool {
+	key := [2]uint64{uint64(ProblemOf(r)), maphash.String(hashSeed, r.Namespace)}
+	value, _ := n.lastMet.Get(key)
+	lastMet, _ := value.(time.Time)
+	n.lastMet.Add(key, time.Now())
+	return time.Since(lastMet) > newsAgainAfter
+}
