@@ -18,6 +18,7 @@ const generationSize = 16 << 10
 type occurrenceCounter struct {
 	// countedEarlier says that the occurrences before completeSince were counted, although they are not remembered.
 	countedEarlier bool
+	startSecond    int64
 
 	mu            sync.Mutex
 	recent, older map[uint64]lastCount
@@ -33,7 +34,7 @@ type lastCount struct {
 // newOccurrenceCounter returns a counter for the records of some sinks.
 func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 	now := time.Now()
-	c := &occurrenceCounter{recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
+	c := &occurrenceCounter{startSecond: now.Unix(), recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
 	for _, sink := range sinks {
 		for _, stored := range sink.Stored.Positions {
 			c.countedEarlier = c.countedEarlier || stored.Version != ""
@@ -46,7 +47,8 @@ func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 func (c *occurrenceCounter) count(e *feed.Entry) int {
 	count := e.Record.Occurrences()
 	var previous int32
-	if count > 1 || e.Recurred {
+	// A creation time has whole seconds, so it cannot show whether an Event of the first second came before the counter.
+	if count > 1 || e.Recurred || e.Record.CreationTimestamp.Unix() == c.startSecond {
 		previous = c.swap(e, count)
 	}
 	return max(int(count)-int(previous), 0)
@@ -74,7 +76,7 @@ func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
 	switch {
 	case last.uid == uid, !e.Recurred && 0 < last.count && last.count < count:
 		return last.count
-	case createdAgain && first.After(c.completeSince), e.Recurred && r.CreationTimestamp.Add(time.Second).After(c.completeSince):
+	case createdAgain && first.After(c.completeSince), e.Recurred && r.CreationTimestamp.After(c.completeSince):
 		return 1 // an earlier recurrence would have been remembered
 	case createdAgain && c.countedEarlier, e.Recurred:
 		return count - 1 // the earlier occurrences were probably counted

@@ -220,3 +220,22 @@ func TestADiskThatHangsBlocksNobodyAndCostsNoRecord(t *testing.T) {
 		s.Close()
 	})
 }
+
+func TestAReplayTellsWhichVersionsAreRecurrences(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir, 1<<20)
+	fill(s, 1, 4)
+	s.Close()
+	s = open(t, dir, 1<<20)
+	defer s.Close()
+	var got []bool
+	err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(e *feed.Entry) error {
+		if e.Record != nil {
+			got = append(got, e.Recurred)
+		}
+		return nil
+	})
+	if err != nil || !slices.Equal(got, []bool{true, false, true}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,6 +27,9 @@ const (
 	overtime = 5 * time.Second
 	// minWatchTime spaces out the watches of a server that ends them at once.
 	minWatchTime = time.Second
+	// The exporter lets garbage grow to 16 MiB, to be fast in a burst of Events. Collecting after this many pods keeps an idle
+	// exporter from paying that for its watch of pods, which added 17 MiB with 10,000 pods.
+	podsPerCollection = 2000
 )
 
 // A watcher passes the pods of one namespace, or of all, to the queue. It holds one pod at a time.
@@ -35,6 +39,15 @@ type watcher struct {
 	queue     *queue
 	// version is where the next watch starts. It is empty if the pods must be listed.
 	version string
+	handled int
+}
+
+func (w *watcher) handle(p *pod) {
+	w.queue.addFailures(p)
+	w.handled++
+	if w.handled%podsPerCollection == 0 {
+		runtime.GC()
+	}
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -109,7 +122,7 @@ func (w *watcher) readPage(ctx context.Context, query metav1.ListOptions) (page 
 			if err := s.next(&p); err != nil {
 				return err
 			}
-			w.queue.addFailures(&p)
+			w.handle(&p)
 			return nil
 		})
 		return err
@@ -157,7 +170,7 @@ func (w *watcher) readFrames(s *stream) error {
 		case err != nil:
 			return fmt.Errorf("read a frame: %w", err)
 		}
-		w.queue.addFailures(&frame.Object.pod)
+		w.handle(&frame.Object.pod)
 		w.version = frame.Object.Metadata.ResourceVersion
 	}
 }

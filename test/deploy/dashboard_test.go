@@ -42,7 +42,7 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 			prometheus.waitFor(t, variable.Query, fmt.Sprintf("count by (%s (%s)", inner[comma+1:], inner[:comma]), true)
 		}
 	}
-	quietIsFine := []string{"Longest wait", "Lag", "Queues"} // they are seen above zero during the fault
+	quietIsFine := []string{"Longest wait", "Lag", "Queues", "Terminations waiting"} // they are seen above zero during the fault
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			prometheus.waitFor(t, panel.Title, target.Expr, !slices.Contains(quietIsFine, panel.Title))
@@ -63,11 +63,12 @@ func sufferFaults(t *testing.T) *prometheus {
 		Kubeconfig: cluster.Kubeconfig(t, rig.Access{Proxy: proxy, Namespace: namespace}),
 		Config: fmt.Sprintf(`
 source: {watchTimeout: 2s}
+terminations: {enabled: true}
 sinks:
   hook: {drop: [{reason: Noise}], webhook: {url: %q}}
   careful: {match: [{reason: Huge}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
 	})
-	p := startPrometheus(t, exporter)
+	p := startPrometheus(t, exporter, read(t, alertsFile))
 	p.waitFor(t, "the first scrape", "event_exporter_leader", true)
 
 	event := func(reason string) *corev1.Event {
@@ -81,6 +82,17 @@ sinks:
 	p.waitFor(t, "a queue", "event_exporter_sink_queue_bytes", true)
 	outage.Lift()
 	sink.WaitFor(t, delayed)
+
+	pods := cluster.CreateDeployment(t, namespace, "checkout", 2)
+	refused := proxy.Inject(t, rig.Is("create", "events"), rig.Status(http.StatusUnprocessableEntity))
+	cluster.UpdateStatus(t, rig.Exit("app", 1, "Error"), pods[0])
+	exporter.WaitMetric(t, 1, "terminations_dropped_total")
+	refused.Lift()
+	delayedWrite := proxy.Inject(t, rig.Is("create", "events"), rig.Status(http.StatusServiceUnavailable))
+	cluster.UpdateStatus(t, rig.Exit("app", 137, "OOMKilled"), pods[1])
+	p.waitFor(t, "a termination that waits", "event_exporter_terminations_queued", true)
+	delayedWrite.Lift()
+	exporter.WaitMetric(t, 1, "terminations_written_total")
 
 	sink.Refuse(t, http.StatusRequestEntityTooLarge, func(r rig.Record) bool { return r.Reason == "Huge" })
 	unwritable := proxy.Inject(t, rig.Is("update", "configmaps"), rig.Status(http.StatusInternalServerError))
@@ -107,10 +119,10 @@ type prometheus struct {
 	address string
 }
 
-func startPrometheus(t *testing.T, target *rig.Exporter) *prometheus {
+func startPrometheus(t *testing.T, target *rig.Exporter, rules string) *prometheus {
 	t.Helper()
 	dir, address := rig.TempDir(t), rig.FreeAddress(t)
-	rig.WriteFile(t, dir, "alerts.yaml", read(t, alertsFile))
+	rig.WriteFile(t, dir, "alerts.yaml", rules)
 	config := rig.WriteFile(t, dir, "prometheus.yaml", fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [alerts.yaml]

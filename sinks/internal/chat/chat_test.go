@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"event-exporter/event"
 	"event-exporter/internal/tmpl"
@@ -36,6 +38,55 @@ func TestBackOffOnTenThousandPodsIsOneLine(t *testing.T) {
 	if d := chat.Summarize(records); len(d.Groups) != 1 || d.Groups[0].Title != "10000 × BackOff: Pod shop/checkout-0 and 9999 others" {
 		t.Errorf("got %+v", d)
 	}
+}
+
+func saying(n int, reason, message string) *event.Record {
+	return about(n, reason, "shop", "checkout").With(func(r *event.Record) { r.Message, r.Source.Host = message, fmt.Sprint("node-", n%2) })
+}
+
+func TestOneTenantsManyMessagesHideNoOtherProblem(t *testing.T) {
+	var records []*event.Record
+	for n := range 9 {
+		records = append(records, saying(n, "Noisy", strings.Repeat("x", n+1)))
+	}
+	for n := range 4 {
+		records = append(records, saying(n, "Unhealthy", fmt.Sprintf("Readiness probe of checkout-%d failed: dial tcp 10.0.0.%[1]d:80", n)))
+	}
+	var got []string
+	for _, group := range chat.Summarize(append(records, saying(0, "Unhealthy", "Liveness probe failed"))).Groups {
+		place, _, _ := strings.Cut(group.Details, ", 20")
+		got = append(got, group.Title+"|"+place)
+	}
+	want := `9 × Noisy: Deployment shop/checkout (9 different messages)|checkout-8, on node-0 (one of 2 nodes)
+4 × Unhealthy: Deployment shop/checkout|checkout-3, on node-1 (one of 2 nodes)
+1 × Unhealthy: Deployment shop/checkout|checkout-0, on node-0`
+	if strings.Join(got, "\n") != want {
+		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), want)
+	}
+}
+
+func TestReasonsThatGetNoGroupAreNamed(t *testing.T) {
+	var records []*event.Record
+	for n := range 12 {
+		records = append(records, saying(n, fmt.Sprint("R", n), ""))
+	}
+	if got, want := chat.Summarize(records).Rest, "2 × 2 other reasons: R10, R11"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAProblemIsNewsOnceInANamespaceUntilItHasBeenAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		news, first := chat.NewNews(), saying(1, "FailedScheduling", "0/3 nodes are available")
+		got := []bool{
+			news.IsNews(first), news.IsNews(saying(2, "FailedScheduling", "0/4 nodes are available")),
+			news.IsNews(saying(3, "FailedScheduling", "unbound claims")), news.IsNews(first.With(func(r *event.Record) { r.Namespace = "pay" })),
+		}
+		time.Sleep(6 * time.Minute)
+		if got := fmt.Sprint(append(got, news.IsNews(first))); got != "[true false true true true]" {
+			t.Errorf("got %s", got)
+		}
+	})
 }
 
 func TestDigestCountsEveryRecordOnce(t *testing.T) {

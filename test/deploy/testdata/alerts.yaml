@@ -185,3 +185,32 @@ tests:
               description: What hook received has a gap (compacted).
               runbook: docs/runbook.md#eventexporterversionsmissed
       - {eval_time: 70m, alertname: EventExporterVersionsMissed}
+
+  - name: terminations fail for long, and then expire
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_terminations_errors_total{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 0x5 3x24 5+2x60
+      - series: 'event_exporter_terminations_dropped_total{job="event-exporter", namespace="event-exporter", instance="a", reason="refused"}'
+        values: 0x5 9x90
+      - series: 'event_exporter_terminations_dropped_total{job="event-exporter", namespace="event-exporter", instance="a", reason="expired"}'
+        values: 0x80 2x15
+    alert_rule_test:
+      - {eval_time: 17m, alertname: EventExporterTerminationsFailing}
+      - {eval_time: 10m, alertname: EventExporterTerminationsDropped}
+      - eval_time: 45m
+        alertname: EventExporterTerminationsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, instance: a}
+            exp_annotations:
+              summary: OOM kills and failed containers are not getting Events.
+              description: For ten minutes, a has had errors in reading pods or writing Events.
+              runbook: docs/runbook.md#eventexporterterminationsfailing
+      - eval_time: 82m
+        alertname: EventExporterTerminationsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, instance: a, reason: expired}
+            exp_annotations:
+              summary: Some OOM kills or failed containers got no Event.
+              description: Terminations were dropped (expired).
+              runbook: docs/runbook.md#eventexporterterminationsdropped

@@ -74,3 +74,18 @@ spec:
             summary: Earlier versions of Events, and deleted Events, may have been missed.
             description: What {{ $labels.sink }} received has a gap (compacted).
             runbook: docs/runbook.md#eventexporterversionsmissed
+        - alert: EventExporterTerminationsFailing
+          expr: increase(event_exporter_terminations_errors_total[2m]) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: OOM kills and failed containers are not getting Events.
+            description: For ten minutes, {{ $labels.instance }} has had errors in reading pods or writing Events.
+            runbook: docs/runbook.md#eventexporterterminationsfailing
+        - alert: EventExporterTerminationsDropped
+          expr: increase(event_exporter_terminations_dropped_total{reason=~"queue_full|expired"}[15m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Some OOM kills or failed containers got no Event.
+            description: Terminations were dropped ({{ $labels.reason }}).
+            runbook: docs/runbook.md#eventexporterterminationsdropped

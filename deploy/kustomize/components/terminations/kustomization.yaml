@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
-  - target: {kind: (Cluster)?Role, name: event-exporter-read}
+  - target: {kind: "(Cluster)?Role", name: event-exporter-read}
     patch: |-
       - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [pods], verbs: [list, watch]}}
       - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [events], verbs: [create]}}

@@ -1,0 +1,97 @@
+package termination
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+)
+
+func parsePod(t *testing.T, text string) *pod {
+	t.Helper()
+	data, err := yaml.YAMLToJSON([]byte(text))
+	var p pod
+	if err != nil || json.Unmarshal(data, &p) != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	return &p
+}
+
+// ended is a run that began at 10:00 and ended some minutes later.
+func ended(minute, code int, reason string) string {
+	return fmt.Sprintf("{terminated: {exitCode: %d, reason: %s, containerID: c%d, startedAt: '2026-03-01T10:00:00Z', finishedAt: '2026-03-01T10:%02[3]d:00Z'}}",
+		code, reason, minute)
+}
+
+func TestOnlyFailuresOfTheContainersOwnGetAMessage(t *testing.T) {
+	const spec = `initContainers: [{name: setup}, {name: proxy, restartPolicy: Always}], containers: [{name: app, resources: {limits: {memory: 256Mi}}}]`
+	const deleted = `deletionTimestamp: '2026-03-01T10:05:30Z', deletionGracePeriodSeconds: `
+	app := func(state string) string { return "containerStatuses: [{name: app, restartCount: 4, " + state + "}]" }
+	inits := func(setup, proxy string) string {
+		return "initContainerStatuses: [{name: setup, state: " + setup + "}, {name: proxy, state: " + proxy + "}], "
+	}
+	clean, stopped := ended(1, 0, "Completed"), ended(6, 143, "Error")
+	const sidecarFailed = "Sidecar proxy failed after 6m0s: exit code 143 (SIGTERM), restart count 0"
+
+	for name, c := range map[string]struct{ metadata, policy, status, want string }{
+		"an OOM kill": {"", "Always", app("state: " + ended(3, 137, "OOMKilled")),
+			"Container app was OOM-killed after 3m0s: exit code 137 (SIGKILL), restart count 4, memory limit 256Mi"},
+		"an OOM kill of a child, before a resize": {"", "Always", app("resources: {limits: {memory: 64Mi}}, state: " + ended(3, 0, "OOMKilled")),
+			"Container app was OOM-killed after 3m0s: exit code 0, restart count 4, memory limit 64Mi"},
+		"an init container without a limit": {"", "Always", inits(ended(1, 137, "OOMKilled"), "{}"),
+			"Init container setup was OOM-killed after 1m0s: exit code 137 (SIGKILL), restart count 0, no memory limit"},
+		"two runs": {"", "Always", app("state: " + ended(3, 139, "Error") + ", lastState: " + ended(2, 1, "Error")),
+			"Container app failed after 2m0s: exit code 1, restart count 4|Container app failed after 3m0s: exit code 139 (SIGSEGV), restart count 4"},
+		"a signal": {"", "Always", app(`state: {terminated: {exitCode: 1, signal: 6, startedAt: '2026-03-01T10:00:00Z', finishedAt: '2026-03-01T10:00:02Z'}}`),
+			"Container app failed after 2s: exit code 1, signal 6 (SIGABRT), restart count 4"},
+		"a failed start": {"", "Always",
+			app(`lastState: {terminated: {exitCode: 128, reason: StartError, startedAt: '1970-01-01T00:00:00Z', finishedAt: '2026-03-01T10:00:02Z'}}`),
+			"Container app failed before it ran: exit code 128, restart count 4, reason StartError"},
+		"a clean exit":       {"", "Always", app("state: " + clean), ""},
+		"a lost container":   {"", "Always", app("state: {terminated: {exitCode: 137, reason: ContainerStatusUnknown, startedAt: null, finishedAt: null}}"), ""},
+		"an unreadable time": {"", "Always", app("state: {terminated: {exitCode: 1, finishedAt: '10000-01-01T00:00:00Z'}}"), ""},
+		"an eviction":        {"", "Always", "reason: Evicted, " + app("state: "+stopped), ""},
+
+		"a deletion":                {deleted + "30", "Always", inits(clean, stopped) + app("state: "+ended(5, 143, "Error")), ""},
+		"the last step of deletion": {deleted + "0", "Always", app("state: " + ended(4, 143, "Error")), ""},
+		"a crash before a deletion": {deleted + "30", "Always", app("state: " + ended(4, 1, "Error")), "Container app failed after 4m0s: exit code 1, restart count 4"},
+
+		"the sidecar of a Job that succeeded": {"", "OnFailure", inits(clean, stopped) + app("state: "+ended(5, 0, "Completed")), ""},
+		"the sidecar of a Job that failed": {"", "Never", inits(clean, stopped) + app("state: "+ended(6, 1, "Error")),
+			"Container app failed after 6m0s: exit code 1, restart count 4"},
+		"the sidecar of a failed init container": {"", "Never", inits(ended(5, 1, "Error"), stopped) + app("state: {}"),
+			"Init container setup failed after 5m0s: exit code 1, restart count 0"},
+		"a sidecar beside a running container":     {"", "Never", inits(clean, stopped) + app("state: {running: {}}"), sidecarFailed},
+		"a sidecar that failed before the Job did": {"", "Never", inits(clean, stopped) + app("state: "+ended(7, 0, "Completed")), sidecarFailed},
+		"a sidecar of a container that restarts":   {"", "Always", inits(clean, stopped) + app("state: "+ended(5, 0, "Completed")), sidecarFailed},
+	} {
+		var got []string
+		for _, f := range parsePod(t, fmt.Sprintf("{metadata: {%s}, spec: {restartPolicy: %s, %s}, status: {%s}}", c.metadata, c.policy, spec, c.status)).failures() {
+			got = append(got, f.message())
+		}
+		if strings.Join(got, "|") != c.want {
+			t.Errorf("%s:\ngot  %q\nwant %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAnEventsNameIsValidAndTheSameInEveryRelease(t *testing.T) {
+	name := func(pod, status string) string {
+		text := fmt.Sprintf("{metadata: {name: %s, uid: u1}, status: {containerStatuses: [{name: app, %s}]}}", pod, status)
+		return parsePod(t, text).failures()[0].termination().event().Name
+	}
+	// printf 'u1\napp\nc3' | sha256sum
+	const want = "web.b6e529b931aa297c"
+	for _, status := range []string{"restartCount: 0, state: ", "restartCount: 1, lastState: "} {
+		if got := name("web", status+ended(3, 1, "Error")); got != want {
+			t.Errorf("%s got %s, want %s", status, got, want)
+		}
+	}
+	long := name(strings.Repeat("a", maxPodNameBytes-1)+"."+strings.Repeat("b", 17), "state: "+ended(3, 1, "Error"))
+	if problems := validation.IsDNS1123Subdomain(long); problems != nil {
+		t.Errorf("%s: %s", long, problems)
+	}
+}
