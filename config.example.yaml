@@ -8,6 +8,7 @@
 # ${NAME} and ${NAME:-default} are replaced with environment variables, in values but not in keys.
 
 clusterName: ""                 # added to every record, to tell clusters apart
+fields: {}                      # added to every record, such as {region: eu-west-1}
 
 log:
   level: info                   # debug, info, warn or error
@@ -34,6 +35,12 @@ leaderElection:
 enrich:
   enabled: true                 # adds the object's labels, workload, node and namespace labels
   annotations: []               # patterns for the annotation keys to export; annotations can hold secrets
+
+# Kubernetes writes no Event for an OOM kill or a failed exit. This makes the exporter write one.
+terminations:
+  enabled: false                # needs list and watch on pods, and create on events
+
+drop: []                        # rules for the records that no sink gets, such as {namespace: "ci-.*"}
 
 redact: []                      # regexps whose matches are masked in messages and annotations
 
@@ -78,6 +85,13 @@ sinks:
     elasticsearch:              # or opensearch
       addresses: ["https://es:9200"]
       index: kube-events
+
+  crashes:
+    enabled: false
+    match: {reason: OOMKilled}
+    metric:                     # a counter on /metrics
+      name: oom_kills_total
+      labels: {workload: "{{ .Workload.Name }}"}
 
   # An archive needs clusterName, even while it is disabled.
   # keep:

@@ -81,6 +81,7 @@ func TestEveryRecipeDoesWhatItsHeadingSays(t *testing.T) {
 		"Let a pod opt out with an annotation":              {"crash node pulled"},
 		"Whatever no team owns":                             {"node"},
 		"A topic for each namespace":                        {everything, "events.prod-pay"},
+		"Dropping for all sinks":                            {everything},
 		"Mask tokens":                                       {everything, "GET /?[redacted]"},
 	}
 	for heading, c := range examples(t, "routing.md") {
