@@ -13,12 +13,12 @@ sinks:
     match:
       # Crashes
       - {type: Warning, kind: Pod, reason: [OOMKilled, ContainerFailed, BackOff, Evicted]}
-      - {type: Warning, reason: Unhealthy, message: "^(Liveness|Startup) probe", minCount: 3}
+      - {reason: Killing, message: "failed (liveness|startup) probe"}   # it has the type Normal
 
       # Failed rollouts. A Deployment writes no Event when it misses its deadline, so these are the causes.
       - {type: Warning, reason: [FailedCreate, ReplicaSetCreateError, FailedScheduling, FailedDaemonPod, FailedPlacement]}
       - {type: Warning, kind: Pod, reason: [Failed, InspectFailed, ErrImageNeverPull, FailedCreatePodSandBox, FailedPostStartHook]}
-      - {type: Warning, reason: Unhealthy, message: "^Readiness probe", minCount: 10}   # a few failures are normal at a start
+      - {type: Warning, reason: Unhealthy, message: "Readiness probe", minCount: 10}   # a few failures are normal at a start
 
       # Jobs
       - {type: Warning, kind: [Job, CronJob]}
@@ -26,11 +26,11 @@ sinks:
       # Volumes
       - {type: Warning, reason: [FailedMount, FailedMapVolume, FailedAttachVolume, FileSystemResizeFailed]}
       - {type: Warning, kind: [PersistentVolumeClaim, PersistentVolume]}
-      - {reason: FailedBinding}   # it has the type Normal
+      - {reason: FailedBinding}   # Normal too
 
       # Nodes
       - {type: Warning, kind: Node}
-      - {kind: Node, reason: [NodeNotReady, NodeHasDiskPressure, NodeHasInsufficientMemory, NodeHasInsufficientPID]}   # these too
+      - {kind: Node, reason: [NodeNotReady, NodeHasDiskPressure, NodeHasInsufficientMemory, NodeHasInsufficientPID]}   # Normal too
     slack:
       url: ${SLACK_WEBHOOK_URL}
 

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -122,10 +123,12 @@ func (s *Sink) complete(name string, types []sinks.Type, topLevelDrop []route.Ru
 	}
 }
 
+var selectsWarnings = regexp.MustCompile(`\btype(==?Warning|!=Normal)\b`)
+
 // warnings names the rules that do not suit the sink's type.
 func (s *Sink) warnings(source *Source) error {
 	var warnings []error
-	if s.Type.ForPeople && !strings.Contains(source.FieldSelector, "type=Warning") {
+	if s.Type.ForPeople && !selectsWarnings.MatchString(source.FieldSelector) {
 		warnings = append(warnings, s.Rules.WarnOfNormalEvents())
 	}
 	if alerts, ok := s.Settings.(interface{ AlertLifetime() time.Duration }); ok && s.Rules.Repeats.Interval() >= alerts.AlertLifetime() {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"event-exporter/event"
 	"event-exporter/internal/feed"
 )
 
@@ -18,7 +19,7 @@ const generationSize = 16 << 10
 type occurrenceCounter struct {
 	// countedEarlier says that the occurrences before completeSince were counted, although they are not remembered.
 	countedEarlier bool
-	startSecond    int64
+	started        time.Time
 
 	mu            sync.Mutex
 	recent, older map[uint64]lastCount
@@ -34,7 +35,7 @@ type lastCount struct {
 // newOccurrenceCounter returns a counter for the records of some sinks.
 func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 	now := time.Now()
-	c := &occurrenceCounter{startSecond: now.Unix(), recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
+	c := &occurrenceCounter{started: now, recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
 	for _, sink := range sinks {
 		for _, stored := range sink.Stored.Positions {
 			c.countedEarlier = c.countedEarlier || stored.Version != ""
@@ -47,18 +48,33 @@ func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 func (c *occurrenceCounter) count(e *feed.Entry) int {
 	count := e.Record.Occurrences()
 	var previous int32
-	// A creation time has whole seconds, so it cannot show whether an Event of the first second came before the counter.
-	if count > 1 || e.Recurred || e.Record.CreationTimestamp.Unix() == c.startSecond {
+	if count > 1 || e.Recurred {
 		previous = c.swap(e, count)
+	} else if !e.Record.CreationTimestamp.After(c.started) {
+		c.rememberFirst(e.Record)
 	}
 	return max(int(count)-int(previous), 0)
+}
+
+// rememberFirst stores the first occurrence of an Event that is older than the counter, whose next version would
+// otherwise be a guess. It leaves half the room to recurring Events.
+func (c *occurrenceCounter) rememberFirst(r *event.Record) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.recent) < generationSize/2 {
+		key, uid := hashesOf(r)
+		c.recent[key] = lastCount{uid, 1}
+	}
+}
+
+func hashesOf(r *event.Record) (name, uid uint64) {
+	return maphash.Comparable(hashSeed, [2]string{r.Namespace, r.Name}), maphash.String(hashSeed, string(r.UID))
 }
 
 // swap stores the Event's count. It returns the previous count, or the best guess at it.
 func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
 	r := e.Record
-	key := maphash.Comparable(hashSeed, [2]string{r.Namespace, r.Name})
-	uid := maphash.String(hashSeed, string(r.UID))
+	key, uid := hashesOf(r)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last := cmp.Or(c.recent[key], c.older[key])

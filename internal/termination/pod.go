@@ -1,6 +1,7 @@
 package termination
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,6 +12,9 @@ const (
 	// reasonOOMKilled is also the container runtime's own word for such a termination.
 	reasonOOMKilled = "OOMKilled"
 	reasonFailed    = "ContainerFailed"
+	exitKilled      = 137
+	// exitLostWithNode is what a runtime reports after a reboot, for each container that was running.
+	exitLostWithNode = 255
 	// clockSkew is how far a node's clock may be behind the API server's, before a deletion looks like a failure.
 	clockSkew = 5 * time.Second
 )
@@ -37,7 +41,7 @@ type pod struct {
 
 type container struct {
 	Name string
-	// RestartPolicy is Always for an init container that is a sidecar.
+	// RestartPolicy, if set, overrides the pod's. It is Always for an init container that is a sidecar.
 	RestartPolicy corev1.RestartPolicy
 	Resources     resources
 }
@@ -117,10 +121,11 @@ func specOf(specs []container, name string) container {
 
 func (f failure) isWorthAnEvent() bool {
 	switch {
-	case f.FinishedAt.IsZero():
+	case f.FinishedAt.IsZero(), f.Reason == "Unknown" && f.ExitCode == exitLostWithNode:
 		return false
 	case f.Reason == reasonOOMKilled:
-		return true // even with the exit code 0, which is left when only a child process was killed
+		// With another exit code, only a child process was killed, perhaps long before the container was stopped.
+		return f.ExitCode == exitKilled || !f.wasStopped()
 	default:
 		return f.ExitCode != 0 && !f.wasStopped()
 	}
@@ -155,6 +160,7 @@ func (p *pod) completedAt() (last time.Time) {
 	}
 	for _, status := range p.Status.ContainerStatuses {
 		run := status.State.Terminated
+		policy := cmp.Or(specOf(p.Spec.Containers, status.Name).RestartPolicy, policy)
 		restarts := policy == corev1.RestartPolicyAlways || (policy == corev1.RestartPolicyOnFailure && run.ExitCode != 0)
 		if run.FinishedAt.IsZero() || restarts {
 			return time.Time{}

@@ -219,6 +219,18 @@ func TestFieldsAndTheTopLevelDropApplyToEverySink(t *testing.T) {
 	}
 }
 
+func TestACounterTakesTheWholeJumpOfAnEventThatItFirstListed(t *testing.T) {
+	s := stable(t)
+	s.sinks["count"] = "{metric: {name: seen_total}}"
+	listed := s.emit(1)[0]
+	s.start()
+	listed.Count = 4
+	s.recur(listed)
+	s.exporter.WaitMetric(t, 2, "sink_delivered_total", `sink="count"`)
+	s.exporter.WaitMetric(t, 1, "seen_total")
+	s.wantMetric(5, "seen_total")
+}
+
 func TestACounterTakesOnlyNewOccurrencesAfterARestart(t *testing.T) {
 	s := stable(t)
 	s.sinks["count"] = "{metric: {name: seen_total}}"

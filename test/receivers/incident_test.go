@@ -148,6 +148,7 @@ func TestTheOnCallExampleWorksAsItIs(t *testing.T) {
 
 	const warning, normal = corev1.EventTypeWarning, corev1.EventTypeNormal
 	wanted := []*corev1.Event{
+		about(namespace, "Pod", "cart-7c-b", normal, "Killing", "Container app failed liveness probe, will be restarted"),
 		aboutPod(pods[1], "Failed", "Error: ErrImagePull"),
 		about(namespace, "ReplicaSet", "cart-7c", warning, "FailedCreate", "Error creating: exceeded quota"),
 		about(namespace, "Job", "report", warning, "BackoffLimitExceeded", "Job has reached the specified backoff limit"),

@@ -65,6 +65,20 @@ func TestOneTenantsManyMessagesHideNoOtherProblem(t *testing.T) {
 	}
 }
 
+func TestCodesAndNamesTellProblemsApartButAddressesDoNot(t *testing.T) {
+	for pair, same := range map[[2]string]bool{
+		{`Get "http://10.0.0.1:80/": timeout after 3s`, `Get "http://10.0.0.2:80/": timeout after 5s`}:     true,
+		{"failed after 3s: exit code 1, restart count 2", "failed after 9s: exit code 1, restart count 3"}: true,
+		{"failed after 3s: exit code 1, restart count 2", "failed after 3s: exit code 2, restart count 2"}: false,
+		{"probe failed with statuscode: 500", "probe failed with statuscode: 404"}:                         false,
+		{`secret "s3-creds" not found`, `secret "oauth2" not found`}:                                       false,
+	} {
+		if got := chat.ProblemOf(saying(1, "R", pair[0])) == chat.ProblemOf(saying(2, "R", pair[1])); got != same {
+			t.Errorf("%q: the same problem is %t", pair, got)
+		}
+	}
+}
+
 func TestReasonsThatGetNoGroupAreNamed(t *testing.T) {
 	var records []*event.Record
 	for n := range 12 {

@@ -11,7 +11,7 @@ import (
 )
 
 // A Problem is the same for Events that a person would read as the same: those with one reason and container,
-// whose messages differ only in the object's name and in words with digits, such as addresses and durations.
+// whose messages differ only in the object's name and in what varies by itself, such as addresses and durations.
 type Problem uint64
 
 var hashSeed = maphash.MakeSeed()
@@ -25,12 +25,22 @@ func ProblemOf(r *event.Record) Problem {
 	var hash maphash.Hash
 	hash.SetSeed(hashSeed)
 	maphash.WriteComparable(&hash, [2]string{r.Reason, r.InvolvedObject.FieldPath})
+	previous := ""
 	for word := range strings.FieldsSeq(message) {
-		if !strings.ContainsAny(word, "0123456789") {
+		if !varies(word, previous) {
 			maphash.WriteComparable(&hash, word)
 		}
+		previous = word
 	}
 	return Problem(hash.Sum64())
+}
+
+// varies reports whether a word has digits, and is neither an exit or status code nor a short name in quotes.
+func varies(word, previous string) bool {
+	const maxQuotedName = 32 // IDs are longer
+	isCode := strings.HasSuffix(strings.TrimSuffix(previous, ":"), "code")
+	isName := word[0] == '"' && len(word) <= maxQuotedName && !strings.Contains(word, "//")
+	return strings.ContainsAny(word, "0123456789") && !isCode && !isName
 }
 
 const (
