@@ -77,14 +77,17 @@ func (d *data) writableCopy() *data {
 // ID is the record's id.
 func (d *data) ID() string { return d.record.ID() }
 
-// GetTimestampMs is when the Event first occurred, in milliseconds since 1970.
-func (d *data) GetTimestampMs() int64 { return d.first().UnixMilli() }
-
-// GetTimestampISO8601 is when the Event first occurred, to the millisecond.
-func (d *data) GetTimestampISO8601() string { return d.first().Format("2006-01-02T15:04:05.000Z") }
-
-func (d *data) first() time.Time {
+// FirstOccurrence is when the Event first occurred. Unlike the Event's own fields, it is always set.
+func (d *data) FirstOccurrence() time.Time {
 	return cmp.Or(d.FirstTimestamp.Time, d.EventTime.Time, d.Timestamp)
+}
+
+// GetTimestampMs is the first occurrence, in milliseconds since 1970.
+func (d *data) GetTimestampMs() int64 { return d.FirstOccurrence().UnixMilli() }
+
+// GetTimestampISO8601 is the first occurrence, to the millisecond.
+func (d *data) GetTimestampISO8601() string {
+	return d.FirstOccurrence().Format("2006-01-02T15:04:05.000Z")
 }
 
 // ToJSON is the record's own JSON.

@@ -14,7 +14,7 @@ import (
 const partlySupported = `route: {match: [{receiver: log}, {receiver: pager, type: Warning}]}
 receivers:
   - {name: log, webhook: {endpoint: "${URL}"}}
-  - {name: pager, opsgenie: {apiKey: hunter2}}
+  - {name: pager, opscenter: {title: t}}
 `
 
 func wantStatus(t *testing.T, result rig.Result, status int, onStderr ...string) {
@@ -43,7 +43,7 @@ func wantValid(t *testing.T, config string) {
 
 func TestAnUnsupportedReceiverFailsButLeavesAValidConfig(t *testing.T) {
 	result := pipe(t, partlySupported, "migrate", "-")
-	wantStatus(t, result, 1, "error: stdin:4: receivers.pager.opsgenie: there is no opsgenie sink", "incomplete")
+	wantStatus(t, result, 1, "error: stdin:4: receivers.pager.opscenter: there is no opscenter sink", "incomplete")
 	wantValid(t, result.Stdout)
 }
 
@@ -63,7 +63,7 @@ func TestJSONHoldsTheConfigAndTheFindings(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantValid(t, report.Config)
-	if !slices.Equal(report.Variables, []string{"URL"}) || !slices.Contains(report.Findings, finding{"error", "receivers.pager.opsgenie", 4}) {
+	if !slices.Equal(report.Variables, []string{"URL"}) || !slices.Contains(report.Findings, finding{"error", "receivers.pager.opscenter", 4}) {
 		t.Errorf("got %s", result.Stdout)
 	}
 }

@@ -4,6 +4,9 @@
 {{- $daemonSet := eq .Values.mode "daemonset" -}}
 {{- $address := printf ":%d" (int .Values.port) -}}
 
+{{- if .Values.migrationIncomplete -}}
+{{- fail "migrationIncomplete: exporter migrate reported errors, so these values would lose Events; mend them, and then remove this key" -}}
+{{- end -}}
 {{- if ne $address (dig "server" "address" "" $config | default $address | toString) -}}
 {{- fail "config.server.address: set port instead, so that the probes and the Service follow" -}}
 {{- end -}}

@@ -54,7 +54,7 @@ func (m *migration) refuse(line int, key, message string) {
 func (m *migration) sorted() []Finding {
 	order := []Level{Note, Warning, Error}
 	slices.SortStableFunc(m.findings, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(slices.Index(order, a.Level), slices.Index(order, b.Level)), cmp.Compare(a.Line, b.Line))
+		return cmp.Or(cmp.Compare(slices.Index(order, a.Level), slices.Index(order, b.Level)), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Key, b.Key))
 	})
 	return slices.Compact(m.findings)
 }

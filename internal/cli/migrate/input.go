@@ -64,7 +64,13 @@ func (m *migration) read(data []byte) *oldValue {
 			m.undoHelm(node)
 		}
 	})
-	return &oldValue{m: m, node: config.node, line: config.node.Line}
+	old := &oldValue{m: m, node: config.node, line: config.node.Line}
+	// Helm merges a chart's default routes into values that lack their own.
+	if route := old.field("route"); config.inChart && !route.field("routes").given() && !route.field("match").given() {
+		route.refuse("these values rely on the chart's default route, which they do not show; migrate the ConfigMap, or the output of helm get values --all")
+		return nil
+	}
+	return old
 }
 
 func walk(node *yaml.Node, visit func(*yaml.Node)) {

@@ -29,7 +29,7 @@ type Result struct {
 	Findings  []Finding `json:"findings"`
 }
 
-// Err is nil if every receiver was carried over.
+// Err is nil if every receiver was carried over, and some Event reaches one of them.
 func (r *Result) Err() error {
 	switch {
 	case r.Config == "":
@@ -48,6 +48,8 @@ type migration struct {
 	// malformed holds the problems that stop the whole migration.
 	malformed setting.Problems
 
+	// namespace is the one that the old exporter watched, or "" for all.
+	namespace string
 	// lookups says that the old exporter looked the involved objects up.
 	lookups bool
 	// annotations holds the keys that rules ask about.
@@ -81,9 +83,16 @@ func Convert(file string, data []byte, types []sinks.Type) (*Result, error) {
 	result := &Result{Variables: []string{}}
 	if m.malformed == nil && len(blocks.working) > 0 {
 		m.writeConfig(result, top, blocks)
+		if !blocks.exports {
+			old.field("route").fail("no rule sends an Event to a receiver that was carried over, so the result exports nothing. " +
+				"Mend the rules that the warnings name, or add one such as match: [{receiver: NAME}]")
+		}
 		m.add(Note, 0, "", "each recurrence of an Event is now sent too, which the old exporter may have dropped. For one record an Event, give the sink repeats: first")
 		if m.exposure == wholeRecords {
 			m.add(Note, 0, "", "a whole record has new fields, such as id and @timestamp, and leaves out an empty clusterName and a false deleted; see docs/migration.md")
+		}
+		if m.exposure == wholeRecords && m.lookups {
+			m.add(Note, 0, "", "if a log shipper or a queue takes whole records on to Elasticsearch or OpenSearch, set deDot: true; the dotted keys of namespaceLabels can clash there")
 		}
 	}
 	if m.malformed != nil {
@@ -139,10 +148,13 @@ func (m *migration) topLevelSettings(old *oldValue) *yamlMap {
 	if namespace := old.field("namespace").unchanged(); namespace != nil {
 		top.set("source", new(yamlMap).set("namespaces", flowList(namespace)).node())
 	}
+	m.namespace = old.field("namespace").text()
 	m.lookups = !old.field("omitLookup").boolOr(false)
 
 	election := old.field("leaderElection")
-	election.ignore("enabled")
+	if enabled := election.field("enabled"); enabled.given() && !strings.EqualFold(enabled.text(), "true") {
+		enabled.note("leader election is now on, so that two pods never export at once during a rollout")
+	}
 	if id := election.field("leaderElectionID"); id.text() != "" {
 		id.note("not carried over: the Lease is named by checkpoint.name, which must differ between two installs in one namespace")
 	}
@@ -155,7 +167,11 @@ func (m *migration) topLevelSettings(old *oldValue) *yamlMap {
 			age.note("not needed: the checkpoint prevents repeats after a restart, and no Event is discarded for being late")
 		}
 	}
-	old.ignore("kubeQPS", "kubeBurst", "cacheSize")
+	for key, ours := range map[string]string{"kubeQPS": "enrich.qps", "kubeBurst": "enrich.qps", "cacheSize": "enrich.cacheBytes"} {
+		if v := old.field(key); v.given() {
+			v.note("not carried over; the nearest setting is %s, whose default suits most clusters", ours)
+		}
+	}
 	return top
 }
 
@@ -178,10 +194,15 @@ func (m *migration) enrichment() *yaml.Node {
 	return new(yamlMap).set("annotations", blockList(keys...)).node()
 }
 
-// ChartValues nests a config under the key that our Helm chart reads it from.
-func ChartValues(config string) string {
-	if config == "" {
-		return ""
+// ChartValues nests a config under the key that our Helm chart reads it from. If the migration
+// failed, the values make the chart refuse to install, since a shell goes on to the next command.
+func ChartValues(config string, failed bool) string {
+	values := ""
+	if failed {
+		values = "# The chart refuses these values. Mend the errors that exporter migrate printed, and then remove this key.\nmigrationIncomplete: true\n"
 	}
-	return "config:\n" + indent(config, "  ")
+	if config != "" {
+		values += "config:\n" + indent(config, "  ")
+	}
+	return values
 }

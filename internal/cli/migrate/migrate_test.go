@@ -98,8 +98,12 @@ func TestReceiversKeepTheirSettings(t *testing.T) {
 
 func TestAReceiverThatCannotBeCarriedOverIsAnErrorAndAComment(t *testing.T) {
 	for receiver, words := range map[string]string{
-		`sqs: {queueName: q}`:   "there is no sqs sink",
-		`webhok: {endpoint: e}`: "it has no type",
+		`bigquery: {table: t}`:                                       "Use an archive sink on Cloud Storage",
+		`opscenter: {title: t}`:                                      "Use an eventbridge sink",
+		`opsgenie: {apiKey: k}`:                                      "takes no alert without this key",
+		`opsgenie: {apiKey: k, message: m, priority: high}`:          "one of P1 to P5",
+		`stdout: {layout: {a: '{{ expandenv "a" }}'}}`:               "write ${NAME} for a variable",
+		`webhok: {endpoint: e}`:                                      "it has no type",
 		`kafka: {brokers: ["k:1"], topic: t, avro: {schemaID: "1"}}`: "no Avro",
 		`syslog: {tag: t}`:                                           "no local socket",
 		`webhook: {endpoint: "example.com"}`:                         "webhook.url: want an http://",
@@ -116,7 +120,7 @@ func TestAReceiverThatCannotBeCarriedOverIsAnErrorAndAComment(t *testing.T) {
 }
 
 func TestWithoutAWorkingReceiverThereIsNoConfig(t *testing.T) {
-	if result := convert(t, "receivers: [{name: a, sns: {}}]"); result.Config != "" || result.Err() == nil {
+	if result := convert(t, "receivers: [{name: a, bigquery: {}}]"); result.Config != "" || result.Err() == nil {
 		t.Errorf("got %v and\n%s", result.Err(), result.Config)
 	}
 }
@@ -214,6 +218,7 @@ func TestNoFindingOrErrorQuotesASecret(t *testing.T) {
 		`opensearch: {hosts: [hunter2], password: pa$hunter2, passwrd: hunter2}`,
 		`opensearch: {password: a,hunter2, apiKey: "${A:-hunter2}"}`,
 		`opensearch: {password: *hunter2}`,
+		`opsgenie: {apiKey: hunter2, priority: hunter2}`,
 		`elasticsearch: {cloudID: hunter2, deDot: hunter2}`,
 		`kafka: {brokers: ["u:hunter2@k"], topic: t, sasl: {enable: true, mechanism: hunter2, password: hunter2}}`,
 		`slack: {token: hunter2, channel: "{{ hunter2 "}, opsgenie: hunter2`,

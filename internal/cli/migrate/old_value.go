@@ -107,25 +107,6 @@ func (v *oldValue) field(name string) *oldValue {
 // ignore marks keys as known that need no conversion.
 func (v *oldValue) ignore(keys ...string) { v.knownKeys = append(v.knownKeys, keys...) }
 
-// warnOfUnknownKeys warns of each key that was not passed to field or ignore.
-func (v *oldValue) warnOfUnknownKeys() {
-	for _, entry := range v.entries() {
-		// A key such as x-defaults exists to define YAML anchors.
-		if slices.Contains(v.knownKeys, entry.key) || (v.path == "" && strings.HasPrefix(entry.key, "x-")) {
-			continue
-		}
-		// A key without a value may be the rest of a password that holds a comma.
-		if !entry.given() {
-			entry.path = v.path
-		}
-		if nearest, ok := setting.Nearest(entry.key, v.knownKeys); ok {
-			entry.warn("unknown key, ignored as before; did you mean %q?", nearest)
-		} else {
-			entry.warn("unknown key, ignored as before; is it indented under the right parent?")
-		}
-	}
-}
-
 func (v *oldValue) items() (all []*oldValue) {
 	for i, node := range v.expect(yaml.SequenceNode).Content {
 		all = append(all, &oldValue{m: v.m, node: node, path: fmt.Sprintf("%s[%d]", v.path, i), line: node.Line})

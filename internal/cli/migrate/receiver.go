@@ -27,25 +27,36 @@ var receiverTypes = []receiverType{
 	{"syslog", syslog},
 	{"stdout", stdout},
 	{"elasticsearch", elasticsearch},
-	{"kinesis", nil},
-	{"firehose", nil},
+	{"kinesis", kinesis},
+	{"firehose", firehose},
 	{"opensearch", opensearch},
-	{"opsgenie", nil},
-	{"sqs", nil},
-	{"sns", nil},
+	{"opsgenie", opsgenie},
+	{"sqs", sqs},
+	{"sns", sns},
 	{"slack", slack},
 	{"kafka", kafka},
-	{"pubsub", nil},
+	{"pubsub", pubSub},
 	{"opscenter", nil},
 	{"teams", teams},
 	{"bigquery", nil},
-	{"eventbridge", nil},
+	{"eventbridge", eventBridge},
 	{"loki", loki},
+}
+
+// nearestWays says what to use in place of the receivers that have no sink.
+var nearestWays = map[string]string{
+	"inMemory":  "It kept Events only for the old exporter's own tests, so remove it",
+	"opscenter": "Use an eventbridge sink, and a rule on the bus whose target creates an OpsItem",
+	"bigquery":  "Use an archive sink on Cloud Storage, which BigQuery reads as an external table, or a pubsub sink with a BigQuery subscription",
 }
 
 // sinkBlocks holds the indented YAML of each sink. A sink that could not be converted is in all as a comment, for the
 // operator to finish, and is not in working.
-type sinkBlocks struct{ all, working []string }
+type sinkBlocks struct {
+	all, working []string
+	// exports says that some Event reaches a working sink.
+	exports bool
+}
 
 // receivers converts each receiver into a sink.
 func (m *migration) receivers(old *oldValue, paths []path) (blocks sinkBlocks) {
@@ -73,6 +84,8 @@ func (m *migration) receivers(old *oldValue, paths []path) (blocks sinkBlocks) {
 		pathsByReceiver[name] = append(pathsByReceiver[name], p)
 		if byName[name] == nil {
 			p.receiver.warn("no receiver has this name, so the rule sends nothing, as before")
+		} else if why := p.conflict(m.namespace); why != "" && !p.closed {
+			p.receiver.warn("the rule sends nothing, as before: %s", why)
 		}
 	}
 	for i, ours := range sinkNames(names) {
@@ -134,12 +147,15 @@ func (m *migration) addSink(blocks *sinkBlocks, name string, receiver *oldValue,
 	case old == nil:
 		receiver.fail("it has no type, such as stdout: {} or webhook: {endpoint: ...}, so it is left out")
 	case oldType.convert == nil:
-		old.fail("there is no %s sink, so this receiver is left out. Its routing is in a comment; a webhook or kafka sink may reach the service", oldType.key)
+		old.fail("there is no %s sink, so this receiver is left out. Its routing is in a comment. %s", oldType.key, nearestWays[oldType.key])
 	default:
 		var converted *yamlMap
 		key, converted = oldType.convert(old)
 		settings = converted.nodeEvenIfEmpty()
 		old.warnOfUnknownKeys()
+	}
+	if oldType.key == "opsgenie" {
+		sink.set("repeats", withComment(stringNode("first"), "as before; each recurrence would be another alert"))
 	}
 	sinkType, _ := config.FindType(m.types, key)
 	setRouting(sink, receiver, paths, sinkType.ForPeople)
@@ -158,6 +174,7 @@ func (m *migration) addSink(blocks *sinkBlocks, name string, receiver *oldValue,
 		m.exposure = exposureBefore
 	} else {
 		blocks.working = append(blocks.working, block)
+		blocks.exports = blocks.exports || slices.ContainsFunc(paths, func(p path) bool { return !p.closed && p.conflict(m.namespace) == "" })
 	}
 	blocks.all = append(blocks.all, block)
 }

@@ -50,7 +50,9 @@ func (p path) covers(other path) bool {
 // route lists the paths through an old route. In the old exporter, a drop rule that fits ends the route. Each match
 // rule that fits sends to its receiver, and the child routes run only if all match rules fit.
 func (m *migration) route(old *oldValue, parent path) (paths []path) {
-	for _, v := range old.field("drop").items() {
+	drops, matches, children := old.field("drop").items(), old.field("match").items(), old.field("routes").items()
+	warnOfIdleRules(drops, matches, len(children) > 0)
+	for _, v := range drops {
 		tests, possible := m.readRule(v)
 		if receiver := v.field("receiver"); receiver.given() {
 			receiver.warn("ignored as before: a drop rule holds for every receiver of its route")
@@ -65,7 +67,7 @@ func (m *migration) route(old *oldValue, parent path) (paths []path) {
 		}
 	}
 	forChildren := parent
-	for _, v := range old.field("match").items() {
+	for _, v := range matches {
 		tests, possible := m.readRule(v)
 		forChildren = forChildren.and(tests, possible)
 		if receiver := v.field("receiver"); receiver.text() != "" {
@@ -75,7 +77,7 @@ func (m *migration) route(old *oldValue, parent path) (paths []path) {
 		}
 		v.warnOfUnknownKeys()
 	}
-	for _, v := range old.field("routes").items() {
+	for _, v := range children {
 		paths = append(paths, m.route(v, forChildren)...)
 	}
 	old.warnOfUnknownKeys()
@@ -86,7 +88,7 @@ func (m *migration) route(old *oldValue, parent path) (paths []path) {
 func setRouting(sink *yamlMap, receiver *oldValue, paths []path, forPeople bool) {
 	paths = slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return p.closed })
 	if len(paths) == 0 {
-		receiver.warn("no Event reaches this receiver, as before")
+		receiver.warn("no rule here sends an Event to this receiver, so its sink gets none")
 		sink.set("when", withComment(stringNode("false"), "no Event reached this receiver"))
 		return
 	}

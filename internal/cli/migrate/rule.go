@@ -69,7 +69,14 @@ func (m *migration) readRule(old *oldValue) (tests rule, possible bool) {
 		if _, err := pattern.Compile(withSampleValues(t.want, "0")); err != nil {
 			v.warn("the rule never fits, as before, because this is %v", err)
 			possible = false
-		} else if t.needsLookup() || !fitsAll(t.want) {
+			return
+		}
+		if mistake := t.mistake(); mistake != "" {
+			v.warn("%s", mistake)
+		} else if v.node != nil && t.want == "" && !t.needsLookup() {
+			v.warn("an empty pattern fits every value, as before; write ^$ for an empty value")
+		}
+		if t.needsLookup() || !fitsAll(t.want) {
 			tests = append(tests, t)
 		}
 	}

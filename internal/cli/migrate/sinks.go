@@ -87,6 +87,11 @@ func teams(old *oldValue) (string, *yamlMap) {
 		for _, key := range slices.Sorted(maps.Keys(parts)) {
 			parts[key] = goFormatted(layout.field(key))
 		}
+		for _, entry := range layout.entries() {
+			if _, shown := parts[entry.key]; !shown {
+				entry.warn("left out, since the old exporter posted only message, reason and metadata of a layout; add it to the result's layout to have it sent")
+			}
+		}
 	}
 	old.warn("the layout keeps the old text, which suits a connector. For a Workflows webhook remove the layout, to get a card")
 	old.note(chatRateNote)
@@ -213,7 +218,14 @@ func searchSettings(old *oldValue, out *yamlMap) *yamlMap {
 		set("index", index(old)).
 		set("latestOnly", old.field("useEventID").optionalBool()).
 		set("template", new(yamlMap).set("enabled", withComment(rawScalar("false"), "keep the mappings and the privileges that you have")).node())
-	return lineFormat(old, out)
+	out.set("deDot", old.field("deDot").optionalBool())
+	layout := old.layout()
+	if layout == nil && old.m.lookups {
+		old.note("without our index template, a namespace's labels can clash in the mapping, and all its Events would be refused. " +
+			"So the layout leaves them out, as before; to store them, remove it and set deDot: true. If the mapping is strict, add the record's new fields to it")
+		layout = stringNode(`{{ omit (fromJson .ToJSON) "namespaceLabels" "namespaceAnnotations" | asJson }}`)
+	}
+	return out.set("layout", layout)
 }
 
 // datedIndex splits an indexFormat around its date layout, which runs from the first "{" to the last "}" outside any variable.
@@ -223,6 +235,9 @@ func index(old *oldValue) *yaml.Node {
 	fixed := old.field("index")
 	format := old.field("indexFormat")
 	if format.text() == "" {
+		if datedIndex.MatchString(withSampleValues(fixed.text(), "x")) && !strings.Contains(fixed.text(), "{{") {
+			fixed.warn("a date in braces is filled in only under indexFormat; rename the key and migrate again")
+		}
 		return optionalString(fixed.literal())
 	}
 	if fixed.text() != "" {
@@ -232,9 +247,12 @@ func index(old *oldValue) *yaml.Node {
 	if parts == nil || !datedIndex.MatchString(withSampleValues(format.text(), "x")) {
 		if hasVariable(format.text()) {
 			format.warn(`if the variable holds a date in braces, move that into the config as {{ .Timestamp.Format "2006-01-02" }}`)
+		} else {
+			format.warn("this has no date in braces, so all Events go to one index, as before; write {2006-01-02} for an index a day")
 		}
 		return stringNode(format.text())
 	}
+	format.checkIndexDate(parts[2])
 	return stringNode(parts[1] + "{{ .Timestamp.Format " + strconv.Quote(parts[2]) + " }}" + parts[3])
 }
 
@@ -276,6 +294,8 @@ func kafka(old *oldValue) (string, *yamlMap) {
 	layout := old.layout()
 	if avro := old.field("avro"); avro.field("schemaID").text() != "" && layout == nil {
 		avro.fail("the kafka sink writes JSON and no Avro, so this receiver is left out")
+	} else if avro.given() {
+		avro.warn("ignored as before: the old exporter wrote Avro only with a schemaID and without a layout")
 	}
 	return "kafka", out.set("layout", layout)
 }

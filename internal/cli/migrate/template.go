@@ -10,31 +10,40 @@ import (
 )
 
 var (
-	action    = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
-	envAction = regexp.MustCompile(`^\{\{\s*env\s+"([A-Za-z_]\w*)"\s*\}\}$`)
-	envCall   = regexp.MustCompile(`\benv\s+"([A-Za-z_]\w*)"`)
+	action      = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	envAction   = regexp.MustCompile(`^\{\{\s*env\s+"([A-Za-z_]\w*)"\s*\}\}$`)
+	envCall     = regexp.MustCompile(`\benv\s+"([A-Za-z_]\w*)"`)
+	blockedCall = regexp.MustCompile(`\{\{([^}]*[\s(|-])?(env|expandenv|getHostByName)\b`)
 	// wholeRecord finds a dot by itself, and showsAnnotations the other ways to print an annotation.
 	wholeRecord      = regexp.MustCompile(`[\s({](\.|\$)[\s)|}]|\.(ToJSON|DeDot)\b`)
 	showsAnnotations = regexp.MustCompile(`\.Annotations\b|\.InvolvedObject[^.]`)
+	readsLookup      = regexp.MustCompile(`\.InvolvedObject\.(Labels|Annotations|OwnerReferences)\b`)
 	mapKey           = regexp.MustCompile(`\.(Labels|Annotations)\.\w`)
 )
 
 // template converts a value that was a template, and reports an error if the template is invalid.
 func (v *oldValue) template() string {
 	source := v.templateText()
-	if err := checkTemplate(source); err != nil {
+	switch err := checkTemplate(source); {
+	case err == nil:
+	case blockedCall.MatchString(source):
+		v.fail("a template can no longer read the environment or ask the network; write ${NAME} for a variable, and migrate again")
+	default:
 		v.fail("%v. The old exporter sent nothing where a template failed; correct it and migrate again", err)
 	}
 	return source
 }
 
-// templateText rewrites a template's env calls, and records how much of a record the template shows.
+// templateText rewrites a template's times and env calls, and records how much of a record the template shows.
 func (v *oldValue) templateText() string {
-	return action.ReplaceAllStringFunc(v.text(), func(actionText string) string {
+	return action.ReplaceAllStringFunc(v.withRightTimes(v.text()), func(actionText string) string {
 		if wholeRecord.MatchString(actionText) {
 			v.m.exposure = wholeRecords
 		} else if showsAnnotations.MatchString(actionText) {
 			v.m.exposure = max(v.m.exposure, anyAnnotation)
+		}
+		if !v.m.lookups && readsLookup.MatchString(actionText) {
+			v.warn("this is always empty, as before, because omitLookup is true")
 		}
 		if mapKey.MatchString(actionText) && !strings.Contains(actionText, "default") {
 			v.note("a missing key now gives nothing, where it gave <no value>")
@@ -86,8 +95,10 @@ func (v *oldValue) fixedKey() string {
 }
 
 // layout converts a receiver's layout. It returns nil if there is no layout, so that the sink sends the whole record.
-func (v *oldValue) layout() *yaml.Node {
-	old := v.field("layout")
+func (v *oldValue) layout() *yaml.Node { return v.layoutAt("layout") }
+
+func (v *oldValue) layoutAt(key string) *yaml.Node {
+	old := v.field(key)
 	if fields := old.expect(yaml.MappingNode).Content; len(fields) > 0 {
 		return old.layoutPart()
 	}

@@ -17,6 +17,7 @@ sinks:
       template:
         enabled: false # keep the mappings and the privileges that you have
       deDot: true
+      layout: '{{ omit (fromJson .ToJSON) "namespaceLabels" "namespaceAnnotations" | asJson }}'
 
   summary:
     startFrom: now
