@@ -40,13 +40,16 @@ Unless the status is 0, the chart refuses the output of --values.`,
 		}
 		if err != nil {
 			if *asChartValues && c.format != "json" {
-				_, _ = io.WriteString(p.Stdout, migrate.ChartValues("", true)) // an empty file would install the chart's defaults
+				_, _ = io.WriteString(p.Stdout, migrate.RefusedValues) // an empty file would install the chart's defaults
 			}
 			return usageError{err}
 		}
 		failure := result.Err()
 		if *asChartValues {
-			result.Config = migrate.ChartValues(result.Config, failure != nil)
+			result.Config = migrate.ChartValues(result.Config)
+		}
+		if *asChartValues && failure != nil {
+			result.Config = migrate.RefusedValues + result.Config
 		}
 		if c.format == "json" {
 			out := output.New(p.Stdout, "never")

@@ -238,8 +238,7 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 		lastKey = key
 		beforeHole, _ := before.Covers(record)
 		beforeStart, _ := start.Covers(record)
-		switch {
-		case beforeHole || !beforeStart:
+		if beforeHole || !beforeStart {
 			return nil
 		}
 		entry := &feed.Entry{Record: record, Position: before, Recurred: record.CreationTimestamp.Time.Before(before.Written)}

@@ -194,15 +194,15 @@ func (m *migration) enrichment() *yaml.Node {
 	return new(yamlMap).set("annotations", blockList(keys...)).node()
 }
 
-// ChartValues nests a config under the key that our Helm chart reads it from. If the migration
-// failed, the values make the chart refuse to install, since a shell goes on to the next command.
-func ChartValues(config string, failed bool) string {
-	values := ""
-	if failed {
-		values = "# The chart refuses these values. Mend the errors that exporter migrate printed, and then remove this key.\nmigrationIncomplete: true\n"
+// RefusedValues makes the chart refuse the values that it starts, because a shell goes on to helm install after a failed migration.
+const RefusedValues = `# The chart refuses these values. Mend the errors that exporter migrate printed, and then remove this key.
+migrationIncomplete: true
+`
+
+// ChartValues nests a config under the key that our Helm chart reads it from.
+func ChartValues(config string) string {
+	if config == "" {
+		return ""
 	}
-	if config != "" {
-		values += "config:\n" + indent(config, "  ")
-	}
-	return values
+	return "config:\n" + indent(config, "  ")
 }
