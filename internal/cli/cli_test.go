@@ -76,7 +76,7 @@ func TestCommandsThatNeedNoClusterReadTheirFlagsAndInput(t *testing.T) {
 		{"tail -n Not_A_Name", "", 2, "is not a namespace's name"},
 		{"tail --field-selector a=b", "", 2, "cannot select Events by"},
 		{"tail --help", "", 0, "all by default (default 100)"},
-		{"migrate -o json -", "receivers: [{name: a, stdout: {}}]", 0, `"variables": []`},
+		{"migrate -o json -", "route: {match: [{receiver: a}]}\nreceivers: [{name: a, stdout: {}}]", 0, `"variables": []`},
 		{"migrate -", "route: {}\nreceivers: a: b", 2, "stdin:2: not valid"},
 		{"migrate -", strings.Repeat("#", 5<<20), 2, "the limit of 4 MiB"},
 	} {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// templateVersion goes up with every change to the mappings, so that an older exporter leaves them alone.
-	templateVersion = 3
+	// templateVersion goes up with every release that changes the mappings, so that an older exporter leaves them alone.
+	templateVersion = 2
 	// basePriority is above that of Elasticsearch's built-in templates, such as logs-*-*.
 	basePriority = 101
 )
