@@ -31,6 +31,9 @@ const (
 	renewBefore = time.Minute
 )
 
+// Cure is the advice when there are no credentials.
+const Cure = "give the ServiceAccount an IAM role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
+
 // Settings are the aws key of a sink.
 type Settings struct {
 	Region string `yaml:"region" required:"true" doc:"The AWS region of the destination, such as eu-west-1."`

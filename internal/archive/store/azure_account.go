@@ -19,6 +19,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"event-exporter/internal/cloudauth"
 )
 
 // An azureAccount is a storage account, and the key or the shared access signature (SAS) for it, if any.
@@ -90,21 +92,22 @@ func (a azureAccount) signer(c client) (fetcher, error) {
 		}
 		return sasSigner{client: c, query: query.Encode()}, nil
 	default:
-		return newBearer(c, azureToken, "use workload identity, set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run az login"), nil
+		tokens := cloudauth.NewTokenCache(azureToken, "use workload identity, set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run az login")
+		return bearer{client: c, tokens: tokens}, nil
 	}
 }
 
-func azureToken(ctx context.Context, c *http.Client) (token, error) {
+func azureToken(ctx context.Context, c *http.Client) (cloudauth.Token, error) {
 	chain, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{
 		ClientOptions: policy.ClientOptions{Transport: c, Retry: policy.RetryOptions{MaxRetries: -1}},
 		// Discovery asks the public cloud about AZURE_AUTHORITY_HOST, which a private network cannot do.
 		DisableInstanceDiscovery: true,
 	})
 	if err != nil {
-		return token{}, err
+		return cloudauth.Token{}, err
 	}
 	t, err := chain.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}})
-	return token{value: t.Token, expires: t.ExpiresOn}, err
+	return cloudauth.Token{Value: t.Token, Expires: t.ExpiresOn}, err
 }
 
 type sasSigner struct {

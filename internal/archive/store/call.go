@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"event-exporter/internal/cloudauth"
 )
 
 var (
@@ -32,7 +34,7 @@ func (c caller) call(ctx context.Context, verb, name string, f func(context.Cont
 	default:
 		err = f(ctx)
 	}
-	_, inLookup := errors.AsType[*credentialsError](err)
+	_, inLookup := errors.AsType[*cloudauth.Error](err)
 	switch {
 	case err == nil:
 		return nil
@@ -48,33 +50,4 @@ func (c caller) call(ctx context.Context, verb, name string, f func(context.Cont
 
 func (c caller) describe(verb, name string, err error) error {
 	return fmt.Errorf("%s %s/%s: %w", verb, strings.TrimSuffix(c.place, "/"), name, err)
-}
-
-// workers run calls that may ignore their deadline. The channel's capacity bounds how many can be left hanging.
-type workers chan struct{}
-
-// await returns when f does, or when ctx ends.
-func await[T any](ctx context.Context, w workers, f func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	var none T
-	select {
-	case w <- struct{}{}:
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := f()
-		<-w
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"event-exporter/internal/archive"
+	"event-exporter/internal/await"
 )
 
 const (
@@ -36,18 +37,18 @@ func Folder(path string) archive.Store { return newFolder(path, defaultTimeout) 
 type folder struct {
 	root   string
 	caller caller
-	disk   workers
+	disk   await.Workers
 }
 
 func newFolder(path string, timeout time.Duration) *folder {
 	root := filepath.Clean(path)
-	return &folder{root: root, caller: caller{place: root, timeout: timeout}, disk: make(workers, maxDiskCalls)}
+	return &folder{root: root, caller: caller{place: root, timeout: timeout}, disk: make(await.Workers, maxDiskCalls)}
 }
 
 // onDisk runs do with the path of a name, and gives up on it at the deadline.
 func onDisk[T any](ctx context.Context, f *folder, verb, name string, do func(context.Context, string) (T, error)) (result T, err error) {
 	err = f.caller.call(ctx, verb, name, func(ctx context.Context) error {
-		result, err = await(ctx, f.disk, func() (T, error) { return do(ctx, filepath.Join(f.root, name)) })
+		result, err = await.Call(ctx, f.disk, func() (T, error) { return do(ctx, filepath.Join(f.root, name)) })
 		return withCure(err)
 	})
 	return result, err

@@ -15,8 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/google"
+	"event-exporter/internal/googleauth"
 )
 
 // gcsAPI speaks the JSON API of Google Cloud Storage.
@@ -39,21 +38,9 @@ func newGCS(s Settings, bucket string, c client) (*gcsAPI, error) {
 	a := &gcsAPI{endpoint: strings.TrimSuffix(u.String(), "/storage/v1"), objects: "/storage/v1/b/" + bucket + "/o", client: c}
 	// Google's regional and private endpoints need a token too. Any other is an emulator, which must not get one.
 	if u.Scheme == "https" && strings.HasSuffix(u.Hostname(), ".googleapis.com") {
-		a.client = newBearer(c, googleToken, "use Workload Identity, set GOOGLE_APPLICATION_CREDENTIALS, or run gcloud auth application-default login")
+		a.client = bearer{client: c, tokens: googleauth.New()}
 	}
 	return a, nil
-}
-
-func googleToken(ctx context.Context, c *http.Client) (token, error) {
-	source, err := google.DefaultTokenSource(context.WithValue(ctx, oauth2.HTTPClient, c), "https://www.googleapis.com/auth/cloud-platform")
-	if err != nil {
-		return token{}, err
-	}
-	t, err := source.Token()
-	if err != nil {
-		return token{}, err
-	}
-	return token{value: t.AccessToken, expires: t.Expiry}, nil
 }
 
 func (a *gcsAPI) put(ctx context.Context, key string, data []byte) error {

@@ -13,11 +13,11 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"event-exporter/internal/archive"
 	"event-exporter/internal/awsauth"
+	"event-exporter/internal/cloudauth"
 )
 
 // s3API speaks to Amazon S3 and to compatible stores.
@@ -30,7 +30,7 @@ type s3API struct {
 
 func newS3(s Settings, bucket string, c client) (*s3API, error) {
 	options := s3.Options{
-		Region:     cmp.Or(s.AWS.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profileRegion()),
+		Region:     cmp.Or(s.AWS.Region, awsauth.DefaultRegion()),
 		HTTPClient: c,
 		Retryer:    aws.NopRetryer{},
 		// Compatible stores refuse the SDK's default checksums.
@@ -55,20 +55,11 @@ func newS3(s Settings, bucket string, c client) (*s3API, error) {
 	options.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		credentials, err := identity.Retrieve(ctx)
 		if err != nil {
-			return credentials, &credentialsError{cure: "give the ServiceAccount an IAM role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID", err: err}
+			return credentials, &cloudauth.Error{Cure: awsauth.Cure, Err: err}
 		}
 		return credentials, nil
 	})
 	return &s3API{sdk: s3.New(options), bucket: &bucket}, nil
-}
-
-// profileRegion returns the region in ~/.aws/config, if there is one.
-func profileRegion() string {
-	profile, _ := config.LoadSharedConfigProfile(context.Background(), cmp.Or(os.Getenv("AWS_PROFILE"), "default"), func(o *config.LoadSharedConfigOptions) {
-		o.ConfigFiles = []string{cmp.Or(os.Getenv("AWS_CONFIG_FILE"), config.DefaultSharedConfigFilename())}
-		o.CredentialsFiles = []string{}
-	})
-	return profile.Region
 }
 
 func (a *s3API) put(ctx context.Context, key string, data []byte) error {
@@ -158,7 +149,7 @@ func s3Error(err error) error {
 	if own, ok := errors.AsType[*networkError](err); ok {
 		return own
 	}
-	if own, ok := errors.AsType[*credentialsError](err); ok {
+	if own, ok := errors.AsType[*cloudauth.Error](err); ok {
 		return own
 	}
 	for _, own := range []error{archive.ErrTooLarge, errCutShort} {
