@@ -5,13 +5,20 @@ import (
 	"event-exporter/sinks"
 	"event-exporter/sinks/alertmanager"
 	"event-exporter/sinks/archive"
+	"event-exporter/sinks/cloudwatch"
 	"event-exporter/sinks/elasticsearch"
+	"event-exporter/sinks/eventbridge"
 	"event-exporter/sinks/file"
+	"event-exporter/sinks/firehose"
 	"event-exporter/sinks/kafka"
+	"event-exporter/sinks/kinesis"
 	"event-exporter/sinks/loki"
 	"event-exporter/sinks/metric"
 	"event-exporter/sinks/otlp"
+	"event-exporter/sinks/pubsub"
 	"event-exporter/sinks/slack"
+	"event-exporter/sinks/sns"
+	"event-exporter/sinks/sqs"
 	"event-exporter/sinks/stdout"
 	"event-exporter/sinks/syslog"
 	"event-exporter/sinks/teams"
@@ -34,5 +41,12 @@ func Types() []sinks.Type {
 		syslog.Type,
 		archive.Type,
 		metric.Type,
+		sqs.Type,
+		sns.Type,
+		kinesis.Type,
+		firehose.Type,
+		eventbridge.Type,
+		cloudwatch.Type,
+		pubsub.Type,
 	}
 }

@@ -23,6 +23,12 @@ type Group[K comparable, V any] struct {
 	indexes []int // the position of each record in the batch
 }
 
+func (g *Group[K, V]) add(index int, r *event.Record, value V) {
+	g.Records = append(g.Records, r)
+	g.Values = append(g.Values, value)
+	g.indexes = append(g.indexes, index)
+}
+
 // Each encodes the records, groups them by key, and sends each group in turn. A sink's Send can return the result as it is.
 // An error from key is the result of that record alone. An error from encode rejects the record.
 func Each[K comparable, V any](
@@ -36,7 +42,12 @@ func EachAtOnce[K comparable, V any](
 	n int, records []*event.Record, key func(*event.Record) (K, error), encode func(*event.Record) (V, error), send func(Group[K, V]) error,
 ) error {
 	groups, results := group(records, key, encode)
-	if len(groups) == 1 && len(groups[0].indexes) == len(records) {
+	return sendGroups(n, groups, results, send)
+}
+
+// sendGroups sends up to n groups at the same time, and fills in the results of their records.
+func sendGroups[K comparable, V any](n int, groups []Group[K, V], results sinks.PerRecord, send func(Group[K, V]) error) error {
+	if len(groups) == 1 && len(groups[0].indexes) == len(results) {
 		return send(groups[0])
 	}
 	var stop atomic.Pointer[error] // once set, the remaining groups get this error without being sent
@@ -80,9 +91,7 @@ func group[K comparable, V any](
 			g = len(groups)
 			groups = append(groups, Group[K, V]{Key: k})
 		}
-		groups[g].Records = append(groups[g].Records, r)
-		groups[g].Values = append(groups[g].Values, value)
-		groups[g].indexes = append(groups[g].indexes, i)
+		groups[g].add(i, r, value)
 	}
 	return groups, results
 }

@@ -1,0 +1,89 @@
+package awsapi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"event-exporter/internal/awsauth"
+	"event-exporter/internal/config/setting"
+	"event-exporter/sinks/internal/cloud"
+)
+
+// Settings are the keys that the AWS sinks have in common. Inline them in a named field.
+type Settings struct {
+	AWS   account        `yaml:"aws" doc:"Where the destination is."`
+	Cloud cloud.Settings `yaml:",inline"`
+}
+
+type account struct {
+	Region string `yaml:"region" doc:"The AWS region, such as eu-west-1. By default the one in the destination's URL or ARN, or else the environment's."`
+}
+
+// Defaults returns the settings that a sink starts from.
+func Defaults() Settings { return Settings{Cloud: cloud.Defaults()} }
+
+var regionName = regexp.MustCompile(`^[a-z0-9-]+$`)
+
+func (a *account) Validate() error {
+	if a.Region != "" && !regionName.MatchString(a.Region) {
+		return setting.Errorf("region", "want a region's code, such as eu-west-1")
+	}
+	return nil
+}
+
+// A Location is where a service is. In a destination's URL or ARN, either part may be empty.
+type Location struct{ Region, Endpoint string }
+
+// locate finds a service by the config, the destination's own location and the environment.
+func (s *Settings) locate(service Service, own Location) (Location, error) {
+	variable := "AWS_ENDPOINT_URL_" + service.ID
+	endpoint := cmp.Or(s.Cloud.Endpoint, os.Getenv(variable), os.Getenv("AWS_ENDPOINT_URL"), own.Endpoint)
+	region := cmp.Or(s.AWS.Region, own.Region, awsauth.DefaultRegion())
+	if endpoint != "" {
+		region = cmp.Or(region, "us-east-1") // an emulator takes any
+	}
+	if !regionName.MatchString(region) {
+		return Location{}, errors.New("set aws.region or AWS_REGION to the destination's region, such as eu-west-1")
+	}
+	endpoint = cmp.Or(endpoint, fmt.Sprintf("https://%s.%s.%s", service.Name, region, domainOf(region)))
+	if err := s.Cloud.CheckEndpoint(endpoint); err != nil {
+		return Location{}, fmt.Errorf("%s or AWS_ENDPOINT_URL: %w", variable, err)
+	}
+	return Location{Region: region, Endpoint: strings.TrimRight(strings.TrimSpace(endpoint), "/") + "/"}, nil
+}
+
+// domains holds the partitions that have a domain of their own, by the start of their regions' names. GovCloud has none.
+var domains = map[string]string{
+	"cn-": "amazonaws.com.cn", "eusc-": "amazonaws.eu",
+	"us-iso-": "c2s.ic.gov", "us-isob-": "sc2s.sgov.gov", "us-isof-": "csp.hci.ic.gov", "eu-isoe-": "cloud.adc-e.uk",
+}
+
+func domainOf(region string) string {
+	for start, domain := range domains {
+		if strings.HasPrefix(region, start) {
+			return domain
+		}
+	}
+	return "amazonaws.com"
+}
+
+// LocationOf returns the location in an ARN. It is zero for a plain name.
+func LocationOf(arn string) Location {
+	parts := strings.Split(arn, ":")
+	if len(parts) < 6 {
+		return Location{}
+	}
+	return Location{Region: parts[3]}
+}
+
+// CheckName returns an error about a key if its value does not match. The decoder reports a missing value.
+func CheckName(key, value string, pattern *regexp.Regexp, want string) error {
+	if value != "" && !pattern.MatchString(value) {
+		return setting.Errorf(key, "want %s", want)
+	}
+	return nil
+}

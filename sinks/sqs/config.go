@@ -1,0 +1,71 @@
+// Package sqs sends records to an Amazon SQS queue.
+//
+// A message's id in the answer is the acknowledgement. Only a FIFO queue keeps an Event's versions in order, and drops repeats.
+package sqs
+
+import (
+	"regexp"
+	"strings"
+
+	"event-exporter/internal/config/setting"
+	"event-exporter/sinks"
+	"event-exporter/sinks/internal/awsapi"
+	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/cloud"
+	"event-exporter/sinks/internal/httpx"
+)
+
+// Type is the sqs key of the config.
+var Type = sinks.Type{Key: "sqs", New: func() sinks.Config { return &config{Common: awsapi.Defaults()} }}
+
+var (
+	api   = awsapi.Service{Name: "sqs", ID: "SQS", TargetPrefix: "AmazonSQS", JSONVersion: "1.0"}
+	quota = batch.Quota{Entries: 10, Bytes: 1 << 20, EntryBytes: 1 << 20}
+
+	nameOrURL    = regexp.MustCompile(`^(https?://\S+/)?[\w-]{1,80}(\.fifo)?$`)
+	regionInHost = regexp.MustCompile(`[/.]([a-z]{2,4}(?:-[a-z]+)+-\d+)\.`)
+)
+
+type config struct {
+	Queue  string          `yaml:"queue" required:"true" doc:"The queue's name or URL."`
+	Common awsapi.Settings `yaml:",inline"`
+}
+
+func (c *config) isURL() bool { return strings.Contains(c.Queue, "://") }
+
+func (c *config) Validate() error {
+	if err := awsapi.CheckName("queue", c.Queue, nameOrURL, "a queue's name, or its URL; an ARN will not do"); err != nil || !c.isURL() {
+		return err
+	}
+	return setting.At("queue", c.Common.Cloud.CheckEndpoint(c.Queue))
+}
+
+// location returns what the queue's URL says.
+func (c *config) location() (location awsapi.Location) {
+	if !c.isURL() {
+		return location
+	}
+	origin := httpx.Origin(c.Queue)
+	if match := regionInHost.FindStringSubmatch(origin); match != nil {
+		location.Region = match[1]
+	}
+	// AWS's tools still print the legacy hosts, but send to the region's usual one.
+	if !strings.Contains(origin, "queue.amazonaws.com") {
+		location.Endpoint = origin
+	}
+	return location
+}
+
+func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
+	client, err := c.Common.NewClient(api, c.location(), env)
+	if err != nil {
+		return nil, err
+	}
+	q := &queue{Client: client, name: c.Queue}
+	if c.isURL() {
+		q.url.Store(&c.Queue)
+	}
+	return &cloud.Sink[awsapi.Message]{
+		Service: q, Target: c.Queue, Format: c.Common.Cloud.Format, Finish: awsapi.EscapeForSQS, Quota: quota, InFlight: 16,
+	}, nil
+}
