@@ -10,7 +10,8 @@ import (
 
 func TestEveryTypeOfReceiverIsCarriedOverOrGetsItsNearestWay(t *testing.T) {
 	migrated := rig.Run(t, "migrate", "testdata/receivers/all.yaml")
-	wantStatus(t, migrated, 1, "opscenter sink", "Use an eventbridge sink", "bigquery sink", "Use an archive sink", "inMemory sink")
+	wantStatus(t, migrated, 1, "opscenter sink", "Use an eventbridge sink", "bigquery sink", "Use an archive sink", "inMemory sink",
+		"kinesis:PutRecords", "firehose:PutRecordBatch", "events:DescribeEventBus")
 	if errors := strings.Count(migrated.Stderr, "error: "); errors != 3 {
 		t.Errorf("%d errors:\n%s", errors, migrated.Stderr)
 	}

@@ -12,8 +12,12 @@ import (
 
 // withRegion adds the key that all AWS sinks share.
 func withRegion(old *oldValue, out *yamlMap) *yamlMap {
-	old.note("exporter check, and this sink, need an IAM role for the new ServiceAccount; docs/sinks/aws.md has the least policy")
+	old.note("this sink needs an IAM role for the new ServiceAccount; see docs/sinks/aws.md")
 	return out.set("aws", new(yamlMap).set("region", old.field("region").unchanged()).node())
+}
+
+func warnOfNewAction(old *oldValue, action string) {
+	old.warn("the sink needs the IAM action %s, which the old exporter did not use; add it to the role's policy", action)
 }
 
 func sqs(old *oldValue) (string, *yamlMap) {
@@ -25,11 +29,13 @@ func sns(old *oldValue) (string, *yamlMap) {
 }
 
 func kinesis(old *oldValue) (string, *yamlMap) {
+	warnOfNewAction(old, "kinesis:PutRecords")
 	return "kinesis", withRegion(old, new(yamlMap).set("stream", old.field("streamName").unchanged())).set("layout", old.layout())
 }
 
 func firehose(old *oldValue) (string, *yamlMap) {
 	out := withRegion(old, new(yamlMap).set("stream", old.field("deliveryStreamName").unchanged()))
+	warnOfNewAction(old, "firehose:PutRecordBatch")
 	out.set("newline", withComment(rawScalar("false"), "as before; remove this line to end each record with a newline"))
 	if len(old.field("layout").entries()) == 0 {
 		old.warn("a whole record has new fields. If the stream feeds an index or a table that refuses unknown fields, add them there, or give the sink a layout")
@@ -38,7 +44,11 @@ func firehose(old *oldValue) (string, *yamlMap) {
 }
 
 func eventBridge(old *oldValue) (string, *yamlMap) {
-	out := new(yamlMap).set("bus", old.field("eventBusName").unchanged())
+	bus := old.field("eventBusName")
+	if bus.text() != "" && bus.text() != "default" {
+		warnOfNewAction(old, "events:DescribeEventBus")
+	}
+	out := new(yamlMap).set("bus", bus.unchanged())
 	for _, key := range []string{"source", "detailType"} {
 		v := old.field(key)
 		if v.text() == "" {
