@@ -66,7 +66,8 @@ func pubSub(old *oldValue) (string, *yamlMap) {
 	old.warn("a whole record has new fields. If the topic has a schema, or a subscription writes to BigQuery, add them there, or give the sink a layout")
 	old.note("this sink needs Google credentials for the new ServiceAccount; see docs/sinks/pubsub.md")
 	old.m.exposure = wholeRecords
-	return "pubsub", new(yamlMap).set("project", old.field("gcloud_project_id").unchanged()).set("topic", old.field("topic").unchanged())
+	return "pubsub", new(yamlMap).set("project", old.field("gcloud_project_id").unchanged()).set("topic", old.field("topic").unchanged()).
+		set("orderingKey", withComment(stringNode(""), "none, as before; remove this line to keep an Event's versions in order"))
 }
 
 var opsgeniePriority = regexp.MustCompile(`^P[1-5]$`)

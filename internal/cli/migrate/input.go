@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -65,8 +66,10 @@ func (m *migration) read(data []byte) *oldValue {
 		}
 	})
 	old := &oldValue{m: m, node: config.node, line: config.node.Line}
-	// Helm merges a chart's default routes into values that lack their own.
-	if route := old.field("route"); config.inChart && !route.field("routes").given() && !route.field("match").given() {
+	// Helm merges a chart's default routes, which send every Event to the receiver dump, into values that lack their own.
+	route := old.field("route")
+	hasDump := slices.ContainsFunc(old.field("receivers").items(), func(v *oldValue) bool { return v.field("name").text() == "dump" })
+	if config.inChart && !route.field("routes").given() && (hasDump || !route.field("match").given()) {
 		route.refuse("these values rely on the chart's default route, which they do not show; migrate the ConfigMap, or the output of helm get values --all")
 		return nil
 	}

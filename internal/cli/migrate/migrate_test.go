@@ -190,14 +190,15 @@ func TestTheConfigIsFoundInWhateverHoldsIt(t *testing.T) {
 func TestInputThatCannotBeUnderstoodIsRefusedWithItsPlace(t *testing.T) {
 	good := withReceiver("stdout: {}")
 	for input, words := range map[string]string{
-		"":                         "no receivers key",
-		"receivers: []":            "1: receivers: there is no receiver",
-		"receivers: {a: b}":        "1: receivers: want a list",
-		good + "---\n" + good:      "6: a second config starts here, after the one on line 1",
-		good + "namespace: a,b":    "source.namespaces[0]:",
-		good + "omitLookup: maybe": "5: omitLookup: want true or false",
-		good + "route: {drop: [{reason: [a, b]}]}":                           "5: route.drop[0].reason: want a single value",
-		withReceiver("stdout: {layout: {a: {{ .A }}}}"):                      "put it in quotes",
+		"": "no receivers key",
+		"config: {route: {match: [{receiver: a}]}, receivers: [{name: a, stdout: {}}, {name: dump, stdout: {}}]}": "the chart's default route",
+		"receivers: []":                                 "1: receivers: there is no receiver",
+		"receivers: {a: b}":                             "1: receivers: want a list",
+		good + "---\n" + good:                           "6: a second config starts here, after the one on line 1",
+		good + "namespace: a,b":                         "source.namespaces[0]:",
+		good + "omitLookup: maybe":                      "5: omitLookup: want true or false",
+		good + "route: {drop: [{reason: [a, b]}]}":      "5: route.drop[0].reason: want a single value",
+		withReceiver("stdout: {layout: {a: {{ .A }}}}"): "put it in quotes",
 		"config:\n" + indent(good+"clusterName: '{{ .Values.name }}'", "  "): "6: only Helm can fill this in",
 		good + "route: {drop: [" + strings.Repeat("{}, ", maxRules+1) + "]}": "limit of 1000 rules",
 		strings.Repeat("a: receivers\n---\n", maxDocuments+1):                "more than 20 documents",

@@ -30,17 +30,19 @@ func TestARuleThatSurelyMissesItsAimGetsAWarning(t *testing.T) {
 		`match: [{receiver: a, component: default-scheduler}]`:         "have no source.component",
 		`drop: [{type: Normal}], match: [{receiver: a, type: Normal}]`: "takes every Event that it would send",
 
-		`match: [{type: Normal}], routes: [{match: [{receiver: a, type: Warning}]}]`: "neither Normal nor Warning fits its type",
+		`match: [{type: Normal}], routes: [{match: [{receiver: a, type: Warning}]}]`: "no type that is watched passes",
 		`routes: [{drop: [{type: Normal}]}, {match: [{receiver: a}]}]`:               "routes[0].drop[0]: this drops nothing",
 		`routes: [{match: [{type: Normal}]}, {match: [{receiver: a}]}]`:              "routes[0].match[0]: with no receiver and no sub-routes",
 		`match: [{kind: Pod}, {receiver: a}], routes: [{}]`:                          "limits only the sub-routes",
 
-		`match: [{receiver: a, workload: web}]`: "no rule on the workload",
-		`match: [{receiver: a, count: 3}]`:      `did you mean "minCount"?`,
-		`match: [{receiver: a, node: n}]`:       `did you mean "host"?`,
-		`match: [{receiver: a, reasons: r}]`:    `did you mean "reason"?`,
-		`match: [{receiver: a, uid: u}]`:        "!did you mean",
-		`match: [{receiver: a}], receiver: a`:   "it belongs in a match rule",
+		`match: [{reason: A}, {reason: B}], routes: [{match: [{receiver: a}]}]`: "For either reason, write a|b in one rule",
+		`match: [{receiver: a, reason: 'Failed\w*', namespace: 'app-\d*'}]`:     "",
+		`match: [{receiver: a, workload: web}]`:                                 "no rule on the workload",
+		`match: [{receiver: a, count: 3}]`:                                      `did you mean "minCount"?`,
+		`match: [{receiver: a, node: n}]`:                                       `did you mean "host"?`,
+		`match: [{receiver: a, reasons: r}]`:                                    `did you mean "reason"?`,
+		`match: [{receiver: a, uid: u}]`:                                        "!did you mean",
+		`match: [{receiver: a}], receiver: a`:                                   "it belongs in a match rule",
 
 		`match: [{receiver: a, type: "Warning|Normal", kind: Pod, namespace: "^prod-.*", reason: ".*", message: "a, b | c*"}]`: "",
 		`match: [{receiver: a, type: "${T}", labels: {app: ""}, namespace: "^$"}]`:                                             "",
@@ -73,7 +75,12 @@ func TestASettingWithoutItsIntendedEffectGetsAWarning(t *testing.T) {
 		`teams: {endpoint: "http://h", layout: {message: m, title: t}}`: "layout.title: left out",
 		`kafka: {brokers: ["k:1"], topic: t, avro: {schema: s}}`:        "avro: ignored as before",
 		`webhook: {url: "http://h"}`:                                    `did you mean "endpoint"?`,
-		`stdout: {}, layout: {a: b}`:                                    "it belongs under a receiver's type",
+		`stdout: {}, layout: {a: b}`:                                    "it belongs under the receiver's type",
+		`pubsub: {gcloud_project_id: p, topic: t, layout: {a: b}}`:      "did not have it",
+		index("a-{2006-01-01}"):                                         "mixes up days or months", index("a-{2006-02}"): "mixes up days or months",
+		layout(`{{ .LastTimestamp }}{{ if .Series }}{{ .Series.Count }}{{ end }}`): "the result has .Timestamp",
+		layout(`{{ with .Event }}{{ .LastTimestamp }}{{ end }}`):                   "get the year 1 here",
+		layout(`{{ $e := . }}{{ $e.LastTimestamp }}`):                              "get the year 1 here",
 	} {
 		wantWarning(t, withReceiver(receiver), words)
 	}
@@ -85,6 +92,10 @@ func TestAResultThatExportsNothingIsAnError(t *testing.T) {
 	for _, top := range []string{
 		"", "route: {match: [{receiver: typo}]}", "route: {drop: [{}], match: [{receiver: a}]}", `route: {match: [{receiver: a, reason: "*x"}]}`,
 		"route: {match: [{receiver: a, type: warning}]}", "namespace: shop\nroute: {match: [{receiver: a, namespace: pay}]}",
+		"route: {match: [{kind: Pod}, {kind: Node}], routes: [{match: [{receiver: a}]}]}",
+		"route: {match: [{namespace: ^a$}, {namespace: ^b$}], routes: [{match: [{receiver: a}]}]}",
+		"route: {drop: [{type: Normal}, {type: Warning}], match: [{receiver: a}]}", "namespace: one\nroute: {drop: [{namespace: one}], match: [{receiver: a}]}",
+		"route: {match: [{receiver: a, kind: pod|deployment}]}", "route: {match: [{receiver: a, reason: 'A, B'}]}",
 	} {
 		result := convert(t, top+"\nreceivers: [{name: a, stdout: {}}]")
 		if result.Err() == nil {
@@ -92,4 +103,22 @@ func TestAResultThatExportsNothingIsAnError(t *testing.T) {
 		}
 		wantAll(t, findings(result), "so the result exports nothing")
 	}
+}
+
+func TestAnUnusualRuleThatCanFitIsNoError(t *testing.T) {
+	for _, route := range []string{
+		"match: [{receiver: a, type: Error}]", "match: [{receiver: a, kind: pod|Node}]",
+		"match: [{reason: Failed}, {reason: Mount}], routes: [{match: [{receiver: a}]}]",
+		"match: [{kind: Pod}], routes: [{match: [{receiver: a, kind: PodDisruptionBudget}]}]",
+		"drop: [{kind: ^Pod$}], match: [{receiver: a, kind: Pod|Node}]", "drop: [{type: '${T}'}], match: [{receiver: a}]",
+	} {
+		if result := convert(t, "route: {"+route+"}\nreceivers: [{name: a, stdout: {}}]"); result.Err() != nil {
+			t.Errorf("%s: %s", route, findings(result))
+		}
+	}
+}
+
+func TestOnlyTheTimeOfALokiEntryIsRewritten(t *testing.T) {
+	result := convert(t, withReceiver(`webhook: {endpoint: "http://h", layout: {streams: [{values: [["{{ mul .GetTimestampMs 1000 }}", "{{ $.GetTimestampMs }}"]]}]}}`))
+	wantAll(t, result.Config, "- - '{{ .Timestamp.UnixNano }}' - '{{ $.GetTimestampMs }}'")
 }

@@ -63,6 +63,9 @@ func loki(old *oldValue) (string, *yamlMap) {
 const chatRateNote = "in a storm, records now come as one digest every 20s, and an Event that recurs is posted once in 30m"
 
 func slack(old *oldValue) (string, *yamlMap) {
+	if token := old.field("token"); token.text() == "" {
+		token.fail("Slack takes no message without this key, so the old exporter sent none; add it and migrate again")
+	}
 	out := new(yamlMap).
 		set("token", old.field("token").unchanged()).
 		set("channel", optionalString(old.field("channel").template())).

@@ -9,28 +9,29 @@ import (
 
 var (
 	// unsetTime finds a field that some Events leave at the year 1, with the text before it and the method after it.
-	unsetTime = regexp.MustCompile(`([\s({|$])(?:\.Event)?\.(LastTimestamp|FirstTimestamp|EventTime|Series\.LastObservedTime)\b(?:\.Time\b)?(?:\.(\w+))?`)
-	// testsTime finds a template that tells an unset time apart by itself.
-	testsTime = regexp.MustCompile(`\.IsZero\b|\{\{-?\s*(if|with) \.Series\b`)
-	firstTime = regexp.MustCompile(`\.(GetTimestampMs|GetTimestampISO8601|FirstTimestamp|EventTime|CreationTimestamp|FirstOccurrence)\b`)
+	unsetTime     = regexp.MustCompile(`([\s({|$])(?:\.Event)?\.(LastTimestamp|FirstTimestamp|EventTime|Series\.LastObservedTime)\b(?:\.Time\b)?(?:\.(\w+))?`)
+	unsetTimeName = regexp.MustCompile(`\.(LastTimestamp|FirstTimestamp|EventTime|LastObservedTime)\b`)
+	firstTime     = regexp.MustCompile(`\.(GetTimestampMs|GetTimestampISO8601|FirstTimestamp|EventTime|CreationTimestamp|FirstOccurrence)\b`)
 	// meansFirst finds a key whose name asks for the first occurrence.
 	meansFirst      = regexp.MustCompile(`(?i)first|since|start|creat`)
 	nowCall         = regexp.MustCompile(`[\s({|]now[\s)}|.]`)
 	millisAsSeconds = regexp.MustCompile(`\.GetTimestampMs\s*\|\s*date|\bdate\w*\s+"[^"]*"\s+\$?\.GetTimestampMs`)
 	dateLayout      = regexp.MustCompile(`(?:\bdate|\bdateInZone|\.Format)\s+"([^"]+)"`)
-
-	toLatestTime = strings.NewReplacer(
-		".GetTimestampMs", ".Timestamp.UnixMilli", ".GetTimestampISO8601", `(.Timestamp.Format "2006-01-02T15:04:05.000Z")`, ".FirstOccurrence", ".Timestamp")
+	// lokiTime is the place of an entry's time in a layout for Loki's API.
+	lokiTime = regexp.MustCompile(`\.layout\.streams\[\d+\]\.values\[\d+\]\[0\]$`)
 )
 
 // withRightTimes rewrites the times in a template that would lose or misdate Events, and warns of those that may.
 func (v *oldValue) withRightTimes(source string) string {
-	if !testsTime.MatchString(source) {
-		source = action.ReplaceAllStringFunc(source, v.withSetTimes)
+	if lokiTime.MatchString(v.path) && firstTime.MatchString(source) {
+		v.warn("this gave the time of the Event's first occurrence. Loki would refuse a recurrence with it as too old, " +
+			"so the result has .Timestamp.UnixNano. The loki sink also handles late Events")
+		return "{{ .Timestamp.UnixNano }}"
 	}
+	source = v.withSetTimes(source)
 	actions := strings.Join(action.FindAllString(source, -1), "")
 	if firstTime.MatchString(actions) {
-		source = v.checkFirstTime(source)
+		v.warnOfFirstTime()
 	}
 	if nowCall.MatchString(actions) {
 		v.warn("now is the time of sending. Events are now sent late too, as after an outage, and would be misdated; write .Timestamp for the Event's own time")
@@ -46,37 +47,49 @@ func (v *oldValue) withRightTimes(source string) string {
 	return source
 }
 
-func (v *oldValue) withSetTimes(actionText string) string {
-	return unsetTime.ReplaceAllStringFunc(actionText, func(text string) string {
+// withSetTimes replaces the times that some Events lack, unless the template tests for that itself.
+func (v *oldValue) withSetTimes(source string) string {
+	isTested := func(name string) bool {
+		return strings.Contains(source, name+".IsZero") || strings.Contains(source, name+".Time.IsZero")
+	}
+	replace := func(text string) string {
 		parts := unsetTime.FindStringSubmatch(text)
 		before, name, method := parts[1], parts[2], parts[3]
-		replacement := ".Timestamp"
-		if name == "FirstTimestamp" || name == "EventTime" {
-			replacement = ".FirstOccurrence"
-		}
-		if _, found := reflect.TypeFor[time.Time]().MethodByName(method); method != "" && !found {
-			v.warn("some Events have no .%s, and get the year 1 here; %s is always set", name, replacement)
+		if _, found := reflect.TypeFor[time.Time]().MethodByName(method); isTested(name) || (method != "" && !found) {
 			return text
 		}
-		v.warn("some Events have no .%s, and would get the year 1; the result has %s, which is always set", name, replacement)
-		return before + strings.TrimSuffix(replacement+"."+method, ".")
-	})
+		return before + strings.TrimSuffix(alwaysSet(name)+"."+method, ".")
+	}
+	rewritten := action.ReplaceAllStringFunc(source, func(text string) string { return unsetTime.ReplaceAllStringFunc(text, replace) })
+	if checkTemplate(rewritten) != nil && checkTemplate(source) == nil {
+		rewritten = source // the dot is not the record there
+	}
+	for _, match := range unsetTimeName.FindAllStringSubmatch(strings.Join(action.FindAllString(source, -1), ""), -1) {
+		switch name := match[1]; {
+		case isTested(name):
+		case strings.Contains(rewritten, "."+name):
+			v.warn("some Events have no .%s, and get the year 1 here; $%s is always set", name, alwaysSet(name))
+		default:
+			v.warn("some Events have no .%s, and would get the year 1; the result has %s, which is always set", name, alwaysSet(name))
+		}
+	}
+	return rewritten
 }
 
-// checkFirstTime handles the time of an Event's first occurrence, which each recurrence would carry too.
-func (v *oldValue) checkFirstTime(source string) string {
-	switch {
-	case strings.Contains(v.path, ".layout.streams["):
-		v.warn("this gave the time of the Event's first occurrence. Loki would refuse a recurrence with it as too old, " +
-			"so the result has .Timestamp. The loki sink also handles late Events")
-		return action.ReplaceAllStringFunc(source, toLatestTime.Replace)
-	case meansFirst.MatchString(v.key):
-		v.note("this is the time of the Event's first occurrence, also in each recurrence; .Timestamp is the latest")
-	default:
-		v.warn("this is the time of the Event's first occurrence, and recurrences are now sent with it too. " +
-			"For their own time write .Timestamp, .Timestamp.UnixMilli or .Timestamp.UnixNano")
+func alwaysSet(name string) string {
+	if name == "FirstTimestamp" || name == "EventTime" {
+		return ".FirstOccurrence"
 	}
-	return source
+	return ".Timestamp"
+}
+
+func (v *oldValue) warnOfFirstTime() {
+	if meansFirst.MatchString(v.key) {
+		v.note("this is the time of the Event's first occurrence, also in each recurrence; .Timestamp is the latest")
+		return
+	}
+	v.warn("this is the time of the Event's first occurrence, and recurrences are now sent with it too. " +
+		"For their own time write .Timestamp, .Timestamp.UnixMilli or .Timestamp.UnixNano")
 }
 
 const notALayout = "this is an actual date or another language's pattern, and not Go's reference date, 2006-01-02 15:04:05, " +
@@ -98,5 +111,7 @@ func (v *oldValue) checkIndexDate(layout string) {
 			"so it makes a new index every minute or second, as before. Write 2006-01-02 for an index a day")
 	case isNoLayout(layout), at.Format(layout) == layout, changesIn(time.Hour) && !strings.Contains(layout, "15"):
 		v.warn(notALayout)
+	case strings.Count(layout, "01") > 1, changesIn(24*time.Hour) && !changesIn(30*24*time.Hour):
+		v.warn("in Go's reference date 01 is the month and 02 the day, so this mixes up days or months, as before; write 2006-01-02 for an index a day")
 	}
 }

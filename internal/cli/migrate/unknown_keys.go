@@ -25,8 +25,6 @@ var synonyms = map[string][]string{
 // homes says where the keys belong that are often indented wrongly.
 var homes = map[string]string{
 	"receiver": "in a match rule", "receivers": "at the top of the file", "routes": "in a route", "match": "in a route", "drop": "in a route",
-	"layout": "under a receiver's type, if that takes one", "headers": "under a receiver's type, if that takes them",
-	"deDot": "under a receiver's type, if that takes it",
 }
 
 // warnOfUnknownKeys warns of each key that was not passed to field or ignore.
@@ -64,6 +62,12 @@ func (v *oldValue) cure(key string, absent []string) string {
 	}
 	if nearest, ok := setting.Nearest(key, absent); ok && isTypoOf(key, nearest) {
 		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	if slices.Contains([]string{"layout", "headers", "deDot"}, key) && strings.HasPrefix(v.path, "receivers.") {
+		if slices.Contains(v.knownKeys, "webhook") {
+			return "it belongs under the receiver's type"
+		}
+		return "this type of receiver did not have it. If the new sink does, add it to the result"
 	}
 	if home := homes[key]; home != "" {
 		return "it belongs " + home

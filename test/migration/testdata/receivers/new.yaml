@@ -158,6 +158,7 @@ sinks:
     pubsub:
       project: shop-prod
       topic: events
+      orderingKey: "" # none, as before; remove this line to keep an Event's versions in order
 
   opsgenie:
     startFrom: now
