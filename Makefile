@@ -11,7 +11,7 @@ MODULES = $(dir $(shell find . -name go.mod -not -path './.*' | sort))
 
 # Programs that the tests run. The rig installs TOOLS into .tools; the rest come from Debian.
 TOOLS    = etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm kustomize opensearch \
-           weed azurite-blob fake-gcs-server duckdb
+           weed azurite-blob fake-gcs-server duckdb moto_server
 PROGRAMS = promtool prometheus prometheus-alertmanager rsyslogd kcat chromium jq
 PACKAGES = prometheus prometheus-alertmanager rsyslog rsyslog-gnutls kcat chromium jq
 SUDO     = $(if $(filter 0,$(shell id -u)),,sudo)

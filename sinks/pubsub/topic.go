@@ -126,6 +126,6 @@ func mark(answer *httpx.Response) error {
 	if slices.Contains([]string{"", "INVALID_ARGUMENT", "INTERNAL"}, e.Status) {
 		return answer.Err()
 	}
-	err := fmt.Errorf("Pub/Sub answered %s", answer.Quote(e.Status+": "+e.Message))
+	err := fmt.Errorf("Pub/Sub answered %s", answer.Quote(e.Status+" "+e.Message))
 	return sinks.After(backoff.RetryAfter(answer.Header), err)
 }

@@ -16,11 +16,12 @@ const setupEnvtest = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3
 
 // An origin says where a program comes from.
 type origin struct {
-	conda   string // its conda-forge package
-	npm     string // its npm package, which is installed beside the Node.js from conda-forge
-	envtest bool   // whether setup-envtest has it
-	module  string // what to go install
-	debian  string // its Debian package, which is unpacked because it conflicts with an installed one
+	conda   string   // its conda-forge package
+	extras  []string // more conda-forge packages, which it needs and does not declare
+	npm     string   // its npm package, which is installed beside the Node.js from conda-forge
+	envtest bool     // whether setup-envtest has it
+	module  string   // what to go install
+	debian  string   // its Debian package, which is unpacked because it conflicts with an installed one
 }
 
 var origins = map[string]origin{
@@ -37,6 +38,7 @@ var origins = map[string]origin{
 	"weed":                    {conda: "seaweedfs"},
 	"azurite-blob":            {conda: "nodejs", npm: "azurite@3.37.0"},
 	"fake-gcs-server":         {module: "github.com/fsouza/fake-gcs-server@v1.56.1"},
+	"moto_server":             {conda: "moto", extras: []string{"jsonpath-ng"}},
 	"duckdb":                  {conda: "duckdb-cli"},
 }
 
@@ -92,7 +94,8 @@ func (o origin) install(name, dir string) error {
 		return unpackDebian(name, o.debian, filepath.Join(dir, o.debian))
 	case o.conda != "" && noMamba == nil:
 		prefix := filepath.Join(dir, o.conda)
-		_, err := output(exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", o.conda))
+		args := append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", o.conda}, o.extras...)
+		_, err := output(exec.Command("micromamba", args...))
 		if err != nil || o.npm == "" {
 			return err
 		}

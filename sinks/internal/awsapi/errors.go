@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -87,7 +86,7 @@ func readError(answer *httpx.Response) (code, message string) {
 
 // mark gives the failure of a request, or of one entry, its verdict. A code that is not listed is an outage.
 func mark(answer *httpx.Response, code, message string) error {
-	err := &serviceError{code: shortCode(code), text: answer.Quote(fmt.Sprintf("%s: %s", code, message))}
+	err := &serviceError{code: shortCode(code), text: answer.Quote(code + " " + message)}
 	invalid := slices.Contains(invalidCodes, err.code)
 	switch {
 	case err.code == "BatchRequestTooLong", invalid && tooLarge.MatchString(message):

@@ -7,8 +7,10 @@ go 1.26.5
 tool github.com/VictoriaMetrics/VictoriaLogs/app/victoria-logs
 
 require (
+	cloud.google.com/go/pubsub/v2 v2.6.2
 	github.com/cloudevents/sdk-go/v2 v2.16.2
 	go.opentelemetry.io/collector/pdata v1.73.0
+	google.golang.org/protobuf v1.36.12
 )
 
 require (
@@ -38,7 +40,7 @@ require (
 	golang.org/x/oauth2 v0.36.0 // indirect
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/api v0.0.0-20260817212433-ac3dfec99bb1 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1 // indirect
 	google.golang.org/grpc v1.85.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
 )
