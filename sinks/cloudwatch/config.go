@@ -27,8 +27,8 @@ var (
 	// CloudWatch takes 10,000 entries, but 1 MiB rarely holds more than 1,000 records.
 	quota = batch.Quota{Entries: 1000, Bytes: 1 << 20, EntryBytes: 1_000_000}
 
-	groupName  = regexp.MustCompile(`^[\w./#-]{1,512}$`)
-	streamName = regexp.MustCompile(`^[^:*]{1,512}$`)
+	groupName  = regexp.MustCompile(`^[\w./#-]+$`)
+	streamName = regexp.MustCompile(`^[^:*]+$`)
 )
 
 type config struct {
@@ -39,8 +39,8 @@ type config struct {
 
 func (c *config) Validate() error {
 	return errors.Join(
-		awsapi.CheckName("logGroup", c.LogGroup, groupName, "a log group's name, such as /kubernetes/events"),
-		awsapi.CheckName("logStream", c.LogStream, streamName, "a name of up to 512 characters, without : or *"))
+		awsapi.CheckName("logGroup", c.LogGroup, groupName, maxNameBytes, "a log group's name, such as /kubernetes/events"),
+		awsapi.CheckName("logStream", c.LogStream, streamName, maxNameBytes, "a name without : or *"))
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {

@@ -31,7 +31,7 @@ var Type = sinks.Type{Key: "eventbridge", New: func() sinks.Config {
 var (
 	api       = awsapi.Service{Name: "events", ID: "EVENTBRIDGE", TargetPrefix: "AWSEvents", JSONVersion: "1.1"}
 	quota     = batch.Quota{Entries: 10, Bytes: 255_000, EntryBytes: 255_000}
-	nameOrARN = regexp.MustCompile(`^(arn:[a-z-]+:events:[a-z0-9-]+:\d+:event-bus/)?[\w./-]{1,256}$`)
+	nameOrARN = regexp.MustCompile(`^(arn:[a-z-]+:events:[a-z0-9-]+:\d+:event-bus/)?[\w./-]+$`)
 )
 
 type config struct {

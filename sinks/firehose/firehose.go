@@ -22,7 +22,7 @@ var Type = sinks.Type{Key: "firehose", New: func() sinks.Config { return &config
 var (
 	api        = awsapi.Service{Name: "firehose", ID: "FIREHOSE", TargetPrefix: "Firehose_20150804", JSONVersion: "1.1"}
 	quota      = batch.Quota{Entries: 500, Bytes: 4_000_000, EntryBytes: 1_000_000}
-	streamName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+	streamName = regexp.MustCompile(`^[\w.-]+$`)
 )
 
 type config struct {
@@ -32,7 +32,7 @@ type config struct {
 }
 
 func (c *config) Validate() error {
-	return awsapi.CheckName("stream", c.Stream, streamName, "a stream's name, of up to 64 letters, digits, dots, dashes and underscores")
+	return awsapi.CheckName("stream", c.Stream, streamName, 64, "a stream's name, of letters, digits, dots, dashes and underscores")
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {

@@ -21,7 +21,7 @@ var Type = sinks.Type{Key: "kinesis", New: func() sinks.Config { return &config{
 var (
 	api        = awsapi.Service{Name: "kinesis", ID: "KINESIS", TargetPrefix: "Kinesis_20131202", JSONVersion: "1.1"}
 	quota      = batch.Quota{Entries: 500, Bytes: 5 << 20, EntryBytes: 1 << 20}
-	streamName = regexp.MustCompile(`^[\w.-]{1,128}$`)
+	streamName = regexp.MustCompile(`^[\w.-]+$`)
 )
 
 type config struct {
@@ -30,7 +30,7 @@ type config struct {
 }
 
 func (c *config) Validate() error {
-	return awsapi.CheckName("stream", c.Stream, streamName, "a stream's name, of up to 128 letters, digits, dots, dashes and underscores")
+	return awsapi.CheckName("stream", c.Stream, streamName, 128, "a stream's name, of letters, digits, dots, dashes and underscores")
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {

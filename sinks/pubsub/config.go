@@ -31,7 +31,7 @@ var Type = sinks.Type{Key: "pubsub", New: func() sinks.Config {
 var (
 	// Base64 makes a request a third larger, and Pub/Sub takes 10 MB.
 	quota = batch.Quota{Entries: 1000, Bytes: 7_000_000, EntryBytes: 7_000_000}
-	name  = regexp.MustCompile(`^(\w[\w.:~+%-]{0,254})?$`)
+	name  = regexp.MustCompile(`^(\w[\w.:~+%-]*)?$`)
 )
 
 type config struct {

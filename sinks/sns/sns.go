@@ -23,7 +23,7 @@ var Type = sinks.Type{Key: "sns", New: func() sinks.Config { return &config{Comm
 var (
 	api      = awsapi.Service{Name: "sns", ID: "SNS"}
 	quota    = batch.Quota{Entries: 10, Bytes: 256 << 10, EntryBytes: 256 << 10}
-	topicARN = regexp.MustCompile(`^arn:[a-z-]+:sns:[a-z0-9-]+:\d+:[\w-]{1,256}(\.fifo)?$`)
+	topicARN = regexp.MustCompile(`^arn:[a-z-]+:sns:[a-z0-9-]+:\d+:[\w-]+(\.fifo)?$`)
 )
 
 type config struct {
@@ -32,7 +32,7 @@ type config struct {
 }
 
 func (c *config) Validate() error {
-	return awsapi.CheckName("topicARN", c.TopicARN, topicARN, "an ARN such as arn:aws:sns:eu-west-1:123456789012:events")
+	return awsapi.CheckName("topicARN", c.TopicARN, topicARN, 512, "an ARN such as arn:aws:sns:eu-west-1:123456789012:events")
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {

@@ -4,6 +4,8 @@
 package sqs
 
 import (
+	"cmp"
+	"path"
 	"regexp"
 	"strings"
 
@@ -22,8 +24,8 @@ var (
 	api   = awsapi.Service{Name: "sqs", ID: "SQS", TargetPrefix: "AmazonSQS", JSONVersion: "1.0"}
 	quota = batch.Quota{Entries: 10, Bytes: 1 << 20, EntryBytes: 1 << 20}
 
-	nameOrURL    = regexp.MustCompile(`^(https?://\S+/)?[\w-]{1,80}(\.fifo)?$`)
-	regionInHost = regexp.MustCompile(`[/.]([a-z]{2,4}(?:-[a-z]+)+-\d+)\.`)
+	queueName    = regexp.MustCompile(`^[\w-]+(\.fifo)?$`)
+	regionInHost = regexp.MustCompile(`[/.]([a-z]+(?:-[a-z]+)+-\d+)\.`)
 )
 
 type config struct {
@@ -34,10 +36,13 @@ type config struct {
 func (c *config) isURL() bool { return strings.Contains(c.Queue, "://") }
 
 func (c *config) Validate() error {
-	if err := awsapi.CheckName("queue", c.Queue, nameOrURL, "a queue's name, or its URL; an ARN will not do"); err != nil || !c.isURL() {
-		return err
+	name := c.Queue
+	var urlErr error
+	if c.isURL() {
+		name = path.Base(c.Queue)
+		urlErr = setting.At("queue", c.Common.Cloud.CheckEndpoint(c.Queue))
 	}
-	return setting.At("queue", c.Common.Cloud.CheckEndpoint(c.Queue))
+	return cmp.Or(urlErr, awsapi.CheckName("queue", name, queueName, 80, "a queue's name, or its URL; an ARN will not do"))
 }
 
 // location returns what the queue's URL says.

@@ -79,7 +79,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	configtest.WantProblems(t, sqs.Type, map[string]string{
 		"{}": "queue: is required",
 		"queue: arn:aws:sqs:eu-west-1:123456789012:events": "an ARN will not do",
-		"queue: " + strings.Repeat("q", 81):                "want a queue's name",
+		"queue: " + strings.Repeat("q", 81):                "at most 80 characters",
 		"queue: https://user:password@sqs.example.com/1/q": "queue: want no user",
 		"{queue: q, endpoint: 'localhost:4566'}":           "endpoint: want an http://",
 		"{queue: q, aws: {region: Ireland}}":               "aws.region: want a region's code",

@@ -36,12 +36,14 @@ func EscapeForSQS(document []byte) []byte {
 	return bytes.ReplaceAll(document, []byte("\uffff"), []byte(`\uffff`))
 }
 
-var validKey = regexp.MustCompile(`^[!-~]{1,128}$`)
+const maxKeyBytes = 128
+
+var validKey = regexp.MustCompile(`^[!-~]+$`)
 
 // Key returns an id as a group, deduplication or partition key.
 // An Event from a file can have any id, so one that AWS would refuse is replaced by its digest.
 func Key(id string) string {
-	if validKey.MatchString(id) {
+	if len(id) <= maxKeyBytes && validKey.MatchString(id) {
 		return id
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(id)))

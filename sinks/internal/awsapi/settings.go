@@ -80,10 +80,15 @@ func LocationOf(arn string) Location {
 	return Location{Region: parts[3]}
 }
 
-// CheckName returns an error about a key if its value does not match. The decoder reports a missing value.
-func CheckName(key, value string, pattern *regexp.Regexp, want string) error {
-	if value != "" && !pattern.MatchString(value) {
+// CheckName returns an error about a key if its value is too long or does not match. The decoder reports a missing value.
+// The length is not part of the pattern, because a repeat such as {1,512} takes 350 KB to compile.
+func CheckName(key, value string, pattern *regexp.Regexp, maxBytes int, want string) error {
+	switch {
+	case value != "" && !pattern.MatchString(value):
 		return setting.Errorf(key, "want %s", want)
+	case len(value) > maxBytes:
+		return setting.Errorf(key, "want at most %d characters", maxBytes)
+	default:
+		return nil
 	}
-	return nil
 }
