@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 const (
@@ -14,6 +15,12 @@ const (
 	minHeap = 4 << 20
 	// minPercent applies to a large heap. Go's default of 100 costs 15 MiB more with 100 namespaces.
 	minPercent = 50
+
+	// The process is quiet if it allocates less than quietBytes in a quietPeriod.
+	quietBytes  = 1 << 20
+	quietPeriod = 5 * time.Second
+	// minRelease is the least garbage that is worth a collection. An idle exporter makes that much in half a minute.
+	minRelease = 256 << 10
 )
 
 // tuneGC sets the collector's percentage after each collection, unless GOGC is set. GOMEMLIMIT still holds.
@@ -21,6 +28,7 @@ const (
 func tuneGC() {
 	if os.Getenv("GOGC") == "" {
 		adjust(struct{}{})
+		go releaseWhenQuiet()
 	}
 }
 
@@ -34,4 +42,25 @@ func adjust(struct{}) {
 
 func percent(live uint64) int {
 	return int(max(minPercent, 100*minGrowth/max(live, minHeap))) //nolint:gosec // 400 at most
+}
+
+// releaseWhenQuiet returns garbage to the system for as long as the process runs.
+// Without it, an idle exporter fills up to minGrowth with garbage, and keeps that memory.
+func releaseWhenQuiet() {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var atLastTick, atLastRelease uint64
+	for range time.Tick(quietPeriod) {
+		metrics.Read(samples)
+		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if shouldRelease(allocated-atLastTick, allocated-atLastRelease, live) {
+			debug.FreeOSMemory()
+			atLastRelease = allocated
+		}
+		atLastTick = allocated
+	}
+}
+
+// shouldRelease asks more garbage of a large heap, such as a full queue in an outage, because collecting it costs more.
+func shouldRelease(sinceTick, sinceRelease, live uint64) bool {
+	return sinceTick < quietBytes && sinceRelease > max(minRelease, live/16)
 }
