@@ -33,6 +33,7 @@ func Run(t *testing.T, s Subject) {
 	t.Run("takes no answer without a result", s.testAnswers)
 	t.Run("keeps to the quota when a layout makes records larger", s.testQuota)
 	t.Run("sends a full batch in one request", s.testFullBatch)
+	t.Run("uses its proxy", s.testProxy)
 	t.Run("checks with a role that may only write", s.testDeniedCheck)
 }
 
@@ -142,6 +143,17 @@ func (s Subject) testFullBatch(t *testing.T) {
 	writes := slices.DeleteFunc(service.Actions()[before:], func(action string) bool { return strings.HasPrefix(action, "Describe") })
 	if len(writes) != 1 || len(service.Messages()) != size+1 {
 		t.Errorf("%d records took the requests %v", size, writes)
+	}
+}
+
+func (s Subject) testProxy(t *testing.T) {
+	SetEnv(t)
+	direct := sinktest.NewServer(t, nil)
+	proxy := sinktest.NewServer(t, fakecloud.New())
+	sink := sinktest.Open(t, s.Type, fmt.Sprintf("{endpoint: %q, proxy: %q, %s}", direct.URL, proxy.URL, s.Keys))
+	Deliver(t, sink, Records("a")...)
+	if n := len(direct.Requests()); n > 0 {
+		t.Errorf("%d requests passed the proxy by", n)
 	}
 }
 
