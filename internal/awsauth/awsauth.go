@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"net/http"
 	"regexp"
 	"sync"
@@ -21,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
 
+	"event-exporter/internal/cloudauth"
 	"event-exporter/internal/config/setting"
 )
 
@@ -31,8 +31,8 @@ const (
 	renewBefore = time.Minute
 )
 
-// Cure is the advice when there are no credentials.
-const Cure = "give the ServiceAccount an IAM role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
+// cure is the advice when there are no credentials.
+const cure = "give the ServiceAccount an IAM role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
 
 // Settings are the aws key of a sink.
 type Settings struct {
@@ -61,15 +61,14 @@ type Identity struct {
 // New returns the process's identity in a region. It reads nothing yet.
 func New(s Settings) *Identity { return &Identity{region: s.Region, signer: v4.NewSigner()} }
 
-// Retrieve returns the current credentials.
-func (i *Identity) Retrieve(ctx context.Context) (aws.Credentials, error) {
+// Retrieve returns the current credentials. Its error does not quote the SDK's, which can hold a token server's answer.
+func (i *Identity) Retrieve(ctx context.Context) (credentials aws.Credentials, err error) {
 	provider, err := i.load(ctx)
-	if err != nil {
-		return aws.Credentials{}, fmt.Errorf("read the AWS configuration: %w", err)
+	if err == nil {
+		credentials, err = provider.Retrieve(ctx)
 	}
-	credentials, err := provider.Retrieve(ctx)
 	if err != nil {
-		return aws.Credentials{}, fmt.Errorf("find AWS credentials (does the ServiceAccount have an IAM role?): %w", err)
+		return aws.Credentials{}, &cloudauth.Error{Cure: cure, Err: err}
 	}
 	return credentials, nil
 }

@@ -51,14 +51,7 @@ func newS3(s Settings, bucket string, c client) (*s3API, error) {
 	if !regionName.MatchString(options.Region) {
 		return nil, errors.New("set aws.region or AWS_REGION to the bucket's region, such as eu-west-1")
 	}
-	identity := awsauth.New(awsauth.Settings{Region: options.Region})
-	options.Credentials = aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
-		credentials, err := identity.Retrieve(ctx)
-		if err != nil {
-			return credentials, &cloudauth.Error{Cure: awsauth.Cure, Err: err}
-		}
-		return credentials, nil
-	})
+	options.Credentials = awsauth.New(awsauth.Settings{Region: options.Region})
 	return &s3API{sdk: s3.New(options), bucket: &bucket}, nil
 }
 

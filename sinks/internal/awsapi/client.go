@@ -12,7 +12,6 @@ import (
 	"net/url"
 
 	"event-exporter/internal/awsauth"
-	"event-exporter/internal/cloudauth"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/cloud"
 	"event-exporter/sinks/internal/httpx"
@@ -93,10 +92,7 @@ func (c *Client) do(ctx context.Context, action string, request httpx.Request, d
 }
 
 func (c *Client) sign(request *http.Request, body []byte) error {
-	if err := c.identity.Sign(request, body, c.service.Name); err != nil {
-		return &cloudauth.Error{Cure: awsauth.Cure, Err: err}
-	}
-	return nil
+	return c.identity.Sign(request, body, c.service.Name)
 }
 
 // Close releases the idle connections.
