@@ -90,6 +90,7 @@ sinks:
 	refused.Lift()
 	delayedWrite := proxy.Inject(t, rig.Is("create", "events"), rig.Status(http.StatusServiceUnavailable))
 	cluster.UpdateStatus(t, rig.Exit("app", 137, "OOMKilled"), pods[1])
+	exporter.WaitMetric(t, 1, "terminations_errors_total")
 	p.waitFor(t, "a termination that waits", "event_exporter_terminations_queued", true)
 	delayedWrite.Lift()
 	exporter.WaitMetric(t, 1, "terminations_written_total")
