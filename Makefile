@@ -9,15 +9,13 @@ export CGO_ENABLED = 0
 
 MODULES = $(dir $(shell find . -name go.mod -not -path './.*' | sort))
 
-# Programs that the tests run. The rig installs TOOLS into .tools; the rest come from Debian.
-TOOLS    = etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm kustomize opensearch \
-           weed azurite-blob fake-gcs-server duckdb moto_server
-PROGRAMS = promtool prometheus prometheus-alertmanager rsyslogd kcat chromium jq
-PACKAGES = prometheus prometheus-alertmanager rsyslog rsyslog-gnutls kcat chromium jq
-SUDO     = $(if $(filter 0,$(shell id -u)),,sudo)
+# Programs that the tests run. The rig installs into .tools each one that is not on PATH.
+TOOLS = etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm kustomize opensearch \
+        weed azurite-blob fake-gcs-server duckdb moto_server prometheus promtool alertmanager \
+        rsyslogd syslog-ng kcat chromium jq
 
 # $(call with,TOOLS) starts a recipe that needs TOOLS on its PATH.
-with = dirs=$$(go run ./internal/testutil/rig/toolpath $(1)) && export PATH="$$PATH:/usr/sbin:$$dirs"
+with = dirs=$$(go run ./internal/testutil/rig/toolpath $(1)) && export PATH="$$PATH:$$dirs"
 # $(call each,COMMAND) runs COMMAND in every module, and fails at the end if any did.
 each = { status=0; for dir in $(MODULES); do (cd $$dir && $(1)) || status=1; done; exit $$status; }
 
@@ -37,14 +35,14 @@ install: build ## Install the binary into PREFIX/bin (default /usr/local)
 demo: build ## Show a crash, a 410 and a deleted namespace's history on a real control plane; needs no cluster
 	@EXPORTER_BIN=bin/exporter go run ./test/demo
 
-test: build tools ## Run the unit, simulation and end-to-end tests
+test: build ## Run the unit, simulation and end-to-end tests
 	@$(call with,$(TOOLS)) && $(call each,$(TEST) -timeout 25m ./...)
 
 race: ## Run the unit tests and the simulation under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vE '^event-exporter/(test|deploy)(/|$$)') ./test/sim/...
 
-soak: build tools ## Run the long tests: 10,000 seeds and 100,000 Events
+soak: build ## Run the long tests: 10,000 seeds and 100,000 Events
 	@$(call with,$(TOOLS)) && SIM_SEEDS=$${SIM_SEEDS:-10000} $(TEST) -timeout 3h ./test/sim/... && \
 		$(call each,$(TEST) -tags soak -p 1 -timeout 3h -v -run '^TestSoak' ./...)
 
@@ -61,17 +59,8 @@ apidiff: ## Check that the public Go API of the RELEASED commit still works
 	[ -z "$$changes" ] || { echo "$$changes"; exit 1; }; \
 	echo "No incompatible change since $(RELEASED)."
 
-tools: ## Install the servers that the tests run
+tools: ## Install the servers that the tests run, into .tools
 	@go run ./internal/testutil/rig/toolpath $(TOOLS) >/dev/null
-	@for program in $(PROGRAMS); do PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || missing="$$missing $$program"; done; \
-	[ -n "$$missing" ] || exit 0; \
-	command -v apt-get >/dev/null || { echo "The tests need these on PATH:$$missing" >&2; exit 1; }; \
-	echo "The tests need$$missing. Installing Debian's $(PACKAGES)."; \
-	$(SUDO) apt-get update -qq && \
-	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(PACKAGES)
-	@# syslog-ng conflicts with rsyslog, so the rig unpacks it. That fails if apt's package lists are missing or old.
-	@go run ./internal/testutil/rig/toolpath syslog-ng >/dev/null 2>&1 || \
-		{ ! command -v apt-get >/dev/null || $(SUDO) apt-get update -qq; go run ./internal/testutil/rig/toolpath syslog-ng >/dev/null; }
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z-]*:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -29,7 +29,7 @@ func startAlertmanagerWith(t *testing.T, routes string) replica {
 	t.Helper()
 	address, dir := rig.FreeAddress(t), t.TempDir()
 	config := rig.WriteFile(t, dir, "config.yaml", routes)
-	return replica{url: "http://" + address, Process: serve(t, address, rig.Tool(t, "prometheus-alertmanager"),
+	return replica{url: "http://" + address, Process: serve(t, address, rig.Tool(t, "alertmanager"),
 		"--config.file="+config, "--storage.path="+dir, "--web.listen-address="+address, "--cluster.listen-address=")}
 }
 

@@ -50,7 +50,13 @@ func (r *rsyslog) start(t *testing.T) {
 	_, plain, _ := net.SplitHostPort(r.plain)
 	_, secure, _ := net.SplitHostPort(r.secure)
 	config := rig.WriteFile(t, r.dir, "rsyslog.conf", fmt.Sprintf(rsyslogConfig, r.dir, r.certificate.CertFile, r.certificate.KeyFile, plain, secure))
-	r.Process = serve(t, r.secure, rig.Tool(t, "rsyslogd"), "-n", "-iNONE", "-f", config)
+	program := rig.Tool(t, "rsyslogd")
+	args := []string{"-n", "-iNONE", "-f", config}
+	// An unpacked server must be told where its modules are.
+	if modules, _ := filepath.Glob(filepath.Join(filepath.Dir(program), "../usr/lib/*/rsyslog")); len(modules) > 0 {
+		args = append(args, "-M", modules[0]+"/")
+	}
+	r.Process = serve(t, r.secure, program, args...)
 }
 
 // want waits for as many lines as records, each of which rsyslog has parsed as one of them.

@@ -62,13 +62,11 @@ func startChromium(t *testing.T) *chromium {
 
 func chromiumCommand(t *testing.T) *exec.Cmd {
 	t.Helper()
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("these tests need Chromium on PATH (Debian's package is chromium): %v", err)
-	}
-	cmd := exec.Command(path, "--headless", "--remote-debugging-pipe", "--user-data-dir="+rig.TempDir(t),
+	home := rig.TempDir(t)
+	cmd := exec.Command(rig.Tool(t, "chromium"), "--headless", "--remote-debugging-pipe", "--user-data-dir="+home,
 		"--disable-gpu", "--disable-quic", "--no-first-run", "--log-level=3", "--disable-lcd-text",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync")
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // Chromium's sandbox refuses to run as root.
 	}

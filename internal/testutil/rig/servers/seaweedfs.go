@@ -38,6 +38,7 @@ func StartSeaweedFS(t rig.TB) *Bucket {
 		t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + port + ".sock") }) // no flag moves it
 	}
 	cmd.Dir = dir
+	cmd.Env = []string{"HOME=" + dir, "TMPDIR=" + dir} // for its logs
 	process := rig.StartProcess(t, cmd)
 
 	api := s3API("http://" + address + "/" + bucketName)
