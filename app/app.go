@@ -27,6 +27,6 @@ func Main(types ...sinks.Type) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal the default handling returns, so a second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	program := cli.Program{Version: Version, Commit: Commit, Types: types, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	program := cli.Program{Version: Version, Commit: Commit, Path: os.Args[0], Types: types, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	os.Exit(program.Main(ctx, os.Args[1:]))
 }

@@ -24,9 +24,11 @@ const (
 // A Program is one build of the exporter, with its standard streams.
 type Program struct {
 	Version, Commit string
-	Types           []sinks.Type
-	Stdin           io.Reader
-	Stdout, Stderr  io.Writer
+	// Path is how the program was called, as in os.Args[0].
+	Path           string
+	Types          []sinks.Type
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
 }
 
 // A usageError marks a mistake in the arguments or the config. The exit status is then 2.
@@ -71,6 +73,9 @@ Exit status: 0 done, 1 failed at run time, 2 bad usage or config.`
 		p.migrateCommand(),
 		p.versionCommand(),
 	)
+	if name, ok := pluginName(p.Path); ok {
+		showAsPlugin(root, name)
+	}
 	root.SetArgs(args)
 	root.SetIn(p.Stdin)
 	root.SetOut(p.Stdout)

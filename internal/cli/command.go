@@ -32,7 +32,7 @@ type command struct {
 // newCommand makes a command that takes --config, and no arguments.
 func (p *Program) newCommand(definition *cobra.Command) *command {
 	c := &command{Command: definition, program: p}
-	c.Flags().StringVarP(&c.configPath, "config", "c", "", "the YAML config `file`")
+	c.Flags().FuncP("config", "c", "the YAML config `file`", c.setConfigPath)
 	_ = c.MarkFlagFilename("config", "yaml", "yml") // fails only for an unknown flag
 	c.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -41,6 +41,14 @@ func (p *Program) newCommand(definition *cobra.Command) *command {
 		return nil
 	}
 	return c
+}
+
+func (c *command) setConfigPath(path string) error {
+	if c.configPath != "" && c.configPath != path {
+		_, _ = fmt.Fprintf(c.program.Stderr, "warning: --config %s replaces --config %s; files are not merged, so put all settings in one\n", path, c.configPath)
+	}
+	c.configPath = path
+	return nil
 }
 
 // newTool makes a command that an operator runs against a cluster, and that prints a report.

@@ -30,12 +30,8 @@ func (c *command) loadWithUnsetEnv(willOpen func(*config.Sink) bool) (*config.Co
 		return nil, nil, err
 	}
 	unset, _ := errors.AsType[setting.Problems](strictErr)
-	for name, sink := range cfg.Sinks {
-		for _, key := range append(config.TypeKeys(sink.Type), "deadLetter") {
-			unset = slices.DeleteFunc(unset, func(problem setting.Problem) bool {
-				return !willOpen(sink) && strings.HasPrefix(problem.Key, "sinks."+name+"."+key+".")
-			})
-		}
+	for _, sink := range cfg.Sinks {
+		unset = slices.DeleteFunc(unset, func(problem setting.Problem) bool { return !willOpen(sink) && sink.HasInDestination(problem.Key) })
 	}
 	return cfg, unset, nil
 }

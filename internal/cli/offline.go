@@ -1,25 +1,44 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"event-exporter/internal/config"
 	"event-exporter/internal/config/schema"
+	"event-exporter/internal/config/values"
 )
 
 func (p *Program) validateCommand() *cobra.Command {
 	c := p.newCommand(&cobra.Command{
-		Use:     "validate",
-		Short:   "Check a config file, offline",
-		Example: "  exporter validate --config config.yaml --allow-unset-env",
+		Use:   "validate",
+		Short: "Check a config file or a chart's values, offline",
+		Example: `  exporter validate --config config.yaml --allow-unset-env
+  exporter validate --values values.yaml`,
 	})
-	_ = c.MarkFlagRequired("config") // fails only for an unknown flag
+	var valuesPaths []string
+	c.Flags().StringArrayVarP(&valuesPaths, "values", "f", nil, "the `file` of the Helm chart's values; it implies --allow-unset-env")
+	_ = c.MarkFlagFilename("values", "yaml", "yml") // fails only for an unknown flag
+	c.MarkFlagsOneRequired("config", "values")
+	c.MarkFlagsMutuallyExclusive("config", "values")
 	allowUnsetEnv := c.Flags().Bool("allow-unset-env", false, "leave unchecked the values that need a variable which is not set")
+	load := func() (*config.Config, error) {
+		switch len(valuesPaths) {
+		case 0:
+			return c.loadConfig(*allowUnsetEnv)
+		case 1:
+			cfg, err := values.Load(valuesPaths[0], p.Types)
+			return cfg, asUsageError(err)
+		default:
+			return nil, usageError{errors.New(`--values takes one file; merge them first, or check the config.yaml that "helm template" renders with --config`)}
+		}
+	}
 	c.RunE = func(*cobra.Command, []string) error {
-		cfg, err := c.loadConfig(*allowUnsetEnv)
+		cfg, err := load()
 		if err != nil {
 			return err
 		}
@@ -37,14 +56,21 @@ func (p *Program) validateCommand() *cobra.Command {
 }
 
 func (p *Program) schemaCommand() *cobra.Command {
-	return &cobra.Command{
+	c := &cobra.Command{
 		Use:               "schema",
 		Short:             "Print the config's JSON Schema, for editors",
 		Example:           "  exporter schema > config.schema.json",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(*cobra.Command, []string) error { return schema.Write(p.Stdout, p.Types) },
 	}
+	ofValues := c.Flags().Bool("values", false, "print the schema of the Helm chart's values instead")
+	c.RunE = func(*cobra.Command, []string) error {
+		if *ofValues {
+			return values.WriteSchema(p.Stdout, p.Types)
+		}
+		return schema.Write(p.Stdout, p.Types)
+	}
+	return c
 }
 
 func (p *Program) versionCommand() *cobra.Command {

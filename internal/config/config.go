@@ -116,6 +116,23 @@ type Options struct {
 
 // Load reads a file. The error is a [setting.Problems].
 func Load(path string, options Options) (*Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, options)
+}
+
+// ReadDocument reads a YAML file within the limits of a config. The error is a [setting.Problems].
+func ReadDocument(path string) (setting.Document, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return setting.Document{}, err
+	}
+	return setting.NewDocument(path, data)
+}
+
+func readFile(path string) ([]byte, error) {
 	data, err := setting.ReadFile(path, MaxFileBytes)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = fmt.Errorf("cannot read the config: %w", pathErr.Err)
@@ -123,18 +140,31 @@ func Load(path string, options Options) (*Config, error) {
 	if err != nil {
 		return nil, setting.Problems{{File: path, Message: err.Error()}}
 	}
-	return Parse(path, data, options)
+	return data, nil
 }
 
 // wrongFileHints explains the top-level keys that show that the file is not our config at all.
 var wrongFileHints = map[string]string{
 	"receivers":  `this looks like a config of kubernetes-event-exporter, which "exporter migrate" converts`,
-	"config":     "this looks like a chart's values; give only what is under this key",
+	"config":     `this looks like a chart's values; give only what is under this key, or check them with "exporter validate --values"`,
 	"apiVersion": "this looks like a manifest; give only the config in it",
 }
 
 // Parse is like [Load], for a file that is already in memory.
 func Parse(name string, data []byte, options Options) (*Config, error) {
+	document, err := setting.NewDocument(name, data)
+	if err != nil {
+		return nil, err
+	}
+	c, problems := Decode(document, options)
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return c, nil
+}
+
+// Decode reads the config at a document's root. It returns either a config or problems.
+func Decode(document setting.Document, options Options) (*Config, setting.Problems) {
 	extensions := map[string]func() any{}
 	for _, sinkType := range options.Types {
 		for _, key := range TypeKeys(sinkType) {
@@ -143,25 +173,30 @@ func Parse(name string, data []byte, options Options) (*Config, error) {
 	}
 	c := Default()
 	var reads annotationReads
-	err := setting.Decode(name, data, c, setting.Options{
+	var secrets keyedSecrets
+	problems := document.Decode(c, setting.Options{
 		AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: wrongFileHints,
-		Warn:   func(warning setting.Problem) { c.Warnings = append(c.Warnings, warning) },
-		Visit:  reads.add,
-		Finish: func() error { return errors.Join(c.completeSinks(options.Types), reads.warnings(&c.Enrich)) },
+		Warn: func(warning setting.Problem) { c.Warnings = append(c.Warnings, warning) },
+		Visit: func(key string, value any) {
+			reads.add(key, value)
+			secrets.add(key, value)
+		},
+		Finish: func() error { return errors.Join(c.completeSinks(options.Types, secrets), reads.warnings(&c.Enrich)) },
 	})
-	if err != nil {
-		return nil, err
+	if len(problems) > 0 {
+		return nil, problems
 	}
 	slices.SortStableFunc(c.Warnings, func(a, b setting.Problem) int { return cmp.Compare(a.Line, b.Line) })
 	return c, nil
 }
 
 // completeSinks applies what the file as a whole decides for each sink. It returns warnings.
-func (c *Config) completeSinks(types []sinks.Type) error {
+func (c *Config) completeSinks(types []sinks.Type, secrets keyedSecrets) error {
 	var warnings []error
 	for _, name := range slices.Sorted(maps.Keys(c.Sinks)) {
 		sink := c.Sinks[name]
 		sink.complete(name, types, c.Drop)
+		sink.secrets = secrets.of(sink)
 		warnings = append(warnings, setting.At("sinks."+name, sink.warnings(&c.Source)))
 	}
 	return errors.Join(warnings...)

@@ -26,6 +26,7 @@ type Sink struct {
 
 	Name string
 	Destination
+	secrets keyedSecrets
 }
 
 // A Destination is a sink type with its settings. A sink has a destination, and so does its dead letter.
@@ -83,6 +84,15 @@ func (d *Destination) isArchive() bool {
 	}
 	_, ok := d.Settings.(interface{ Location() string })
 	return ok
+}
+
+// WritesFiles reports whether there is a destination, and whether it is on this machine's file system.
+func (d *Destination) WritesFiles() bool {
+	if d == nil {
+		return false
+	}
+	local, ok := d.Settings.(interface{ WritesFiles() bool })
+	return ok && local.WritesFiles()
 }
 
 // MetricName returns the name of the counter that the destination is, or "".

@@ -47,8 +47,8 @@ type Daemon struct {
 	api    *kube.Client
 	keeper *checkpoint.Keeper
 
-	// A replica is ready once the API server has answered, except while the replica is loading the checkpoint.
-	contacted, loadingCheckpoint atomic.Bool
+	// These decide whether the replica is ready. contacted means that the API server has answered.
+	contacted, filesUsable, loadingCheckpoint atomic.Bool
 }
 
 // New opens the sinks and makes the clients. It uses no network, so any error is a mistake in the config.
@@ -95,12 +95,14 @@ func (d *Daemon) makeClients() (err error) {
 func (d *Daemon) Run(ctx context.Context) error {
 	defer d.closeSinks()
 	if server := d.Config.Server; server.Address != "" {
-		ready := func() bool { return d.contacted.Load() && !d.loadingCheckpoint.Load() }
-		stop, err := telemetry.Serve(context.WithoutCancel(ctx), telemetry.ServerOptions{Address: server.Address, Pprof: server.Pprof, Ready: ready}, d.metrics, d.Log)
+		stop, err := telemetry.Serve(context.WithoutCancel(ctx), telemetry.ServerOptions{Address: server.Address, Pprof: server.Pprof, Ready: d.isReady}, d.metrics, d.Log)
 		if err != nil {
 			return err
 		}
 		defer stop()
+		checking, stopChecking := context.WithCancel(ctx)
+		defer stopChecking()
+		go d.awaitFiles(checking)
 	}
 	d.Log.Info().Str("version", d.Version).Str("identity", d.identity).Int("sinks", len(d.sinks)).Msg("starting")
 	defer func() { d.Log.Info().Msg("stopped") }()

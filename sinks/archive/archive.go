@@ -46,6 +46,9 @@ func (c *config) Warnings() error {
 // Location returns the archive's URL, for the commands that read it.
 func (c *config) Location() string { return c.Store.URL }
 
+// WritesFiles makes a new replica ready only if an archive's folder can be written.
+func (c *config) WritesFiles() bool { return strings.HasPrefix(strings.ToLower(c.Store.URL), "file:") }
+
 // OpenStore returns the archive's store, for the commands that read it.
 func (c *config) OpenStore() (archive.Store, error) { return c.openStore(sinks.Env{}) }
 

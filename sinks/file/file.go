@@ -33,6 +33,9 @@ func (c *config) Validate() error {
 	return nil
 }
 
+// WritesFiles makes a new replica ready only if the sink's Check passes.
+func (*config) WritesFiles() bool { return true }
+
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	path, fixed := c.Path.Static()
 	if !fixed {

@@ -15,9 +15,9 @@ import (
 // These patterns match the strings that the decoder accepts as numbers, durations and sizes.
 // Helm quotes numbers, and writes large ones as 1e+06.
 const (
-	integerText  = `[-+]?\d+(\.\d+)?([eE]\+?\d+)?`
-	durationText = `0|([\d.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+`
-	sizeText     = `[\d.]+([eE]\+?\d+)? ?([kKMGTP]i?)?B?`
+	integerText  = `[-+]?[\d.]+([eE][-+]?\d+)?`
+	durationText = `[-+]?0|\+?([\d.]+ *(ns|us|µs|μs|ms|s|m|h|d) *)+`
+	sizeText     = `\+?[\d.][\d. ]*([eE][-+]?\d+)?([kKMGTPE]i?)? *B?`
 )
 
 var (
@@ -25,8 +25,8 @@ var (
 	bytesType    = reflect.TypeFor[setting.Bytes]()
 )
 
-// orVariable anchors a pattern. It also accepts any string with a variable, because the variable's value is not known.
-func orVariable(pattern string) string { return `^(` + pattern + `)$|\$\{` }
+// orVariable anchors a pattern, between any spaces. It also accepts any string with a variable, because the variable's value is not known.
+func orVariable(pattern string) string { return `^\s*(` + pattern + `)\s*$|\$\{` }
 
 func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
 	var n node
@@ -40,7 +40,7 @@ func scalarSchema(v reflect.Value, tag reflect.StructTag) *node {
 		// Zero is the only duration that needs no unit.
 		n = node{Type: types{"string", "integer"}, Pattern: orVariable(durationText), Minimum: new(int64), Maximum: new(int64)}
 	case v.Type() == bytesType:
-		n = node{Type: types{"string", "integer"}, Pattern: orVariable(sizeText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
+		n = node{Type: types{"string", "number"}, Pattern: orVariable(sizeText), Minimum: limit(tag, "min"), Maximum: limit(tag, "max")}
 	case v.Kind() == reflect.Bool:
 		n = node{Type: types{"boolean", "string"}, Pattern: orVariable(anyCase("true,false,yes,no,on,off"))}
 	case v.CanInt():

@@ -56,17 +56,22 @@ func (t types) MarshalJSON() ([]byte, error) {
 
 // Write writes the schema of a config with these sink types.
 func Write(w io.Writer, sinkTypes []sinks.Type) error {
-	g := generator{sinkTypes: sinkTypes, definitions: map[string]*node{}}
-	root := g.structSchema(reflect.ValueOf(config.Default()).Elem())
+	root := configSchema(sinkTypes)
 	root.Schema = "http://json-schema.org/draft-07/schema#"
 	root.Title = "event-exporter config"
-	root.Definitions = g.definitions
-	root.PatternProperties = map[string]*node{`^(x-|\.)`: {Description: "A place to define YAML anchors."}}
 
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(root)
+}
+
+func configSchema(sinkTypes []sinks.Type) *node {
+	g := generator{sinkTypes: sinkTypes, definitions: map[string]*node{}}
+	root := g.structSchema(reflect.ValueOf(config.Default()).Elem())
+	root.Definitions = g.definitions
+	root.PatternProperties = map[string]*node{`^(x-|\.)`: {Description: "A place to define YAML anchors."}}
+	return root
 }
 
 type generator struct {

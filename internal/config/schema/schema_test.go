@@ -51,7 +51,7 @@ func judge(s *jsonschema.Schema, text string) (bySchema, byExporter error) {
 
 func TestTheCommittedSchemaIsUpToDate(t *testing.T) {
 	if !bytes.Equal(must(os.ReadFile("../../../config.schema.json")), schemaText()) {
-		t.Error("config.schema.json is out of date; run: go run ./cmd/exporter schema > config.schema.json")
+		t.Error("config.schema.json is out of date; run make manifests")
 	}
 }
 
@@ -65,6 +65,7 @@ func TestWhatTheExporterTakesIsValid(t *testing.T) {
 		"variables":          console + `source: {pageSize: "${N}", eventTTL: "${TTL:-1h}"}` + "\nlog: {level: '${LEVEL}'}\nenrich: {enabled: '${ON}'}",
 		"lone items":         "source: {namespaces: shop}\nsinks: {a: {match: {type: Warning, labels: {tier: 1}}, kafka: {brokers: 'k:9092', topic: t}}}",
 		"Helm's numbers":     console + "source: {pageSize: '500'}\nspool: {maxBytes: '1e+06'}\nserver: {pprof: 'true'}",
+		"spaces and signs":   console + `shutdownGrace: " +30s\n"` + "\nspool: {maxBytes: 100000.5}\nlog: {level: 'warn '}\nsource: {pageSize: ' 5.'}",
 		"any case":           "sinks: {a: {kafka: {brokers: ['k:9092'], topic: t, sasl: {mechanism: SCRAM-SHA-512, username: u, password: p}}}}",
 		"sizes and days":     "sinks: {a: {queueBytes: 10 MB, maxAge: 0, file: {path: /a, maxSize: 1048576, maxAge: 1d12h}}}",
 		"secrets in files":   "sinks: {a: {webhook: {urlFile: /url, headersFile: {Authorization: /token}}}}",

@@ -30,12 +30,36 @@ type Options struct {
 // Decode reads data over the defaults in the struct that into points to.
 // The error is a [Problems].
 func Decode(file string, data []byte, into any, options Options) error {
-	root, err := ParseDocument(file, data)
+	document, err := NewDocument(file, data)
 	if err != nil {
 		return err
 	}
-	d := decoder{Options: options, file: file, lines: map[string]int{"": root.Line}, undecoded: map[string]bool{}, exclamationMarks: findExclamationMarks(data)}
-	d.decodeValue(cursor{node: root}, reflect.ValueOf(into).Elem())
+	if problems := document.Decode(into, options); len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// A Document is a parsed file. To decode only a part of it, set Root to that part.
+type Document struct {
+	Root             *yaml.Node
+	file             string
+	exclamationMarks map[position]bool
+}
+
+// NewDocument parses a file. The error is a [Problems].
+func NewDocument(file string, data []byte) (Document, error) {
+	root, err := ParseDocument(file, data)
+	if err != nil {
+		return Document{}, err
+	}
+	return Document{Root: root, file: file, exclamationMarks: findExclamationMarks(data)}, nil
+}
+
+// Decode is like the function [Decode], for a file that is already parsed.
+func (doc Document) Decode(into any, options Options) Problems {
+	d := decoder{Options: options, Document: doc, lines: map[string]int{"": doc.Root.Line}, undecoded: map[string]bool{}}
+	d.decodeValue(cursor{node: doc.Root}, reflect.ValueOf(into).Elem())
 	if len(d.problems) == 0 {
 		if d.Finish != nil {
 			d.warn("", d.Finish())
@@ -48,11 +72,10 @@ func Decode(file string, data []byte, into any, options Options) error {
 
 type decoder struct {
 	Options
-	file     string
+	Document
 	problems Problems
 	// lines holds the line of each path that the file has.
-	lines            map[string]int
-	exclamationMarks map[position]bool
+	lines map[string]int
 	// undecoded holds the paths whose value could not be decoded. No further problem is reported for them.
 	undecoded map[string]bool
 	// unset counts the values that were left unchecked because a variable is not set.
