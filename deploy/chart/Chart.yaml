@@ -4,4 +4,5 @@ description: Exports Kubernetes Events, and resumes where it left off after a re
 type: application
 version: 0.1.0
 appVersion: dev
+kubeVersion: ">=1.21.0-0"
 keywords: [events, observability]

@@ -1,10 +1,13 @@
-# No image is published. Build one with `make image`, and set its name here.
+# A released chart names its own image. In a checkout, build one with `make image`, and set its name here.
 image:
   repository: event-exporter
   tag: "" # empty means the chart's appVersion
   digest: "" # if set, it is used instead of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+global: {}
+#   imageRegistry: mirror.example.com # replaces the registry in image.repository
+#   imagePullSecrets: [mirror]
 
 # deployment or daemonset. In both modes, one replica exports and the others stand by.
 mode: deployment
@@ -37,6 +40,13 @@ config: {}
 #         url: https://hooks.example.com/k8s
 #         bearerTokenFile: /var/run/secrets/event-exporter/token
 
+# The type keys that a custom build adds, such as [nats]. Any other unknown key of a sink is refused.
+extraSinkTypes: []
+
+# The name of a ConfigMap whose key config.yaml is the config file. The chart cannot read it, and a change rolls no pod.
+# config then only tells the chart which roles and volumes the file needs. See docs/install.md.
+existingConfigMap: ""
+
 # The name of a Secret. Each of its keys becomes an environment variable, for ${NAME} in the config,
 # and a file in /var/run/secrets/event-exporter.
 existingSecret: ""
@@ -44,6 +54,10 @@ env: []
 envFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+extraContainers: []
+initContainers: []
+# More objects for the release. A map is used as it is, and a string is rendered as a Helm template.
+extraObjects: []
 
 serviceAccount:
   create: true
@@ -63,6 +77,7 @@ resources:
   limits: {cpu: "1", memory: 256Mi} # the chart sets GOMEMLIMIT to 80% of the memory limit
 
 # These settings meet the restricted Pod Security Standard. The image runs as user 65532.
+# With spool.enabled, the chart adds fsGroup: 65532. On OpenShift, set fsGroup: false, or null.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -72,6 +87,9 @@ securityContext:
   capabilities: {drop: [ALL]}
 
 port: 9102 # serves /metrics, /healthz and /readyz
+commonLabels: {} # on every object and pod, but in no selector
+commonAnnotations: {} # on every object
+workloadAnnotations: {} # on the Deployment or DaemonSet
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
@@ -88,9 +106,13 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  relabelings: [] # such as [{targetLabel: cluster, replacement: prod-eu}]
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}
+  alertLabels: {} # added to every alert, such as {team: sre}
+  runbookURL: "" # the address of docs/runbook.md; each alert gets a runbook_url to its own section
   lagSeconds: 0 # the sink lag at which EventExporterLagNearEventTTL fires; 0 means half of config.source.eventTTL
 
 # A ConfigMap for Grafana's dashboard sidecar.
@@ -103,6 +125,12 @@ networkPolicy:
   enabled: false
   from: [] # the peers that may reach the metrics port; empty means any
   egress: [] # empty means unrestricted. If you set rules, allow DNS, the API server and every sink.
+
+# Moves the exporter's requests out of workload-low, the API server's queue for all ServiceAccounts.
+flowSchema:
+  enabled: false
+  priorityLevel: workload-high
+  matchingPrecedence: 1000
 
 nameOverride: ""
 fullnameOverride: ""

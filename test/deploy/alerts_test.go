@@ -73,3 +73,29 @@ func TestLagAlertFollowsTheEventTTL(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryAlertGetsTheChosenLabelsAndItsOwnRunbookURL(t *testing.T) {
+	t.Parallel()
+	for _, rule := range render(t, "--values", everything).of("PrometheusRule")[0].Spec.Groups[0].Rules {
+		if rule.Labels["team"] != "sre" || rule.Labels["severity"] == "" ||
+			rule.Annotations["runbook_url"] != "https://wiki.example.com/runbook#"+strings.ToLower(rule.Alert) {
+			t.Errorf("%s has %v and %v", rule.Alert, rule.Labels, rule.Annotations)
+		}
+	}
+}
+
+func TestAlertsDoNotSelectByALabelThatIsRelabeled(t *testing.T) {
+	t.Parallel()
+	const relabeling = "serviceMonitor.relabelings[0]."
+	for values, want := range map[string]string{
+		relabeling + "targetLabel=cluster": `event_exporter_leader{job="event-exporter", namespace="event-exporter"}`,
+		relabeling + "targetLabel=job":     `event_exporter_leader{namespace="event-exporter"}`,
+		relabeling + "action=LabelDrop":    `event_exporter_leader{}`,
+	} {
+		rules := render(t, "--set", "prometheusRule.enabled=true,serviceMonitor.enabled=true,"+values).of("PrometheusRule")[0].Spec.Groups
+		if expr := rules[0].Rules[0].Expr; !strings.Contains(expr, want) {
+			t.Errorf("with %s, want %s in %s", values, want, expr)
+		}
+		run(t, command(t, "promtool", "check", "rules", valuesFile(t, string(must(yaml.Marshal(ruleFile{rules}))(t)))))
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,22 +19,74 @@ import (
 const dashboardFile = chart + "/monitoring/dashboard.json"
 
 // variables stands in for Grafana.
-var variables = strings.NewReplacer("$job", ".*", "$event_namespace", ".*", "$__rate_interval", "5m", "$__range", "3h")
+var variables = strings.NewReplacer("$cluster", ".*", "$job", ".*", "$event_namespace", ".*", "$__rate_interval", "5m", "$__range", "3h")
 
-func TestEveryDashboardQueryReturnsData(t *testing.T) {
-	t.Parallel()
-	var dashboard struct {
-		Templating struct {
-			List []struct{ Type, Query string }
-		}
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
-		}
+type dashboard struct {
+	Templating struct {
+		List []struct{ Query string }
 	}
-	if err := json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard); err != nil {
+	Panels []struct {
+		Title   string
+		Targets []struct{ Expr string }
+	}
+}
+
+func readDashboard(t *testing.T) (d dashboard) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(read(t, dashboardFile)), &d); err != nil {
 		t.Fatal(err)
 	}
+	return d
+}
+
+func TestEverySelectorOfTheDashboardFollowsTheClusterVariable(t *testing.T) {
+	selectors := regexp.MustCompile(`event_exporter_\w+(\{[^}]*\})?`)
+	for _, panel := range readDashboard(t).Panels {
+		for _, target := range panel.Targets {
+			for _, selector := range selectors.FindAllString(target.Expr, -1) {
+				if !strings.Contains(selector, `cluster=~"$cluster"`) {
+					t.Errorf("%s: %s", panel.Title, selector)
+				}
+			}
+		}
+	}
+}
+
+func TestTheDashboardShowsOneVanishedClusterAmongForty(t *testing.T) {
+	t.Parallel()
+	var input strings.Builder
+	for n := range 40 {
+		values := "1x30"
+		if n == 7 {
+			values = "1x9 stale"
+		}
+		fmt.Fprintf(&input, "    - {series: 'event_exporter_leader{cluster=\"c%d\", job=\"j\"}', values: %s}\n", n, values)
+	}
+	expr := map[string]string{}
+	for _, panel := range readDashboard(t).Panels {
+		if len(panel.Targets) > 0 {
+			expr[panel.Title] = panel.Targets[0].Expr
+		}
+	}
+	test := fmt.Sprintf(`
+tests:
+  - interval: 1m
+    input_series:
+%s
+    promql_expr_test:
+    - {eval_time: 5m, expr: %[2]q, exp_samples: [{value: 1}]}
+    - {eval_time: 20m, expr: %[2]q, exp_samples: [{value: 0}]}
+    - {eval_time: 20m, expr: %[3]q, exp_samples: [{value: 1}]}
+    - {eval_time: 20m, expr: %[4]q, exp_samples: [{value: 0, labels: '{cluster="c7", job="j"}'}]}
+`, &input, variables.Replace(expr["Leaders"]), variables.Replace(strings.ReplaceAll(expr["Leaders"], "$cluster", "c8")),
+		variables.Replace("("+expr["Installations"]+") == 0"))
+	run(t, command(t, "promtool", "test", "rules", rig.WriteFile(t, t.TempDir(), "test.yaml", test)))
+}
+
+// The series have no cluster label here, as in a Prometheus that serves one cluster.
+func TestEveryDashboardQueryReturnsData(t *testing.T) {
+	t.Parallel()
+	dashboard := readDashboard(t)
 	prometheus := sufferFaults(t)
 
 	for _, variable := range dashboard.Templating.List {
@@ -42,7 +95,7 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 			prometheus.waitFor(t, variable.Query, fmt.Sprintf("count by (%s (%s)", inner[comma+1:], inner[:comma]), true)
 		}
 	}
-	quietIsFine := []string{"Longest wait", "Lag", "Queues", "Terminations waiting"} // they are seen above zero during the fault
+	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Terminations waiting"} // they are seen above zero during the fault
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			prometheus.waitFor(t, panel.Title, target.Expr, !slices.Contains(quietIsFine, panel.Title))

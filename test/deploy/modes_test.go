@@ -43,7 +43,8 @@ func TestOptionalPartsAreAccepted(t *testing.T) {
 	withChart.run(t, "kubectl", "apply", "-f", "testdata/crds.yaml")
 	withChart.run(t, "kubectl", "wait", "--for=condition=Established", "--timeout=2m", "-f", "testdata/crds.yaml")
 
-	withChart.helm(t, "--values", "testdata/everything.yaml").wantAdmitted(t)
+	withChart.helm(t, "--values", everything).wantAdmitted(t)
+	prepare(t).helm(t, "--values", everything, "--set", "spool.enabled=true,existingConfigMap=own,config=null").wantAdmitted(t)
 	withOverlay.apply(t, "default", "monitoring", "network-policy").wantAdmitted(t)
 	for _, in := range []*installation{withChart, withOverlay} {
 		in.run(t, "kubectl", "get", "servicemonitor,prometheusrule,networkpolicy,poddisruptionbudget", release)

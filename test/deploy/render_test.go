@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -21,15 +22,19 @@ import (
 
 // An object has the fields that these tests read, of whichever kind.
 type object struct {
-	Kind     string
-	Metadata metav1.ObjectMeta
-	Data     map[string]string
-	Rules    []rbacv1.PolicyRule
-	Spec     struct {
-		Replicas *int
-		Strategy struct{ Type string }
-		Template corev1.PodTemplateSpec
-		Groups   []ruleGroup
+	APIVersion string
+	Kind       string
+	Metadata   metav1.ObjectMeta
+	Data       map[string]string
+	Rules      []rbacv1.PolicyRule
+	Spec       struct {
+		Replicas                   *int
+		Strategy                   struct{ Type string }
+		Template                   corev1.PodTemplateSpec
+		Groups                     []ruleGroup
+		Selector                   json.RawMessage
+		Endpoints                  []struct{ Relabelings, MetricRelabelings []json.RawMessage }
+		UnhealthyPodEvictionPolicy string
 	}
 }
 
@@ -75,7 +80,7 @@ func (m manifests) grants() (all []string) {
 
 func TestChartPassesLint(t *testing.T) {
 	t.Parallel()
-	run(t, command(t, "helm", "lint", "--strict", chart, "--values", "testdata/everything.yaml"))
+	run(t, command(t, "helm", "lint", "--strict", chart, "--values", everything))
 }
 
 func TestOverlaysAgreeWithTheChart(t *testing.T) {
@@ -93,6 +98,7 @@ func TestOverlaysAgreeWithTheChart(t *testing.T) {
 		for _, workload := range []*object{&a, &b} { // labels, and the config's name, differ by design
 			pod := &workload.Spec.Template
 			workload.Metadata, pod.ObjectMeta, pod.Spec.Volumes[0].ConfigMap = metav1.ObjectMeta{}, metav1.ObjectMeta{}, nil
+			workload.Spec.Selector = nil
 			for i := range pod.Spec.TopologySpreadConstraints {
 				pod.Spec.TopologySpreadConstraints[i].LabelSelector = nil
 			}
@@ -149,7 +155,7 @@ func TestEachReleaseHasItsOwnCheckpoint(t *testing.T) {
 
 func TestOwnSinksReplaceTheDefaultAndKeepTheirTemplates(t *testing.T) {
 	t.Parallel()
-	config := render(t, "--values", "testdata/everything.yaml").of("ConfigMap")[0].Data["config.yaml"]
+	config := render(t, "--values", everything).of("ConfigMap")[0].Data["config.yaml"]
 	if strings.Contains(config, "stdout") || !strings.Contains(config, "{{ .Message }}") || !strings.Contains(config, "${HOOK_TOKEN}") {
 		t.Errorf("the config is:\n%s", config)
 	}
@@ -201,7 +207,21 @@ func TestUnsafeOrMistypedValuesAreRefusedWithTheCure(t *testing.T) {
 		"config.server.address=:80":           "set port",
 		"config.spool.dir=/data":              "set spool.enabled",
 		"config.sinks.a.when=":                "quote a condition",
-		"serviceAccount.create=false":         "set serviceAccount.name",
+		"config.sorce.pageSize=1":             "sorce",
+		"config.source.eventTTL=soon":         "eventTTL",
+		"config.sinks.a.webhok.url=x":         "webhok",
+		"config.sinks.a.webhook.ulr=x":        "ulr",
+		"config.sinks.a.enabled=true":         "needs one type key",
+		"config.sinks.a.nats.url=x":           "nats",
+
+		"config.sinks.a.file.path=/a,config.sinks.a.webhook.url=x":           "needs one type key",
+		"config.sinks.a.file.path=/a,config.sinks.a.deadLetter.flie.path=/b": "flie",
+		"extraSinkTypes={nats},config.sinks.a.webhok.url=x":                  "add it to extraSinkTypes",
+		"extraSinkTypes={nats},config.sinks.a.webhook.ulr=x":                 "ulr",
+		"existingConfigMap=own,config.sinks.a.file.path=/a":                  "move the sinks there",
+		"extraObjects[0]=a: b: c":                                            "not valid YAML",
+		"extraObjects[0]=a: b\n---\nc: d":                                    "an item of its own",
+		"serviceAccount.create=false":                                        "set serviceAccount.name",
 
 		rule + "apiGroups[0]=," + rule + "resources[0]=secrets":                          "never granted",
 		rule + "apiGroups[0]=*," + rule + "resources[0]=jobs":                            "never granted",

@@ -4,8 +4,12 @@ groups:
   - name: event-exporter
     rules:
       # The first three fire within the five minutes of history that etcd keeps by default.
+      # absent() sees only the loss of every cluster. So an installation is expected for a day after its last scrape.
       - alert: EventExporterNoLeader
-        expr: sum by (cluster, namespace, job) (event_exporter_leader) == 0 or absent(event_exporter_leader)
+        expr: |-
+          max by (cluster, namespace, job) (0 * max_over_time(event_exporter_leader[1d]))
+          unless max by (cluster, namespace, job) (event_exporter_leader) == 1
+          or absent_over_time(event_exporter_leader[1d])
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -21,6 +21,10 @@
 {{- if and (kindIs "map" $sink) (hasKey $sink "when") (eq (toString $sink.when) "") -}}
 {{- fail (printf "config.sinks.%s.when is empty; quote a condition that starts with !, or write null for none" $name) -}}
 {{- end -}}
+{{- include "event-exporter.checkSink" (dict "root" $ "key" (printf "config.sinks.%s" $name) "sink" $sink) -}}
+{{- end -}}
+{{- if and .Values.existingConfigMap $config.sinks -}}
+{{- fail "config.sinks would be ignored, because existingConfigMap holds the config file; move the sinks there" -}}
 {{- end -}}
 {{- if and (not (dig "leaderElection" "enabled" true $config)) (or $daemonSet (gt (include "event-exporter.replicas" . | int) 1)) -}}
 {{- fail "config.leaderElection.enabled is false, so every replica would export; use mode: deployment with replicas: 1" -}}
@@ -30,6 +34,10 @@
   "server" (dict "address" $address)
   "checkpoint" (dict "namespace" .Release.Namespace "name" (printf "%s-checkpoint" (include "event-exporter.fullname" .)))
 -}}
+{{- if .Values.existingConfigMap -}}
+{{- /* The exporter's own default, so that the roles fit a file which names no checkpoint. */ -}}
+{{- $_ := set $implied.checkpoint "name" "event-exporter-checkpoint" -}}
+{{- end -}}
 {{- /* Not in values.yaml, where Helm would merge it with the user's sinks. */ -}}
 {{- if not $config.sinks -}}
 {{- $_ := set $implied "sinks" (dict "console" (dict "stdout" dict)) -}}

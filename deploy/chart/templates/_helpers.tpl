@@ -23,7 +23,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "event-exporter.labels" -}}
 {{ include "event-exporter.selector" . }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._" }}
 {{- end }}
 
 {{/* The metadata of an object. Takes root, and optionally name, suffix, namespace, labels and annotations. */}}
@@ -33,17 +33,38 @@ metadata:
   {{- with hasKey . "namespace" | ternary .namespace .root.Release.Namespace }}
   namespace: {{ quote . }}
   {{- end }}
-  labels: {{- merge (include "event-exporter.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
-  {{- with .annotations }}
+  labels: {{- mergeOverwrite dict (.root.Values.commonLabels | default dict) (.labels | default dict) (include "event-exporter.labels" .root | fromYaml) | toYaml | nindent 4 }}
+  {{- with mergeOverwrite dict (.root.Values.commonAnnotations | default dict) (.annotations | default dict) }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end }}
 
+{{/* The name of an object outside the release's namespace, where it may meet another release of the same name. Takes root and suffix. */}}
+{{- define "event-exporter.outsideName" -}}
+{{ include "event-exporter.fullname" .root }}{{ .suffix }}.{{ .root.Release.Namespace }}
+{{- end }}
+
 {{- define "event-exporter.image" -}}
+{{- $repository := .Values.image.repository -}}
+{{- with dig "imageRegistry" "" (.Values.global | default dict) -}}
+{{- $registry := printf "%s/" (trimSuffix "/" .) -}}
+{{- /* As in any image's name, the first part is a registry only if it looks like a host. */ -}}
+{{- $path := hasPrefix $registry $repository | ternary (trimPrefix $registry $repository) (regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "") -}}
+{{- $repository = print $registry $path -}}
+{{- end -}}
 {{- with .Values.image -}}
 {{- $tag := kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion -}}
-{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ $tag }}{{ end }}
+{{ $repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ $tag }}{{ end }}
 {{- end -}}
+{{- end }}
+
+{{/* The release's own pull secrets and the global ones, which may be plain names. */}}
+{{- define "event-exporter.imagePullSecrets" -}}
+{{- $secrets := .Values.imagePullSecrets | default list -}}
+{{- range dig "imagePullSecrets" list (.Values.global | default dict) -}}
+{{- $secrets = append $secrets (kindIs "string" . | ternary (dict "name" .) .) -}}
+{{- end -}}
+{{- with uniq $secrets }}{{ toYaml . }}{{ end -}}
 {{- end }}
 
 {{- define "event-exporter.replicas" -}}

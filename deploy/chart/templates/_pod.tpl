@@ -10,7 +10,7 @@
 {{- $_ := set $annotations $key (list (get $annotations $key) "spool" | compact | join ",") -}}
 {{- end -}}
 metadata:
-  labels: {{- merge (include "event-exporter.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
+  labels: {{- mergeOverwrite dict (.Values.commonLabels | default dict) (.Values.podLabels | default dict) (include "event-exporter.selector" . | fromYaml) | toYaml | nindent 4 }}
   annotations: {{- toYaml $annotations | nindent 4 }}
 spec:
   serviceAccountName: {{ include "event-exporter.serviceAccount" . | quote }}
@@ -19,11 +19,17 @@ spec:
   {{- /* Time to drain, then to write the checkpoint and release the Lease. */}}
   terminationGracePeriodSeconds: {{ include "event-exporter.seconds" $config.shutdownGrace | int | default 20 | add 15 }}
   {{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
-  {{- if .Values.spool.enabled }}
+  {{- if and (hasKey $security "fsGroup") (has (toString $security.fsGroup) (list "<nil>" "false")) }}
+  {{- /* The platform assigns the group. Helm 4 drops a null in a parent chart's values.yaml, hence false. */}}
+  {{- $_ := unset $security "fsGroup" }}
+  {{- else if .Values.spool.enabled }}
   {{- $security = merge $security (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") }}
   {{- end }}
   securityContext: {{- toYaml $security | nindent 4 }}
-  {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+  {{- with include "event-exporter.imagePullSecrets" . }}
+  imagePullSecrets: {{- nindent 4 . }}
+  {{- end }}
+  {{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "initContainers" }}
   {{- with get $.Values $key }}
   {{ $key }}: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -91,9 +97,12 @@ spec:
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+    {{- with .Values.extraContainers }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
   volumes:
     - name: config
-      configMap: {name: {{ $fullname }}-config}
+      configMap: {name: {{ .Values.existingConfigMap | default (printf "%s-config" $fullname) | quote }}}
     {{- with .Values.existingSecret }}
     - name: secret
       secret: {secretName: {{ quote . }}}

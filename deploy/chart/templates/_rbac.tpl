@@ -99,9 +99,8 @@
 {{- define "event-exporter.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
 {{- $name := print (include "event-exporter.fullname" .root) .suffix -}}
-{{- /* Outside its own namespace, a release may meet another of the same name. */ -}}
 {{- if ne .namespace .root.Release.Namespace -}}
-{{- $name = printf "%s.%s" $name .root.Release.Namespace -}}
+{{- $name = include "event-exporter.outsideName" . -}}
 {{- end -}}
 {{- $metadata := include "event-exporter.metadata" (dict "root" .root "name" $name "namespace" .namespace) -}}
 ---

@@ -4,7 +4,9 @@ kind: PodDisruptionBudget
 {{ include "event-exporter.metadata" (dict "root" .) }}
 spec:
   maxUnavailable: 1
+  {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
   unhealthyPodEvictionPolicy: AlwaysAllow
+  {{- end }}
   selector:
     matchLabels: {{- include "event-exporter.selector" . | nindent 6 }}
 {{- end }}

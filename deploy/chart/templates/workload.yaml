@@ -1,7 +1,7 @@
 {{- $daemonSet := eq .Values.mode "daemonset" }}
 apiVersion: apps/v1
 kind: {{ $daemonSet | ternary "DaemonSet" "Deployment" }}
-{{ include "event-exporter.metadata" (dict "root" .) }}
+{{ include "event-exporter.metadata" (dict "root" . "annotations" .Values.workloadAnnotations) }}
 spec:
   {{- if $daemonSet }}
   updateStrategy:

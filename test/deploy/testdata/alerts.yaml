@@ -21,6 +21,76 @@ tests:
               description: No replica has held the Lease for two minutes, or none can be scraped.
               runbook: docs/runbook.md#eventexporternoleader
 
+  - name: of two clusters, the one that vanishes is named for a day, and a rollout in the other is quiet
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a"}'
+        values: 1x9 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b"}'
+        values: 0x9 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="us", instance="a"}'
+        values: 1x4 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="us", instance="c"}'
+        values: _x6 1x1500
+    alert_rule_test:
+      - {eval_time: 7m, alertname: EventExporterNoLeader}
+      - {eval_time: 11m, alertname: EventExporterNoLeader}
+      - eval_time: 12m
+        alertname: EventExporterNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: No replica is exporting Events.
+              description: No replica has held the Lease for two minutes, or none can be scraped.
+              runbook: docs/runbook.md#eventexporternoleader
+      - eval_time: 23h
+        alertname: EventExporterNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: No replica is exporting Events.
+              description: No replica has held the Lease for two minutes, or none can be scraped.
+              runbook: docs/runbook.md#eventexporternoleader
+      - {eval_time: 25h, alertname: EventExporterNoLeader}
+
+  - name: the only cluster vanishes, gives one alert, and returns
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a"}'
+        values: 1x9 stale _x19 1x10
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: EventExporterNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: No replica is exporting Events.
+              description: No replica has held the Lease for two minutes, or none can be scraped.
+              runbook: docs/runbook.md#eventexporternoleader
+      - {eval_time: 31m, alertname: EventExporterNoLeader}
+
+  - name: a leader in one cluster does not answer for a standby at the same address in another
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a"}'
+        values: 0x30
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", cluster="us", instance="a"}'
+        values: 1x30
+      - series: 'event_exporter_source_last_contact_timestamp_seconds{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a"}'
+        values: 0x30
+      - series: 'event_exporter_source_last_contact_timestamp_seconds{job="event-exporter", namespace="event-exporter", cluster="us", instance="a"}'
+        values: 0+60x30
+    alert_rule_test:
+      - {eval_time: 20m, alertname: EventExporterSourceSilent}
+      - eval_time: 20m
+        alertname: EventExporterNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: No replica is exporting Events.
+              description: No replica has held the Lease for two minutes, or none can be scraped.
+              runbook: docs/runbook.md#eventexporternoleader
+
   - name: nothing to scrape is no leader either
     interval: 1m
     promql_expr_test:

@@ -8,7 +8,10 @@ spec:
     - name: event-exporter
       rules:
         - alert: EventExporterNoLeader
-          expr: sum by (cluster, namespace, job) (event_exporter_leader) == 0 or absent(event_exporter_leader)
+          expr: |-
+            max by (cluster, namespace, job) (0 * max_over_time(event_exporter_leader[1d]))
+            unless max by (cluster, namespace, job) (event_exporter_leader) == 1
+            or absent_over_time(event_exporter_leader[1d])
           for: 2m
           labels: {severity: critical}
           annotations:
