@@ -46,9 +46,10 @@ soak: build ## Run the long tests: 10,000 seeds and 100,000 Events
 	@$(call with,$(TOOLS)) && SIM_SEEDS=$${SIM_SEEDS:-10000} $(TEST) -timeout 3h ./test/sim/... && \
 		$(call each,$(TEST) -tags soak -p 1 -timeout 3h -v -run '^TestSoak' ./...)
 
-lint: ## Run golangci-lint and go vet
+lint: ## Run golangci-lint and go vet, and check the scripts, the workflows and the release's config
+	@$(call with,actionlint shellcheck goreleaser) && actionlint && shellcheck .ci/run deploy/release/*.sh && goreleaser check --quiet
 	@$(call with,golangci-lint) && \
-		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags soak ./...)
+		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags 'soak release' ./...)
 
 apidiff: ## Check that the public Go API of the RELEASED commit still works
 	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
@@ -63,7 +64,7 @@ tools: ## Install the servers that the tests run, into .tools
 	@go run ./internal/testutil/rig/toolpath $(TOOLS) >/dev/null
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z][a-z-]*:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z][a-z-]*:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 -include deploy/deploy.mk
 -include test/bench/bench.mk

@@ -57,7 +57,6 @@ var origins = map[string]origin{
 	"goreleaser":              {conda: "goreleaser"},
 	"syft":                    {conda: "syft"},
 	"cosign":                  {conda: "cosign"},
-	"buildah":                 {conda: "buildah"},
 	"crane":                   {conda: "crane"},
 }
 
