@@ -59,7 +59,7 @@ func StartOpenSearch(t rig.TB, opts OpenSearchOptions) *OpenSearch {
 		cmd.Env = []string{
 			"PATH=" + os.Getenv("PATH"), "OPENSEARCH_JAVA_HOME=" + javaHome(home),
 			"OPENSEARCH_PATH_CONF=" + filepath.Join(dir, "config"), "OPENSEARCH_TMPDIR=" + dir,
-			"JAVA_TOOL_OPTIONS=-XX:-UsePerfData", "OPENSEARCH_JAVA_OPTS=-XX:-UsePerfData",
+			"_JAVA_OPTIONS=-XX:-UsePerfData", // or every JVM writes to /tmp
 		}
 		if os.Getuid() == 0 { // OpenSearch refuses to run as root.
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
