@@ -1,10 +1,12 @@
 package enrich
 
-// A burst of Events can be about thousands of pods in a few namespaces. Looking them up one by one would take minutes.
+// A burst of Events can be about thousands of pods. Looking them up one by one would take minutes.
 // So lookups that wait for the rate limit are grouped by collection, and one bulk list answers a large group.
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +18,8 @@ import (
 const (
 	// lookupsPerPage is how many lookups justify one page, so that a huge namespace is not listed for a few lookups.
 	lookupsPerPage = 10
-	maxPages       = 100
+	// maxPages holds the 150,000 pods that Kubernetes supports.
+	maxPages = 600
 	// neverList is a number of pages that no group of lookups justifies.
 	neverList = maxPages + 1
 	// listTTL is how long a list's length, or its failure, is remembered.
@@ -28,44 +31,34 @@ const (
 )
 
 // bulkListKinds are the kinds that come in large numbers. The chart grants list on them.
-var bulkListKinds = []string{"Pod", "ReplicaSet", "Job"}
+var bulkListKinds = []string{"Pod", "ReplicaSet", "Deployment", "StatefulSet", "Job"}
 
-// getOrList is getObject, unless a bulk list answers the lookup while its request waits for the rate limit.
-func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference) (result, error) {
+// getOrList is getObject, unless a recent bulk list has the answer, or a new one answers while the request waits for the rate limit.
+func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference, outdated func(*result) bool) (result, error) {
 	if r != commonKinds[ref.Kind] || !slices.Contains(bulkListKinds, ref.Kind) {
 		return l.getObject(r, ref, noPrecheck)
 	}
-	path := r.collection(ref.Namespace)
+	collections := []collection{{r, ""}, {r, ref.Namespace}}
+	if len(l.watchedNamespaces) > 0 {
+		collections = collections[1:]
+	}
 	// The loop repeats if a bulk list ends without an answer for this object.
-	for {
-		requestCtx, cancelRequest := context.WithCancel(l.ctx)
-		w, worthOnePage := l.planner.add(path, ref, cancelRequest)
-		// This lookup's turn can be seconds away, behind the lookups of other feeds, so the list does not wait for that turn.
-		if worthOnePage {
-			if err := backoff.Sleep(requestCtx, gatherTime); err == nil {
-				l.planner.startIfWorthwhile(w, l.pagesNeeded(path))
-			}
+	for first := true; ; first = false {
+		if found, known := l.fromSnapshots(collections, ref); known && !outdated(&found) {
+			return found, nil
 		}
-		preferList := func() error {
-			l.planner.startIfWorthwhile(w, l.pagesNeeded(path))
-			if list := l.planner.remove(w); list != nil {
-				return errNotNeeded
-			}
-			return nil
+		if first && l.client.busy() {
+			l.planner.addCredit(collections...)
 		}
-		single := *l
-		single.ctx = requestCtx
-		found, err := single.getObject(r, ref, preferList)
-		cancelRequest()
-		list := l.planner.remove(w)
-		if list == nil {
+		w, found, err := l.getUnlessListed(collections, ref)
+		if w.list == nil {
 			return found, err
 		}
-		if list.runner == w {
-			l.runBulkList(r, list)
+		if w.list.runner == w {
+			l.runBulkList(w.list)
 		}
 		select {
-		case <-list.done:
+		case <-w.list.done:
 		case <-l.ctx.Done():
 			return noAnswer, l.ctx.Err()
 		}
@@ -75,88 +68,134 @@ func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference) (resu
 	}
 }
 
-func pagesKey(path string) string { return "pages\n" + path }
+// getUnlessListed requests one object. If a bulk list takes the lookup over first, it sets the waiter's list instead.
+func (l *recordLookup) getUnlessListed(collections []collection, ref *corev1.ObjectReference) (*waiter, result, error) {
+	requestCtx, cancelRequest := context.WithCancel(l.ctx)
+	defer cancelRequest()
+	w, worthOnePage := l.planner.add(collections, ref, cancelRequest)
+	defer l.planner.remove(w)
+	// This lookup's turn can be seconds away, behind the lookups of other feeds, so the list does not wait for that turn.
+	if worthOnePage && backoff.Sleep(requestCtx, gatherTime) == nil {
+		l.planner.startIfWorthwhile(w, l.pagesNeeded)
+	}
+	preferList := func() error {
+		l.planner.startIfWorthwhile(w, l.pagesNeeded)
+		if list := l.planner.remove(w); list != nil {
+			return errNotNeeded
+		}
+		return nil
+	}
+	single := *l
+	single.ctx = requestCtx
+	found, err := single.getObject(collections[0].resource, ref, preferList)
+	return w, found, err
+}
+
+func (l *recordLookup) fromSnapshots(collections []collection, ref *corev1.ObjectReference) (result, bool) {
+	for _, c := range collections {
+		s := l.cache.get(c.cacheKey()).snapshot
+		found, known := l.answer(s, ref)
+		if !known {
+			continue
+		}
+		if s.partial {
+			l.planner.addCredit(c) // the next list, for the objects that did not fit, is likely to save as much
+		}
+		return found, true
+	}
+	return noAnswer, false
+}
+
+func (c collection) path() string { return c.resource.collection(c.namespace) }
+
+func (c collection) cacheKey() string { return "list\n" + c.path() }
 
 // pagesNeeded estimates the length of a collection's list. While lookups hardly wait, or lists are paused, it is neverList.
-func (l *recordLookup) pagesNeeded(path string) int {
+func (l *recordLookup) pagesNeeded(c collection) int {
 	if !l.client.busy() || l.planner.paused() {
 		return neverList
 	}
-	if known := l.cache.get(pagesKey(path)); known.fresh() {
+	if known := l.cache.get(c.cacheKey()); known.fresh() {
 		return known.pages
 	}
 	return 1
 }
 
-// runBulkList reads the list, remembers its length or its failure, and wakes its waiters.
-func (l *recordLookup) runBulkList(r *resource, list *bulkList) {
+// runBulkList reads the list, remembers its length and its objects or else its failure, and wakes its waiters.
+func (l *recordLookup) runBulkList(list *bulkList) {
 	defer l.planner.finish(list)
-	pages, err := l.answerWaiters(r, list)
+	pages, listed, err := l.answerWaiters(list)
 	if l.ctx.Err() != nil {
 		return
 	}
 	if err != nil {
-		l.log.Debug().Err(err).Str("resource", r.name).Msg("a list failed, so its objects are looked up one by one")
+		l.log.Debug().Err(err).Str("path", list.path()).Msg("a list failed, so its objects are looked up without it")
 		pages = neverList
 	}
-	l.cache.put(pagesKey(list.runner.path), &result{outcome: present, expires: time.Now().Add(listTTL), pages: pages})
+	l.cache.put(list.cacheKey(), &result{outcome: present, expires: time.Now().Add(listTTL), pages: pages, snapshot: listed})
 }
 
-// answerWaiters reads pages and gives the waiters their answers. It returns the length of
-// the whole list, and stops early if that length is more than the list is allowed.
-func (l *recordLookup) answerWaiters(r *resource, list *bulkList) (pages int, err error) {
-	waitersByName := map[string][]*waiter{}
-	firstName := list.runner.ref.Name
+// answerWaiters reads pages and gives the waiters their answers. It returns the length of the whole list, and the objects
+// that it kept. It stops early if that length is more than the list is allowed, or if the rest is of no use.
+func (l *recordLookup) answerWaiters(list *bulkList) (pages int, listed *snapshot, err error) {
+	unanswered := map[string][]*waiter{}
 	for _, w := range list.waiters {
-		waitersByName[w.ref.Name] = append(waitersByName[w.ref.Name], w)
-		firstName = min(firstName, w.ref.Name)
+		key := listKey(w.ref.Namespace, w.ref.Name)
+		unanswered[key] = append(unanswered[key], w)
 	}
-	prefetchBytes := int(l.config.CacheBytes) / 2
+	kept := l.newSnapshot(list.collection, slices.Min(slices.Collect(maps.Keys(unanswered))))
 	for continueToken := ""; ; {
-		page, err := l.readBulkPage(r, list.runner.path, continueToken)
+		page, err := l.readBulkPage(list.collection, continueToken)
 		if err != nil {
-			return 0, err
+			return 0, nil, err
 		}
+		list.pagesRead++
+		kept.version = page.Metadata.ResourceVersion
+		kept.expires = time.Now().Add(l.config.CacheTTL)
 		for i := range page.Items {
 			m := &page.Items[i]
-			for _, w := range waitersByName[m.Metadata.Name] {
+			key := listKey(cmp.Or(list.namespace, m.Metadata.Namespace), m.Metadata.Name)
+			for _, w := range unanswered[key] {
 				w.answer = new(l.resultFor(m, &w.ref))
 			}
-			// Events are listed by name too, so the objects after the first wanted name are likely to be wanted next.
-			if prefetchBytes > 0 && m.Metadata.Name > firstName {
-				prefetchBytes -= l.prefetch(m, list.runner.ref)
-			}
+			delete(unanswered, key)
+			kept.add(key, m)
 		}
-		pages++
 		continueToken = page.Metadata.Continue
 		if continueToken == "" {
 			break
 		}
-		if total := pages + page.pagesLeft(); total > list.pagesAllowed {
-			return total, nil
+		pages = list.pagesRead + page.pagesLeft()
+		if pages > list.pagesAllowed {
+			return pages, nil, nil
+		}
+		if kept.isFull() && len(unanswered) == 0 {
+			kept.partial = true
+			return pages, kept.snapshot, nil
 		}
 	}
-	for _, w := range list.waiters {
-		if w.answer == nil {
+	for _, waiters := range unanswered {
+		for _, w := range waiters {
 			w.answer = new(l.goneResult(&w.ref))
 		}
 	}
-	return pages, nil
+	return list.pagesRead, kept.snapshot, nil
 }
 
-// prefetch caches a listed object, and returns the bytes that this added. Ref may name any object of the same collection.
-func (l *recordLookup) prefetch(m *manifest, ref corev1.ObjectReference) int {
-	ref.Name, ref.UID = m.Metadata.Name, m.Metadata.UID
-	key := objectKey(&ref)
-	if l.cache.get(key).fresh() {
-		return 0
+// newSnapshot gives pods half of the cache, and each kind of owner an eighth.
+func (l *recordLookup) newSnapshot(c collection, firstWanted string) *snapshotBuilder {
+	maxBytes := int(l.config.CacheBytes) / 8
+	if c.resource == commonKinds["Pod"] {
+		maxBytes *= 4
 	}
-	found := l.resultFor(m, &ref)
-	l.cache.put(key, &found)
-	return cachedBytes(key, &found)
+	// Events are listed in the same order. So if not all objects fit, those from the first wanted one on are wanted next.
+	if last := l.cache.get(c.cacheKey()).snapshot; last != nil && last.partial {
+		return newSnapshotBuilder(firstWanted, maxBytes)
+	}
+	return newSnapshotBuilder("", maxBytes)
 }
 
-func (l *recordLookup) readBulkPage(r *resource, path, continueToken string) (*listPage, error) {
+func (l *recordLookup) readBulkPage(c collection, continueToken string) (*listPage, error) {
 	if err := l.planner.pageLock.acquire(l.ctx); err != nil {
 		return nil, err
 	}
@@ -164,7 +203,7 @@ func (l *recordLookup) readBulkPage(r *resource, path, continueToken string) (*l
 	if l.planner.paused() {
 		return nil, errNotNeeded
 	}
-	page, err := l.readPage(l.ctx, request{path: path, accept: r.accept(acceptMetadataList), slowAfter: slowPageAfter}, continueToken)
+	page, err := l.readPage(l.ctx, request{path: c.path(), accept: c.resource.accept(acceptMetadataList), slowAfter: slowPageAfter}, continueToken)
 	// Pages are read one at a time. Without a pause, each collection would run into the same failure and delay all the others.
 	if err != nil && !isDefinite(err) && l.ctx.Err() == nil {
 		l.planner.pausedUntil.Store(new(time.Now().Add(listTTL)))

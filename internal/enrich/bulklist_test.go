@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -26,31 +25,27 @@ const podList = "/api/v1/namespaces/shop/pods"
 
 // listPods serves the pods that exist now as a list too, and returns their names in its order.
 func (s *server) listPods() (names []string) {
+	var listed []*corev1.Pod
 	for _, path := range slices.Sorted(maps.Keys(s.bodies)) {
 		if name, ok := strings.CutPrefix(path, pods); ok {
 			names = append(names, name)
+			listed = append(listed, s.bodies[path].(*corev1.Pod))
 		}
 	}
-	for from, token := 0, ""; from == 0 || token != ""; from += pageSize {
-		meta, items := metav1.ListMeta{ResourceVersion: "5"}, []any{}
-		to := min(from+pageSize, len(names))
-		for _, name := range names[from:to] {
-			items = append(items, s.bodies[pods+name])
-		}
-		if to < len(names) {
-			meta.Continue, meta.RemainingItemCount = strconv.Itoa(to), new(int64(len(names)-to))
-		}
-		s.put(podList+token, map[string]any{"metadata": meta, "items": items})
-		token = meta.Continue
-	}
+	s.putList(podList, listed)
 	return names
 }
 
 // storm passes Events about the named pods, and fails unless each record is as want says.
 func storm(t *testing.T, e *Enricher, names []string, want func(name string) string) time.Duration {
 	t.Helper()
+	return stormOf(t, e, names, func(i int) *event.Record { return about("v1", "Pod", names[i]) }, want)
+}
+
+func stormOf(t *testing.T, e *Enricher, names []string, record func(int) *event.Record, want func(name string) string) time.Duration {
+	t.Helper()
 	began, got := time.Now(), 0
-	_ = e.Wrap(yielding(len(names), func(i int) *event.Record { return about("v1", "Pod", names[i]) }))(
+	_ = e.Wrap(yielding(len(names), record))(
 		t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
 			if found := summary(entry.Record); found != want(names[got]) {
 				return fmt.Errorf("got %q", found)
@@ -236,7 +231,7 @@ func TestPagesDoNotQueueBehindAnotherFeedsLookups(t *testing.T) {
 // A lookup reuses its reference for the next owner, though a bulk list may still hold its waiter.
 func TestAWaiterKeepsItsOwnReference(t *testing.T) {
 	ref := corev1.ObjectReference{Name: "rs"}
-	w, _ := newListPlanner().add(replicaSets, &ref, nil)
+	w, _ := newListPlanner().add(nil, &ref, nil)
 	if ref.Name = "web"; w.ref.Name != "rs" {
 		t.Errorf("the waiter now asks for %q", w.ref.Name)
 	}

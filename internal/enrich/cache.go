@@ -38,8 +38,9 @@ type result struct {
 
 	// resource says where a kind is served.
 	resource *resource
-	// pages is the length of a collection's list.
-	pages int
+	// pages is the length of a collection's list, and snapshot holds its objects if the list was read.
+	pages    int
+	snapshot *snapshot
 }
 
 var noAnswer = result{outcome: unanswered}
@@ -65,6 +66,9 @@ func cachedBytes(key string, r *result) int {
 	}
 	for _, owner := range r.owners {
 		n += perOwner + len(owner.Name)
+	}
+	if r.snapshot != nil {
+		n += perMap + r.snapshot.bytes
 	}
 	return n
 }

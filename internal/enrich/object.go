@@ -26,16 +26,22 @@ const (
 // A manifest holds the fields of an object that enrichment uses. The other fields are not decoded.
 type manifest struct {
 	Metadata struct {
-		Name            string                  `json:"name"`
-		UID             types.UID               `json:"uid"`
-		ResourceVersion string                  `json:"resourceVersion"`
-		Labels          map[string]string       `json:"labels"`
-		Annotations     map[string]string       `json:"annotations"`
-		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
+		Namespace       string    `json:"namespace"`
+		Name            string    `json:"name"`
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion"`
+		exportable
 	} `json:"metadata"`
 	Spec struct {
 		NodeName string `json:"nodeName"`
 	} `json:"spec"`
+}
+
+// exportable is the part of an object's metadata that a record may get.
+type exportable struct {
+	Labels          map[string]string       `json:"labels,omitempty"`
+	Annotations     map[string]string       `json:"annotations,omitempty"`
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
 }
 
 // matches reports whether m is the object that ref names, and not a later object of the same name.
@@ -65,7 +71,7 @@ func (l *recordLookup) object(ref *corev1.ObjectReference, scheduled bool) *resu
 		if recent && old.outcome == present && !outdated(&old) && l.client.busy() {
 			return old
 		}
-		found := l.fetch(ref)
+		found := l.fetch(ref, outdated)
 		switch {
 		case found.outcome == slow:
 			l.skippedSlow = l.skippedSlow || !recent
@@ -92,7 +98,7 @@ func (l *recordLookup) cached(key string, outdated func(*result) bool, load func
 }
 
 // fetch asks the API server for an object, and turns any error into a result.
-func (l *recordLookup) fetch(ref *corev1.ObjectReference) result {
+func (l *recordLookup) fetch(ref *corev1.ObjectReference, outdated func(*result) bool) result {
 	kind := l.resource(ref.APIVersion, ref.Kind)
 	if kind.outcome != present {
 		return result{outcome: kind.outcome, expires: kind.expires}
@@ -101,7 +107,7 @@ func (l *recordLookup) fetch(ref *corev1.ObjectReference) result {
 	if !r.mayGet(ref.Namespace, ref.Name) {
 		return newResult(ignored, l.config.CacheTTL)
 	}
-	found, err := l.getOrList(r, ref)
+	found, err := l.getOrList(r, ref, outdated)
 	switch {
 	case errors.Is(err, errRecentlyForbidden):
 		return newResult(forbidden, failedTTL)

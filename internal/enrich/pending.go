@@ -10,39 +10,51 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// A listPlanner decides when the pending lookups of a collection, such as a namespace's pods, are replaced by a bulk list.
+const (
+	// minNamespaces is how many namespaces must have pending lookups before a list of all namespaces is tried.
+	minNamespaces = 10
+	// maxCredited bounds the collections whose credit is remembered.
+	maxCredited = 4096
+)
+
+// A collection is what one list returns: the objects of a kind in one namespace, or in all if namespace is empty.
+type collection struct {
+	resource  *resource
+	namespace string
+}
+
+// A listPlanner decides when the pending lookups of a collection are replaced by a bulk list.
 type listPlanner struct {
 	// pageLock allows one page request at a time, to limit the load on the API server.
 	pageLock semaphore
 	// pausedUntil is when lists may be read again, after the API server has failed to serve a page.
 	pausedUntil atomic.Pointer[time.Time]
 
-	// mu guards both maps. Their key is the collection's path.
-	mu      sync.Mutex
-	pending map[string]*pendingLookups
-	running map[string]*bulkList
+	mu sync.Mutex
+	// pending holds the lookups that wait for the rate limit. A lookup is in each collection that could answer it.
+	pending map[collection][]*waiter
+	running map[collection]*bulkList
+	// credit counts the recent lookups that a list would have saved, less what lists have cost.
+	// It lets a long storm justify a list that the pending lookups alone never would.
+	credit      map[collection]int
+	creditSince time.Time
 }
 
 func newListPlanner() *listPlanner {
-	return &listPlanner{pageLock: make(semaphore, 1), pending: map[string]*pendingLookups{}, running: map[string]*bulkList{}}
+	return &listPlanner{
+		pageLock: make(semaphore, 1), pending: map[collection][]*waiter{}, running: map[collection]*bulkList{}, credit: map[collection]int{},
+	}
 }
-
-// pendingLookups are the lookups in one collection that wait for the rate limit.
-type pendingLookups struct {
-	waiters []*waiter
-	// sentAlone counts the lookups that have left the group to make a request of their own.
-	sentAlone int
-}
-
-func (g *pendingLookups) has(w *waiter) bool { return g != nil && slices.Contains(g.waiters, w) }
 
 // A waiter is one pending lookup.
 type waiter struct {
-	path string
+	// collections could answer the lookup. The widest comes first.
+	collections []collection
 	// ref is a copy, because a bulk list may outlast a cancelled lookup.
 	ref corev1.ObjectReference
 	// cancelRequest stops the lookup's own request, once a bulk list will answer the lookup.
 	cancelRequest context.CancelFunc
+	pending       bool
 	// list, if set, is the bulk list to wait for. If that list has an answer, it sets answer before it ends.
 	list   *bulkList
 	answer *result
@@ -50,73 +62,119 @@ type waiter struct {
 
 // A bulkList lists a collection for the lookups that were pending before it began. An object that it lacks is therefore gone.
 type bulkList struct {
+	collection
 	// runner is the waiter whose goroutine reads the list.
 	runner  *waiter
 	waiters []*waiter
 	// pagesAllowed is how many pages the number of lookups justifies.
-	pagesAllowed int
-	done         chan struct{}
+	pagesAllowed, pagesRead int
+	done                    chan struct{}
 }
 
-// add makes a lookup pending. It also reports whether the group has just become large enough for one page.
-func (p *listPlanner) add(path string, ref *corev1.ObjectReference, cancelRequest context.CancelFunc) (w *waiter, worthOnePage bool) {
+// addCredit notes one lookup that a list of any of the collections would save.
+func (p *listPlanner) addCredit(collections ...collection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	group := p.pending[path]
-	if group == nil {
-		group = new(pendingLookups)
-		p.pending[path] = group
+	p.expireCredit()
+	for _, c := range collections {
+		if c.namespace == "" || len(p.credit) < maxCredited {
+			p.credit[c]++
+		}
 	}
-	w = &waiter{path: path, ref: *ref, cancelRequest: cancelRequest}
-	group.waiters = append(group.waiters, w)
-	return w, len(group.waiters) == lookupsPerPage
 }
 
-// startIfWorthwhile hands w's whole group to a new bulk list, with w as its runner, if the group has enough lookups for pagesNeeded.
-func (p *listPlanner) startIfWorthwhile(w *waiter, pagesNeeded int) {
+func (p *listPlanner) expireCredit() {
+	if time.Since(p.creditSince) > listTTL {
+		clear(p.credit)
+		p.creditSince = time.Now()
+	}
+}
+
+// add makes a lookup pending. It also reports whether a collection has just got enough lookups for one page.
+func (p *listPlanner) add(collections []collection, ref *corev1.ObjectReference, cancelRequest context.CancelFunc) (w *waiter, worthOnePage bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	group := p.pending[w.path]
-	if !group.has(w) || p.running[w.path] != nil {
-		return
+	w = &waiter{collections: collections, ref: *ref, cancelRequest: cancelRequest, pending: true}
+	for _, c := range collections {
+		p.pending[c] = append(p.pending[c], w)
+		worthOnePage = worthOnePage || len(p.pending[c]) == lookupsPerPage
 	}
-	pagesAllowed := min((len(group.waiters)+group.sentAlone)/lookupsPerPage, maxPages)
-	if pagesAllowed < pagesNeeded {
-		return
-	}
-	list := &bulkList{runner: w, waiters: group.waiters, pagesAllowed: pagesAllowed, done: make(chan struct{})}
-	for _, each := range group.waiters {
-		each.list = list
-		each.cancelRequest()
-	}
-	p.running[w.path] = list
-	delete(p.pending, w.path)
+	return w, worthOnePage
 }
 
-// remove takes w out of its group, if it is still pending, and returns the bulk list that w must wait for, or nil.
+// startIfWorthwhile hands all pending lookups of one of w's collections to a new bulk list, with w as its runner, if they justify its pages.
+func (p *listPlanner) startIfWorthwhile(w *waiter, pagesNeeded func(collection) int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !w.pending || p.runningFor(w) != nil {
+		return
+	}
+	p.expireCredit()
+	for _, c := range w.collections {
+		pagesAllowed := min(max(len(p.pending[c]), p.credit[c])/lookupsPerPage, maxPages)
+		if pagesAllowed < pagesNeeded(c) || (c.namespace == "" && !spansManyNamespaces(p.pending[c])) {
+			continue
+		}
+		list := &bulkList{collection: c, runner: w, waiters: slices.Clone(p.pending[c]), pagesAllowed: pagesAllowed, done: make(chan struct{})}
+		for _, each := range list.waiters {
+			each.list = list
+			each.cancelRequest()
+			p.stopPending(each)
+		}
+		p.running[c] = list
+		return
+	}
+}
+
+func spansManyNamespaces(waiters []*waiter) bool {
+	namespaces := map[string]bool{}
+	for _, w := range waiters {
+		namespaces[w.ref.Namespace] = true
+		if len(namespaces) >= minNamespaces {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *listPlanner) runningFor(w *waiter) *bulkList {
+	for _, c := range w.collections {
+		if list := p.running[c]; list != nil {
+			return list
+		}
+	}
+	return nil
+}
+
+// remove ends w's wait, if it is still pending, and returns the bulk list that w must wait for, or nil.
 func (p *listPlanner) remove(w *waiter) *bulkList {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	group := p.pending[w.path]
-	if !group.has(w) {
-		return w.list
-	}
-	// A lookup that came too late for a running list still waits for its end. Otherwise the lookup would delay the list's pages.
-	w.list = p.running[w.path]
-	if w.list == nil {
-		group.sentAlone++
-	}
-	group.waiters = slices.DeleteFunc(group.waiters, func(other *waiter) bool { return other == w })
-	if len(group.waiters) == 0 {
-		delete(p.pending, w.path)
+	if w.pending {
+		// A lookup that came too late for a running list still waits for its end. Otherwise the lookup would delay the list's pages.
+		w.list = p.runningFor(w)
+		p.stopPending(w)
 	}
 	return w.list
+}
+
+func (p *listPlanner) stopPending(w *waiter) {
+	w.pending = false
+	for _, c := range w.collections {
+		p.pending[c] = slices.DeleteFunc(p.pending[c], func(other *waiter) bool { return other == w })
+		if len(p.pending[c]) == 0 {
+			delete(p.pending, c)
+		}
+	}
 }
 
 func (p *listPlanner) finish(list *bulkList) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.running, list.runner.path)
+	if credit, ok := p.credit[list.collection]; ok {
+		p.credit[list.collection] = max(credit-list.pagesRead*lookupsPerPage, 0)
+	}
+	delete(p.running, list.collection)
 	close(list.done)
 }
 

@@ -90,8 +90,9 @@ func (r *resource) prefix() string {
 	return "/apis/" + r.group + "/" + r.version
 }
 
+// collection returns the path of the objects in a namespace, or in all if namespace is empty.
 func (r *resource) collection(namespace string) string {
-	if r.namespaced {
+	if r.namespaced && namespace != "" {
 		return r.prefix() + "/namespaces/" + namespace + "/" + r.name
 	}
 	return r.prefix() + "/" + r.name

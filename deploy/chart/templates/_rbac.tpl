@@ -50,7 +50,7 @@
   resources: [pods]
   verbs: [list]
 - apiGroups: [apps]
-  resources: [replicasets]
+  resources: [deployments, replicasets, statefulsets]
   verbs: [list]
 - apiGroups: [batch]
   resources: [jobs]

@@ -43,7 +43,7 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [batch]
     resources: [jobs]
