@@ -31,18 +31,14 @@ const (
 	scanWork = "Archive, one workload"
 )
 
-// archiveWrites gives the archive sink a burst, with enrichment on. The Events need a cluster of their own, so that all can be recorded.
+// archiveWrites gives the archive sink a burst, with enrichment on. It needs a cluster without Events.
 func (b *bench) archiveWrites() {
-	own := newBench(b.t, b.runs)
-	own.results = b.results
-	recorded := own.startRecording()
-	own.create(largeList)
-	recorded.close(largeList)
+	recorded := b.record(largeList)
 	for range min(b.runs, 3) {
 		config := fmt.Sprintf("clusterName: prod\nsinks: {keep: {archive: {url: 'file://%s', interval: 100ms}}}", rig.TempDir(b.t))
 		var exporter *rig.Exporter
-		own.started = func(e *rig.Exporter) { exporter = e }
-		own.burst("Burst, archive", recorded, entrant{ours, config}, largeList, func() (int, time.Time) {
+		b.started = func(e *rig.Exporter) { exporter = e }
+		b.burst("Burst, archive", recorded, entrant{contender: ours, config: config, enrich: true}, largeList, func() (int, time.Time) {
 			return int(exporter.Metric(b.t, "sink_delivered_total")), time.Now()
 		})
 	}

@@ -1,27 +1,21 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/internal/testutil/rig"
 	"event-exporter/internal/testutil/rig/servers"
 )
 
 const (
-	namespace = "shop"
-	pods      = 100
 	// settle is how long a process gets to finish starting before it is measured.
 	settle  = time.Second
-	stalled = 45 * time.Second
+	stalled = 3 * time.Minute
 	mib     = 1 << 20
 )
 
@@ -40,48 +34,15 @@ type bench struct {
 	// started, if set, is given each exporter of ours as it starts.
 	started func(*rig.Exporter)
 
-	pods            []*corev1.Pod
+	pods            []corev1.ObjectReference
 	created, starts int
 }
 
-func newBench(t rig.TB, runs int) *bench {
+func newBench(t rig.TB, runs int, p population) *bench {
 	b := &bench{t: t, runs: runs, cluster: rig.StartCluster(t, rig.ClusterOptions{}), results: results{}}
 	b.direct = endpoint{b.cluster.URL, b.cluster.Config.CAData}
-	b.cluster.EnsureNamespace(t, namespace)
-	for i := range pods {
-		pod, err := b.cluster.Client.CoreV1().Pods(namespace).Create(context.Background(), &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   fmt.Sprintf("checkout-5d9c7b6f4-%05d", i),
-				Labels: map[string]string{"app.kubernetes.io/name": "checkout", "pod-template-hash": "5d9c7b6f4", "team": "pay"},
-			},
-			Spec: corev1.PodSpec{NodeName: "node-a", Containers: []corev1.Container{{Name: "app", Image: "checkout"}}},
-		}, metav1.CreateOptions{})
-		check(t, err)
-		b.pods = append(b.pods, pod)
-	}
+	b.populate(p)
 	return b
-}
-
-// event returns what a kubelet writes about a crash loop.
-func (b *bench) event(serial int) *corev1.Event {
-	pod := b.pods[serial%pods]
-	e := rig.NewEvent(namespace, fmt.Sprintf("%s.18f464eb%08x", pod.Name, serial))
-	e.InvolvedObject.Name, e.InvolvedObject.UID, e.InvolvedObject.ResourceVersion = pod.Name, pod.UID, pod.ResourceVersion
-	e.InvolvedObject.FieldPath, e.ReportingController, e.ReportingInstance = "spec.containers{app}", "kubelet", "node-a"
-	e.Message = fmt.Sprintf("Back-off restarting failed container app in pod %s_%s(%s) %s%d)", pod.Name, namespace, pod.UID, marker, serial)
-	return e
-}
-
-// create brings the number of Events up to total.
-func (b *bench) create(total int) {
-	progress("creating Events, up to %d", total)
-	for b.created < total {
-		var events []*corev1.Event
-		for ; len(events) < 2000 && b.created < total; b.created++ {
-			events = append(events, b.event(b.created))
-		}
-		b.cluster.Create(b.t, events...)
-	}
 }
 
 // each measures the contenders in turn, round after round, so that a busy moment hits them alike.
@@ -190,49 +151,71 @@ func (b *bench) burst(work string, recorded *recording, e entrant, events int, c
 	}
 }
 
-func (b *bench) bursts(recorded *recording) {
-	for format, peer := range map[string]string{"ndjson": fluentBit, "single": kee} {
-		b.each(b.runs, []string{ours, peer}, func(contender string) {
-			sink := newCounter()
-			defer sink.Close()
-			b.burst("Burst, "+format, recorded, webhookEntrant(contender, format, sink.URL), burstEvents, sink.count)
-		})
-	}
-	b.each(b.runs, []string{ours}, func(string) {
-		sinks := []*counter{newCounter(), newCounter(), newCounter()}
-		var settings []string
-		for _, sink := range sinks {
-			defer sink.Close()
-			settings = append(settings, fmt.Sprintf("webhook: {url: %q, format: ndjson}", sink.URL))
+// headline gives the default install and Fluent Bit the same burst.
+func (b *bench) headline(work string, recorded *recording, events int) {
+	b.each(b.runs, []string{ours, fluentBit}, func(contender string) {
+		sink := newCounter()
+		defer sink.Close()
+		b.burst(work, recorded, webhookEntrant(contender, "ndjson", sink.URL), events, sink.count)
+		if contender == ours && sink.withWorkload() < events {
+			b.t.Fatalf("%s: only %d records were enriched", work, sink.withWorkload())
 		}
-		b.burst("Burst, three sinks", recorded, ourEntrant(settings...), burstEvents, func() (int, time.Time) {
-			var counts []int
-			var ends []time.Time
-			for _, sink := range sinks {
-				count, end := sink.count()
-				counts, ends = append(counts, count), append(ends, end)
-			}
-			return slices.Min(counts), slices.MaxFunc(ends, time.Time.Compare)
-		})
 	})
 }
 
-// features repeats the ndjson burst with one more thing on.
+func (b *bench) singles(recorded *recording) {
+	b.each(b.runs, []string{ours, kee}, func(contender string) {
+		sink := newCounter()
+		defer sink.Close()
+		b.burst("Burst, single", recorded, webhookEntrant(contender, "single", sink.URL), burstEvents, sink.count)
+	})
+}
+
+// features repeats the ndjson burst with nothing on, and with one thing on. They take turns, as the contenders do.
 func (b *bench) features(recorded *recording) {
-	for _, feature := range []struct{ name, old, new string }{
-		{"enrichment", "enabled: false", "enabled: true"},
-		{"CEL", "webhook:", `when: 'event.count >= 1 && event.reason != "Pulled"', webhook:`},
-		{"a layout", "format:", `layout: {text: '{{ .Message }}', object: '{{ .InvolvedObject.Kind }}/{{ .InvolvedObject.Name }}', at: '{{ .GetTimestampMs }}'}, format:`},
-		{"the spool", "sinks:", "spool: {dir: DIR}\nsinks:"},
-	} {
-		b.each(b.runs, []string{ours}, func(string) {
+	b.each(b.runs, []string{ours, fluentBit}, func(contender string) {
+		if contender == fluentBit {
 			sink := newCounter()
 			defer sink.Close()
-			e := webhookEntrant(ours, "ndjson", sink.URL)
-			e.config = strings.Replace(e.config, feature.old, strings.Replace(feature.new, "DIR", rig.TempDir(b.t), 1), 1)
-			b.burst("Burst, with "+feature.name, recorded, e, burstEvents, sink.count)
-		})
+			b.burst(bareWork, recorded, webhookEntrant(fluentBit, "ndjson", sink.URL), burstEvents, sink.count)
+			return
+		}
+		for _, f := range features {
+			b.feature(recorded, f)
+		}
+	})
+}
+
+// A feature is one way to set the exporter up.
+type feature struct {
+	work string
+	// sinkKeys and webhookKeys are added to each sink.
+	sinkKeys, webhookKeys string
+	extraSinks            int
+	enrich, spool         bool
+}
+
+var features = []feature{
+	{work: bareWork},
+	{work: celWork, sinkKeys: `when: 'event.count >= 1 && event.reason != "Pulled"', `},
+	{work: layoutWork, webhookKeys: `layout: {text: '{{ .Message }}', object: '{{ .InvolvedObject.Kind }}/{{ .InvolvedObject.Name }}', at: '{{ .GetTimestampMs }}'}, `},
+	{work: "Burst, with enrichment", enrich: true},
+	{work: "Burst, with the spool", spool: true},
+	{work: "Burst, with three sinks", extraSinks: 2},
+}
+
+func (b *bench) feature(recorded *recording, f feature) {
+	var sinks counters
+	var settings []string
+	for range 1 + f.extraSinks {
+		sink := newCounter()
+		defer sink.Close()
+		sinks = append(sinks, sink)
+		settings = append(settings, fmt.Sprintf("%swebhook: {%surl: %q, format: ndjson}", f.sinkKeys, f.webhookKeys, sink.URL))
 	}
+	e := ourEntrant(settings...)
+	e.enrich, e.spool = f.enrich, f.spool
+	b.burst(f.work, recorded, e, burstEvents, sinks.count)
 }
 
 func (b *bench) stores(recorded *recording) {
@@ -273,5 +256,5 @@ func storeEntrant(contender, settings string) entrant {
 	if contender == ours {
 		return ourEntrant(settings)
 	}
-	return entrant{contender, settings}
+	return entrant{contender: contender, config: settings}
 }

@@ -27,7 +27,14 @@ type entrant struct {
 	contender string
 	// config is the exporter's, less what all runs share; a receiver of kubernetes-event-exporter's; or Fluent Bit's URL.
 	config string
+	// The default install has both of these.
+	enrich, spool bool
 }
+
+// bare turns enrichment and the spool off.
+func (e entrant) bare() entrant { return entrant{contender: e.contender, config: e.config} }
+
+func ndjsonTo(url string) string { return fmt.Sprintf("webhook: {url: %q, format: ndjson}", url) }
 
 func (e entrant) available() bool {
 	return e.contender == ours || os.Getenv(peerVariables[e.contender]) != ""
@@ -37,21 +44,21 @@ func (e entrant) available() bool {
 func webhookEntrant(contender, format, url string) entrant {
 	switch contender {
 	case fluentBit:
-		return entrant{contender, url}
+		return entrant{contender: contender, config: url}
 	case kee:
-		return entrant{contender, fmt.Sprintf("webhook: {endpoint: %q}", url)}
+		return entrant{contender: contender, config: fmt.Sprintf("webhook: {endpoint: %q}", url)}
 	default:
 		return ourEntrant(fmt.Sprintf("webhook: {url: %q, format: %s}", url, format))
 	}
 }
 
-// ourEntrant has one sink for each of the settings.
+// ourEntrant is the default install, with one sink for each of the settings.
 func ourEntrant(sinks ...string) entrant {
-	config := []byte("enrich: {enabled: false}\nsinks:\n")
+	config := []byte("sinks:\n")
 	for i, settings := range sinks {
 		config = fmt.Appendf(config, "  sink%d: {%s}\n", i, settings)
 	}
-	return entrant{ours, string(config)}
+	return entrant{contender: ours, config: string(config), enrich: true, spool: true}
 }
 
 // An endpoint is the API server, or a proxy in front of it.
@@ -74,7 +81,10 @@ func (b *bench) start(e entrant, api endpoint) *rig.Process {
 	switch e.contender {
 	case ours:
 		b.starts++
-		config := fmt.Sprintf("checkpoint: {name: bench-%d}\n%s", b.starts, e.config)
+		config := fmt.Sprintf("checkpoint: {name: bench-%d}\nenrich: {enabled: %t}\n%s\n", b.starts, e.enrich, e.config)
+		if e.spool {
+			config += fmt.Sprintf("spool: {dir: %s/spool, maxBytes: 768Mi}\n", dir)
+		}
 		exporter := rig.StartExporter(t, rig.ExporterOptions{Binary: b.build, Config: config, Kubeconfig: kubeconfig})
 		if b.started != nil {
 			b.started(exporter)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -19,6 +20,8 @@ type counter struct {
 	mu      sync.Mutex
 	arrived map[int]time.Time
 	last    time.Time
+	// workloads counts the records that name a workload, which they do only if they are enriched.
+	workloads int
 }
 
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -37,6 +40,7 @@ func (c *counter) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.workloads += bytes.Count(body.Bytes(), []byte(`workload":{`))
 	for rest, found := body.Bytes(), true; found; {
 		_, rest, found = bytes.Cut(rest, []byte(marker))
 		digits, _, _ := bytes.Cut(rest, []byte(")"))
@@ -57,4 +61,26 @@ func (c *counter) arrival(serial int) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.arrived[serial]
+}
+
+func (c *counter) withWorkload() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.workloads
+}
+
+// counters are sinks that each get every Event.
+type counters []*counter
+
+// count returns how many Events all of the sinks have, and when the last came.
+func (all counters) count() (fewest int, last time.Time) {
+	fewest = math.MaxInt
+	for _, c := range all {
+		count, end := c.count()
+		fewest = min(fewest, count)
+		if end.After(last) {
+			last = end
+		}
+	}
+	return fewest, last
 }

@@ -25,9 +25,10 @@ const (
 
 func main() {
 	runs := flag.Int("runs", 5, "how often to measure each case; the median counts")
-	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, features, stores, cold, archive")
+	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, features, stores, cold, sinks, storm, archive")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
+	tenfold := flag.Bool("tenfold", false, "measure only a burst and a cold start of 400,000 Events, and a storm about 110,000 pods")
 	flag.Parse()
 	if *crashes {
 		rig.Main(terminations)
@@ -35,43 +36,71 @@ func main() {
 	wanted := regexp.MustCompile(*only).MatchString
 
 	rig.Main(func(t rig.TB) {
-		b := newBench(t, *runs)
+		b := newBench(t, *runs, oneTeam)
 		b.otherBuilds = flag.Args()
-		if wanted("idle") {
-			b.idle()
-		}
-		if wanted("latency") {
-			b.latency()
-		}
-		recorded := b.startRecording()
-		b.create(smallList)
-		if wanted("cold") {
-			b.coldStart(smallList)
-		}
-		b.create(burstEvents)
-		recorded.close(burstEvents)
-		if wanted("burst") {
-			b.bursts(recorded)
-		}
-		if wanted("features") {
-			b.features(recorded)
-		}
-		if wanted("cold") {
-			b.create(largeList)
-			b.coldStart(largeList)
-		}
-		if wanted("stores") {
-			b.stores(recorded)
-		}
-		if wanted("archive") {
-			b.archiveWrites()
-			b.archiveReads()
+		if *tenfold {
+			b.measureTenfold(wanted)
+		} else {
+			b.measureAll(wanted)
 		}
 		b.results.print(os.Stdout)
 		if *chart != "" {
 			check(t, os.WriteFile(*chart, b.results.chart(), 0o600))
 		}
 	})
+}
+
+func (b *bench) measureAll(wanted func(part string) bool) {
+	if wanted("idle") {
+		b.idle()
+	}
+	if wanted("latency") {
+		b.latency()
+	}
+	recorded := b.startRecording()
+	b.create(smallList)
+	if wanted("cold") {
+		b.coldStart(smallList)
+	}
+	b.create(burstEvents)
+	recorded.close(burstEvents)
+	if wanted("burst") {
+		b.headline(defaultWork, recorded, burstEvents)
+		b.singles(recorded)
+	}
+	if wanted("features") {
+		b.features(recorded)
+	}
+	if wanted("cold") {
+		b.create(largeList)
+		b.coldStart(largeList)
+	}
+	if wanted("stores") {
+		b.stores(recorded)
+	}
+	if wanted("sinks") {
+		b.onOwnCluster(population{namespaces: tenantSinks, podsEach: 1}, func(own *bench) { own.sinkForEachTeam(own.record(burstEvents)) })
+	}
+	if wanted("storm") {
+		b.onOwnCluster(population{namespaces: stormNamespaces, podsEach: stormPodsEach}, (*bench).storm)
+	}
+	if wanted("archive") {
+		b.onOwnCluster(oneTeam, (*bench).archiveWrites)
+		b.archiveReads()
+	}
+}
+
+func (b *bench) measureTenfold(wanted func(part string) bool) {
+	if wanted("burst") {
+		b.headline("Burst, tenfold", b.record(10*burstEvents), 10*burstEvents)
+	}
+	if wanted("cold") {
+		b.create(10 * burstEvents)
+		b.coldStart(10 * burstEvents)
+	}
+	if wanted("storm") {
+		b.onOwnCluster(population{namespaces: 10 * stormNamespaces, podsEach: stormPodsEach, smallPods: true}, (*bench).storm)
+	}
 }
 
 func check(t rig.TB, err error) {

@@ -11,15 +11,26 @@ import (
 
 // The units.
 const (
-	cpu        = "µs of CPU per Event"
-	rate       = "Events a second"
-	peak       = "MiB at the peak"
-	resident   = "MiB resident"
-	delay      = "ms, median"
-	binarySize = "MB, the binary"
-	elapsed    = "ms"
-	bytesRead  = "‰ of the archive read"
-	storedSize = "bytes stored per Event"
+	cpu           = "µs of CPU per Event"
+	rate          = "Events a second"
+	peak          = "MiB at the peak"
+	resident      = "MiB resident"
+	delay         = "ms, median"
+	binarySize    = "MB, the binary"
+	elapsed       = "ms"
+	bytesRead     = "‰ of the archive read"
+	storedSize    = "bytes stored per Event"
+	enrichedShare = "% enriched"
+	requestCount  = "requests"
+	requestRate   = "requests in the busiest second"
+)
+
+// The works that several files name.
+const (
+	defaultWork = "Burst, ndjson"
+	bareWork    = "Burst, nothing on"
+	celWork     = "Burst, with CEL"
+	layoutWork  = "Burst, with a layout"
 )
 
 type figure struct{ work, contender, unit string }
@@ -48,9 +59,14 @@ func against(work, peer, unit string) ratio {
 	return ratio{fmt.Sprintf("%s: %s, over that of %s", work, unit, peer), figure{work, ours, unit}, figure{work, peer, unit}}
 }
 
+func costOver(work, base string) ratio {
+	return ratio{fmt.Sprintf("%s: CPU, over that for %q", work, base), figure{work, ours, cpu}, figure{base, ours, cpu}}
+}
+
 var ratios = []ratio{
-	against("Burst, ndjson", fluentBit, cpu),
-	against("Burst, ndjson", fluentBit, rate),
+	against(defaultWork, fluentBit, cpu),
+	against(defaultWork, fluentBit, rate),
+	against(bareWork, fluentBit, cpu),
 	against("Burst, single", kee, cpu),
 	against("Burst, single", kee, rate),
 	against("Burst, Kafka", kee, rate),
@@ -59,7 +75,9 @@ var ratios = []ratio{
 	against("Create to webhook", kee, delay),
 	{"Cold start: the peak for 100000, over that for 10000", figure{"Cold start, 100000", ours, peak}, figure{"Cold start, 10000", ours, peak}},
 	{"Archive, one workload: the time of zcat and jq, over ours", figure{scanWork, zcatJQ, elapsed}, figure{scanWork, ours, elapsed}},
-	{"Burst: the CPU for three sinks, over that for one", figure{"Burst, three sinks", ours, cpu}, figure{"Burst, ndjson", ours, cpu}},
+	costOver(celWork, bareWork),
+	costOver(layoutWork, bareWork),
+	costOver(manySinksWork, oneSinkWork),
 }
 
 func (r results) print(w io.Writer) {
@@ -74,6 +92,9 @@ func (r results) print(w io.Writer) {
 		if len(r[q.of]) > 0 && len(r[q.over]) > 0 {
 			fmt.Fprintf(out, "| %s | %.2f |\n", q.label, median(r[q.of])/median(r[q.over]))
 		}
+	}
+	if top, idle := r[figure{defaultWork, ours, peak}], r[figure{"Idle", ours, resident}]; len(top) > 0 && len(idle) > 0 {
+		fmt.Fprintf(out, "| %s: MiB at the peak, above idle | %.1f |\n", defaultWork, median(top)-median(idle))
 	}
 	_, _ = out.WriteTo(w)
 }

@@ -20,7 +20,7 @@ const (
 
 // terminations measures what watching 10,000 pods costs, and what happens when they all crash.
 func terminations(t rig.TB) {
-	b := newBench(t, 1)
+	b := newBench(t, 1, oneTeam)
 	progress("creating %d pods", crashingPods)
 	var all []*corev1.Pod
 	for range crashingNamespaces {
