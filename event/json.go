@@ -5,16 +5,16 @@ package event
 
 import (
 	"bytes"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"event-exporter/internal/jsontext"
 )
 
 var scratch = sync.Pool{New: func() any { return new(writer) }}
@@ -22,129 +22,152 @@ var scratch = sync.Pool{New: func() any { return new(writer) }}
 func encodeJSON(r *Record) []byte {
 	w := scratch.Get().(*writer)
 	defer scratch.Put(w)
-	w.buf = w.buf[:0]
+	w.Bytes = w.Bytes[:0]
 	w.record(r)
-	return bytes.Clone(w.buf[:len(w.buf)-1])
+	return bytes.Clone(w.Bytes[:len(w.Bytes)-1])
 }
 
-// A writer ends every value with a comma, which end removes when it closes an object.
 type writer struct {
-	buf []byte
+	jsontext.Writer
 	// keys is room for sorting a map.
 	keys []string
 }
 
 func (w *writer) record(r *Record) {
-	w.raw(`{"id":"`)
+	w.Raw(`{"id":"`)
 	w.escape(string(r.UID))
-	w.raw(":")
+	w.Raw(":")
 	w.escape(r.ResourceVersion)
-	w.raw(`","@timestamp":"`)
-	w.buf = r.Time().AppendFormat(w.buf, time.RFC3339Nano)
-	w.raw(`",`)
-	w.optional(`"clusterName":`, r.ClusterName)
-	w.optional(`"type":`, r.Type)
-	w.optional(`"reason":`, r.Reason)
-	w.optional(`"message":`, r.Message)
-	w.number(`"count":`, int64(r.Occurrences()))
-	w.raw(`"apiVersion":"v1","kind":"Event",`)
+	w.Time(`","@timestamp":`, r.Time(), time.RFC3339Nano)
+	w.Optional(`"clusterName":`, r.ClusterName)
+	w.Optional(`"type":`, r.Type)
+	w.Optional(`"reason":`, r.Reason)
+	w.Optional(`"message":`, r.Message)
+	w.Number(`"count":`, int64(r.Occurrences()))
+	w.Raw(`"apiVersion":"v1","kind":"Event",`)
 	w.metadata(&r.ObjectMeta)
 
-	w.raw(`"involvedObject":{`)
+	w.Raw(`"involvedObject":{`)
 	w.reference(&r.InvolvedObject)
-	if e := r.Enrichment; e != nil {
-		w.pairs(`"labels":{`, e.Labels)
-		w.pairs(`"annotations":{`, e.Annotations)
-		w.owners(e.OwnerReferences)
-		w.flag(`"deleted":true,`, e.Deleted)
+	if e := r.Enrichment; e.isEncoded() {
+		w.Raw(e.encoded.inObject)
+	} else if e != nil {
+		w.objectEnrichment(e)
 	}
-	w.end()
+	w.End('}')
 
-	w.raw(`"source":{`)
-	w.optional(`"component":`, r.Source.Component)
-	w.optional(`"host":`, r.Source.Host)
-	w.end()
-	w.time(`"firstTimestamp":`, r.FirstTimestamp.Time, time.RFC3339)
-	w.time(`"lastTimestamp":`, r.LastTimestamp.Time, time.RFC3339)
-	w.time(`"eventTime":`, r.EventTime.Time, metav1.RFC3339Micro)
+	w.Raw(`"source":{`)
+	w.Optional(`"component":`, r.Source.Component)
+	w.Optional(`"host":`, r.Source.Host)
+	w.End('}')
+	w.timeOrNull(`"firstTimestamp":`, r.FirstTimestamp.Time, time.RFC3339)
+	w.timeOrNull(`"lastTimestamp":`, r.LastTimestamp.Time, time.RFC3339)
+	w.timeOrNull(`"eventTime":`, r.EventTime.Time, metav1.RFC3339Micro)
 	if r.Series != nil {
-		w.raw(`"series":{`)
-		w.number(`"count":`, int64(r.Series.Count))
-		w.time(`"lastObservedTime":`, r.Series.LastObservedTime.Time, metav1.RFC3339Micro)
-		w.end()
+		w.Raw(`"series":{`)
+		w.Number(`"count":`, int64(r.Series.Count))
+		w.timeOrNull(`"lastObservedTime":`, r.Series.LastObservedTime.Time, metav1.RFC3339Micro)
+		w.End('}')
 	}
-	w.optional(`"action":`, r.Action)
+	w.Optional(`"action":`, r.Action)
 	if r.Related != nil {
-		w.raw(`"related":{`)
+		w.Raw(`"related":{`)
 		w.reference(r.Related)
-		w.end()
+		w.End('}')
 	}
-	w.text(`"reportingComponent":`, r.ReportingController)
-	w.text(`"reportingInstance":`, r.ReportingInstance)
-	if r.Enrichment != nil {
-		w.enrichment(r.Enrichment)
+	w.Text(`"reportingComponent":`, r.ReportingController)
+	w.Text(`"reportingInstance":`, r.ReportingInstance)
+	if e := r.Enrichment; e.isEncoded() {
+		w.Raw(e.encoded.atTop)
+	} else if e != nil {
+		w.enrichment(e)
 	}
 	w.pairs(`"fields":{`, r.Fields)
-	w.flag(`"truncated":true,`, r.Truncated)
-	w.flag(`"unenriched":true,`, r.Unenriched())
+	w.Flag(`"truncated":true,`, r.Truncated)
+	w.Flag(`"unenriched":true,`, r.Unenriched())
 	if r.Gap != nil {
-		w.marshal(`"gap":`, r.Gap)
+		w.Marshal(`"gap":`, r.Gap)
 	}
 	if r.Rejected != nil {
-		w.raw(`"rejected":{`)
-		w.text(`"sink":`, r.Rejected.Sink)
-		w.text(`"reason":`, r.Rejected.Reason)
-		w.text(`"error":`, r.Rejected.Error)
-		w.end()
+		w.Raw(`"rejected":{`)
+		w.Text(`"sink":`, r.Rejected.Sink)
+		w.Text(`"reason":`, r.Rejected.Reason)
+		w.Text(`"error":`, r.Rejected.Error)
+		w.End('}')
 	}
-	w.end()
+	w.End('}')
 }
 
 func (w *writer) metadata(m *metav1.ObjectMeta) {
-	w.raw(`"metadata":{`)
-	w.optional(`"name":`, m.Name)
-	w.optional(`"generateName":`, m.GenerateName)
-	w.optional(`"namespace":`, m.Namespace)
-	w.optional(`"selfLink":`, m.SelfLink) //nolint:staticcheck // old servers still set it
-	w.optional(`"uid":`, string(m.UID))
-	w.optional(`"resourceVersion":`, m.ResourceVersion)
-	w.number(`"generation":`, m.Generation)
+	w.Raw(`"metadata":{`)
+	w.Optional(`"name":`, m.Name)
+	w.Optional(`"generateName":`, m.GenerateName)
+	w.Optional(`"namespace":`, m.Namespace)
+	w.Optional(`"selfLink":`, m.SelfLink) //nolint:staticcheck // old servers still set it
+	w.Optional(`"uid":`, string(m.UID))
+	w.Optional(`"resourceVersion":`, m.ResourceVersion)
+	w.Number(`"generation":`, m.Generation)
 	if !m.CreationTimestamp.IsZero() {
-		w.time(`"creationTimestamp":`, m.CreationTimestamp.Time, time.RFC3339)
+		w.timeOrNull(`"creationTimestamp":`, m.CreationTimestamp.Time, time.RFC3339)
 	}
 	if m.DeletionTimestamp != nil {
-		w.time(`"deletionTimestamp":`, m.DeletionTimestamp.Time, time.RFC3339)
+		w.timeOrNull(`"deletionTimestamp":`, m.DeletionTimestamp.Time, time.RFC3339)
 	}
 	if m.DeletionGracePeriodSeconds != nil {
-		w.marshal(`"deletionGracePeriodSeconds":`, *m.DeletionGracePeriodSeconds)
+		w.Marshal(`"deletionGracePeriodSeconds":`, *m.DeletionGracePeriodSeconds)
 	}
 	w.pairs(`"labels":{`, m.Labels)
 	w.pairs(`"annotations":{`, m.Annotations)
 	w.owners(m.OwnerReferences)
 	if len(m.Finalizers) > 0 {
-		w.marshal(`"finalizers":`, m.Finalizers)
+		w.Marshal(`"finalizers":`, m.Finalizers)
 	}
-	w.end()
+	w.End('}')
 }
 
 func (w *writer) reference(o *corev1.ObjectReference) {
-	w.optional(`"kind":`, o.Kind)
-	w.optional(`"namespace":`, o.Namespace)
-	w.optional(`"name":`, o.Name)
-	w.optional(`"uid":`, string(o.UID))
-	w.optional(`"apiVersion":`, o.APIVersion)
-	w.optional(`"resourceVersion":`, o.ResourceVersion)
-	w.optional(`"fieldPath":`, o.FieldPath)
+	w.Optional(`"kind":`, o.Kind)
+	w.Optional(`"namespace":`, o.Namespace)
+	w.Optional(`"name":`, o.Name)
+	w.Optional(`"uid":`, string(o.UID))
+	w.Optional(`"apiVersion":`, o.APIVersion)
+	w.Optional(`"resourceVersion":`, o.ResourceVersion)
+	w.Optional(`"fieldPath":`, o.FieldPath)
+}
+
+// An encodedEnrichment holds the members that an enrichment adds to involvedObject, and those that it adds to the record.
+type encodedEnrichment struct {
+	// of tells the original from a copy, which may have been changed.
+	of              *Enrichment
+	inObject, atTop string
+}
+
+// Encode encodes the enrichment once, for all the records that will share it. Call it before it is shared. It returns the bytes that it keeps.
+func (e *Enrichment) Encode() int {
+	var inObject, atTop writer
+	inObject.objectEnrichment(e)
+	atTop.enrichment(e)
+	e.encoded = &encodedEnrichment{e, string(inObject.Bytes), string(atTop.Bytes)}
+	return len(inObject.Bytes) + len(atTop.Bytes)
+}
+
+func (e *Enrichment) isEncoded() bool { return e != nil && e.encoded != nil && e.encoded.of == e }
+
+func (w *writer) objectEnrichment(e *Enrichment) {
+	w.pairs(`"labels":{`, e.Labels)
+	w.pairs(`"annotations":{`, e.Annotations)
+	w.owners(e.OwnerReferences)
+	w.Flag(`"deleted":true,`, e.Deleted)
 }
 
 func (w *writer) enrichment(e *Enrichment) {
 	if e.Workload != (Workload{}) {
-		w.raw(`"workload":{`)
-		w.text(`"kind":`, e.Workload.Kind)
-		w.text(`"name":`, e.Workload.Name)
-		w.end()
+		w.Raw(`"workload":{`)
+		w.Text(`"kind":`, e.Workload.Kind)
+		w.Text(`"name":`, e.Workload.Name)
+		w.End('}')
 	}
-	w.optional(`"node":`, e.Node)
+	w.Optional(`"node":`, e.Node)
 	w.pairs(`"namespaceLabels":{`, e.NamespaceLabels)
 	w.pairs(`"namespaceAnnotations":{`, e.NamespaceAnnotations)
 }
@@ -153,128 +176,47 @@ func (w *writer) owners(owners []metav1.OwnerReference) {
 	if len(owners) == 0 {
 		return
 	}
-	w.raw(`"ownerReferences":[`)
+	w.Raw(`"ownerReferences":[`)
 	for _, o := range owners {
-		w.text(`{"apiVersion":`, o.APIVersion)
-		w.text(`"kind":`, o.Kind)
-		w.text(`"name":`, o.Name)
-		w.text(`"uid":`, string(o.UID))
+		w.Text(`{"apiVersion":`, o.APIVersion)
+		w.Text(`"kind":`, o.Kind)
+		w.Text(`"name":`, o.Name)
+		w.Text(`"uid":`, string(o.UID))
 		w.boolean(`"controller":`, o.Controller)
 		w.boolean(`"blockOwnerDeletion":`, o.BlockOwnerDeletion)
-		w.end()
+		w.End('}')
 	}
-	w.buf = append(w.buf[:len(w.buf)-1], ']', ',')
+	w.End(']')
 }
 
 func (w *writer) boolean(key string, b *bool) {
 	if b != nil {
-		w.buf = append(strconv.AppendBool(append(w.buf, key...), *b), ',')
+		w.Bytes = append(strconv.AppendBool(append(w.Bytes, key...), *b), ',')
 	}
 }
 
-func (w *writer) raw(s string) { w.buf = append(w.buf, s...) }
-
-func (w *writer) end() {
-	if last := len(w.buf) - 1; w.buf[last] == ',' {
-		w.buf = w.buf[:last]
-	}
-	w.raw("},")
-}
-
-func (w *writer) flag(member string, set bool) {
-	if set {
-		w.raw(member)
-	}
-}
-
-func (w *writer) text(key, s string) {
-	w.buf = append(append(w.buf, key...), '"')
-	w.escape(s)
-	w.buf = append(w.buf, '"', ',')
-}
-
-func (w *writer) optional(key, s string) {
-	if s != "" {
-		w.text(key, s)
-	}
-}
-
-func (w *writer) number(key string, n int64) {
-	if n != 0 {
-		w.raw(key)
-		w.buf = append(strconv.AppendInt(w.buf, n, 10), ',')
-	}
-}
-
-func (w *writer) time(key string, t time.Time, layout string) {
-	w.raw(key)
+func (w *writer) timeOrNull(key string, t time.Time, layout string) {
 	if t.IsZero() {
-		w.raw("null,")
+		w.Raw(key)
+		w.Raw("null,")
 		return
 	}
-	w.buf = append(t.UTC().AppendFormat(append(w.buf, '"'), layout), '"', ',')
+	w.Time(key, t, layout)
 }
+
+func (w *writer) escape(s string) { w.Bytes = jsontext.AppendEscaped(w.Bytes, s) }
 
 func (w *writer) pairs(open string, m map[string]string) {
 	if len(m) == 0 {
 		return
 	}
-	w.raw(open)
+	w.Raw(open)
 	w.keys = slices.AppendSeq(w.keys[:0], maps.Keys(m))
 	slices.Sort(w.keys)
 	for _, key := range w.keys {
-		w.raw(`"`)
+		w.Raw(`"`)
 		w.escape(key)
-		w.text(`":`, m[key])
+		w.Text(`":`, m[key])
 	}
-	w.end()
-}
-
-// marshal writes a rare field with encoding/json.
-func (w *writer) marshal(key string, value any) {
-	encoded, _ := json.Marshal(value) //nolint:errchkjson // no value that is passed here can fail
-	w.raw(key)
-	w.buf = append(append(w.buf, encoded...), ',')
-}
-
-// plain marks the bytes that stand for themselves in a JSON string.
-var plain = func() (set [256]bool) {
-	for c := ' '; c < 0x7f; c++ {
-		set[c] = c != '"' && c != '\\'
-	}
-	return set
-}()
-
-// plainPrefix counts the plain bytes that s starts with.
-func plainPrefix(s string) (n int) {
-	for n < len(s) && plain[s[n]] {
-		n++
-	}
-	return n
-}
-
-// escape writes s as JSON text. It also escapes characters that JSON allows, but that terminals and line readers act on.
-func (w *writer) escape(s string) {
-	const hex = "0123456789abcdef"
-	for {
-		i := plainPrefix(s)
-		w.raw(s[:i])
-		if i == len(s) {
-			return
-		}
-		c, size := utf8.DecodeRuneInString(s[i:])
-		switch {
-		case c == '"' || c == '\\':
-			w.buf = append(w.buf, '\\', s[i])
-		case c == '\n':
-			w.raw(`\n`)
-		case c == '\t':
-			w.raw(`\t`)
-		case c < 0xa0 || c == '\u2028' || c == '\u2029' || c == utf8.RuneError:
-			w.buf = append(w.buf, '\\', 'u', hex[c>>12], hex[c>>8&15], hex[c>>4&15], hex[c&15])
-		default:
-			w.raw(s[i : i+size])
-		}
-		s = s[i+size:]
-	}
+	w.End('}')
 }

@@ -43,7 +43,7 @@ type Record struct {
 }
 
 // Enrichment is what lookups found out about the involved object.
-// Records may share its maps and slices.
+// Records may share it, or its maps and slices.
 type Enrichment struct {
 	Labels          map[string]string
 	Annotations     map[string]string
@@ -60,6 +60,8 @@ type Enrichment struct {
 	ObjectFailed, NamespaceFailed bool
 	// ObjectForbidden and NamespaceForbidden say that the lookup failed for lack of a permission.
 	ObjectForbidden, NamespaceForbidden bool
+
+	encoded *encodedEnrichment
 }
 
 // A Rejection says why a sink gave a record up.

@@ -87,6 +87,27 @@ func FuzzJSONMatchesTheStockEncoder(f *testing.F) {
 	})
 }
 
+func TestAnEncodedEnrichmentGivesTheSameJSONAndACopyOfItMayChange(t *testing.T) {
+	jsonWith := func(e *event.Enrichment) string {
+		return string(sample(t, "bare").With(func(r *event.Record) { r.Enrichment = e }).JSON())
+	}
+	labels := map[string]string{"team": `"pay"`}
+	original := &event.Enrichment{
+		Labels: labels, Annotations: labels, OwnerReferences: eventtest.Owners(), Deleted: true,
+		Workload: event.Workload{Kind: "Job", Name: "j"}, Node: "node-a", NamespaceLabels: labels, NamespaceAnnotations: labels,
+	}
+	want := jsonWith(original)
+	original.Encode()
+	if got := jsonWith(original); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	changed := *original
+	changed.Node = "node-b"
+	if got := jsonWith(&changed); got != strings.Replace(want, "node-a", "node-b", 1) {
+		t.Errorf("the copy gave %s", got)
+	}
+}
+
 func TestEveryByteIsEscapedWhereverItStands(t *testing.T) {
 	for c := range 256 {
 		for at := range 17 {

@@ -50,18 +50,6 @@ type frame struct {
 	recordJSON []byte
 }
 
-func (f *frame) encode() ([]byte, error) {
-	line, err := json.Marshal(f)
-	if err != nil {
-		return nil, err
-	}
-	data := make([]byte, frameOverhead, frameOverhead+len(line)+1+len(f.recordJSON))
-	data = append(append(append(data, line...), '\n'), f.recordJSON...)
-	binary.BigEndian.PutUint32(data, uint32(len(data)-frameOverhead)) //nolint:gosec // an Event is a few megabytes at most
-	binary.BigEndian.PutUint32(data[4:], crc32.Checksum(data[frameOverhead:], crcTable))
-	return data, nil
-}
-
 // record returns nil if the frame has no record.
 func (f *frame) record() (*event.Record, error) {
 	if len(f.recordJSON) == 0 {

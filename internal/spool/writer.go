@@ -32,8 +32,9 @@ type writer struct {
 	positions map[dedupe.Scope]dedupe.Position
 
 	// file is the last segment, or nil if the next frame starts a new segment.
-	file   *os.File
-	buffer *bufio.Writer
+	file    *os.File
+	buffer  *bufio.Writer
+	encoder frameEncoder
 	// failedAt is the time of the last failure. It is zero while writing works.
 	failedAt time.Time
 }
@@ -65,17 +66,18 @@ func (w *writer) writeRound(frames []*frame, syncDue, last bool) {
 }
 
 func (w *writer) writeFrame(f *frame) error {
-	data, err := f.encode()
-	if err != nil {
-		return err
-	}
+	head := w.encoder.head(f)
+	size := int64(len(head) + len(f.recordJSON))
 	limit := min(w.MaxBytes/minSegments, maxSegmentBytes)
-	if w.file == nil || w.segments[len(w.segments)-1].size+int64(len(data)) > limit {
-		if err := w.startSegment(limit, int64(len(data))); err != nil {
+	if w.file == nil || w.segments[len(w.segments)-1].size+size > limit {
+		if err := w.startSegment(limit, size); err != nil {
 			return err
 		}
 	}
-	return w.writeBytes(data)
+	if err := w.writeBytes(head); err != nil {
+		return err
+	}
+	return w.writeBytes(f.recordJSON)
 }
 
 func (w *writer) writeBytes(data []byte) error {
@@ -94,11 +96,7 @@ func (w *writer) startSegment(limit, firstFrameBytes int64) error {
 	}
 	start := []byte(header)
 	for _, scope := range w.Scopes {
-		data, err := (&frame{Start: true, Scope: scope, Position: w.positions[scope]}).encode()
-		if err != nil {
-			return err
-		}
-		start = append(start, data...)
+		start = append(start, new(frameEncoder).head(&frame{Start: true, Scope: scope, Position: w.positions[scope]})...)
 	}
 	next := nextSegment(w.Dir, w.segments)
 	if err := w.makeRoom(max(limit, int64(len(start))+firstFrameBytes)); err != nil {
