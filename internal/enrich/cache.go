@@ -35,6 +35,8 @@ type result struct {
 	labels, annotations map[string]string
 	owners              []metav1.OwnerReference
 	node                string
+	// assembled is set only for a pod that has had several Events.
+	assembled *assembled
 
 	// resource says where a kind is served.
 	resource *resource
@@ -66,6 +68,9 @@ func cachedBytes(key string, r *result) int {
 	}
 	for _, owner := range r.owners {
 		n += perOwner + len(owner.Name)
+	}
+	if r.assembled != nil {
+		n += perResult + r.assembled.bytes
 	}
 	if r.snapshot != nil {
 		n += perMap + r.snapshot.bytes
@@ -155,6 +160,19 @@ func (c *cache) get(key string) *result {
 func (c *cache) put(key string, r *result) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.putLocked(key, r)
+}
+
+// replace stores r, unless another result has taken the place of old.
+func (c *cache) replace(key string, old, r *result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.getLocked(key) == old {
+		c.putLocked(key, r)
+	}
+}
+
+func (c *cache) putLocked(key string, r *result) {
 	c.results.Remove(key) // gives back the old result's bytes
 	c.results.Add(key, r)
 	c.freeBytes -= cachedBytes(key, r)

@@ -66,6 +66,7 @@ func (l *recordLookup) object(ref *corev1.ObjectReference, scheduled bool) *resu
 		return &nothingToFind
 	}
 	return l.cached(key, outdated, func(old result) result {
+		old.assembled = nil
 		recent := old.seen && time.Since(old.expires) < maxStaleTTLs*l.config.CacheTTL
 		// Thousands of pods that crash in a loop would use up the rate limit, only to get the same answers again.
 		if recent && old.outcome == present && !outdated(&old) && l.client.busy() {

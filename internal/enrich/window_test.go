@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -255,5 +256,61 @@ func TestStoppingEmitsNothingUnenriched(t *testing.T) {
 		}
 		s.latency = 0
 		wantFound(t, e, aboutPod(0), "pod-0 pay Deployment web node-a")
+	})
+}
+
+// summaries passes the records through a window.
+func summaries(t *testing.T, e *Enricher, records ...*event.Record) (all []string) {
+	t.Helper()
+	pass(t, e, len(records), func(i int) *event.Record { return records[i] })
+	for _, r := range records {
+		all = append(all, summary(r))
+	}
+	return all
+}
+
+func TestNeighboursShareALookupOnlyIfTheyWouldGetTheSameAnswer(t *testing.T) {
+	simulate(t, func(t *testing.T, s *server, e *Enricher) {
+		s.latency = 5 * time.Millisecond
+		fromKubelet, fromOtherNamespace := aboutPod(1), aboutPod(0)
+		fromKubelet.Source.Component, fromKubelet.Source.Host = "kubelet", "node-b"
+		fromOtherNamespace.Namespace = "absent"
+		records := []*event.Record{aboutPod(0), aboutPod(0), fromOtherNamespace, aboutPod(1), fromKubelet}
+		want := []string{
+			"pod-0 pay Deployment web node-a", "pod-0 pay Deployment web node-a", "pod-0 Deployment web node-a", "pay deleted", "pay node-b deleted",
+		}
+		if got := summaries(t, e, records...); !slices.Equal(got, want) {
+			t.Errorf("got %q", got)
+		}
+		if records[0].Enrichment != records[1].Enrichment {
+			t.Error("two records about one pod had a lookup each")
+		}
+	})
+}
+
+func TestAPodsSharedEnrichmentFollowsItsNamespaceAndItsOwners(t *testing.T) {
+	simulate(t, func(t *testing.T, s *server, e *Enricher) {
+		s.put(namespaces, page("", labelled("shop", "team", "pay")))
+		e.Start(t.Context())
+		wantShared := func(want string) {
+			t.Helper()
+			summaries(t, e, aboutPod(0))
+			first, second := aboutPod(0), aboutPod(0)
+			if got := summaries(t, e, first, second); got[1] != want || first.Enrichment != second.Enrichment {
+				t.Errorf("got %q, want %q twice from one enrichment", got, want)
+			}
+		}
+		wantFound(t, e, about("apps/v1", "ReplicaSet", "rs"), "rs pay Deployment web")
+		time.Sleep(e.config.CacheTTL / 2)
+		wantShared("pod-0 pay Deployment web node-a")
+
+		s.frame("MODIFIED", labelled("shop", "team", "ops"))
+		synctest.Wait()
+		wantShared("pod-0 ops Deployment web node-a")
+
+		// The ReplicaSet's result expires, and the pod's does not.
+		s.put(replicaSets+"rs", owned("rs", by("apps/v1", "Deployment", "adopter")))
+		time.Sleep(e.config.CacheTTL / 2)
+		wantShared("pod-0 ops Deployment adopter node-a")
 	})
 }
