@@ -47,6 +47,42 @@ func TestALoneRecordGoesAtOnceAndBatchesFormByThemselves(t *testing.T) {
 	})
 }
 
+func TestOneOfManySinksBatchesItsShareOfABurst(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.add(batches)
+		r.setRules(`match: {message: "0$"}`)
+		r.options.Sinks[0].QueueBytes = 1 << 20
+		for range 199 {
+			r.add(batches)
+		}
+		r.start()
+		for _, message := range numbers(1, 1001) {
+			r.emit(message)
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(100 * time.Millisecond)
+		if got, calls := s.got(); len(strings.Fields(got)) != 100 || len(calls) > 11 {
+			t.Errorf("%d requests for %q", len(calls), got)
+		}
+	})
+}
+
+func TestOfVersionsThatNeedABatchEachOnlyTheLastWaitsForItToFill(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.add(sinks.Limits{Records: 100})
+		r.setRules(`match: {message: "^a"}`)
+		for range 199 {
+			r.add(batches)
+		}
+		r.start()
+		r.emit(append(numbers(0, 10), "a1", "a2", "a3")...)
+		time.Sleep(time.Millisecond)
+		s.want(t, "a1 a2")
+		time.Sleep(100 * time.Millisecond)
+		s.want(t, "a1 a2 a3")
+	})
+}
+
 func TestALaterVersionWaitsWhileOtherEventsPass(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(single)

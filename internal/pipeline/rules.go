@@ -34,7 +34,7 @@ func (l *lane) enqueue(it *item, decision route.Decision) {
 	l.sender.add(it)
 }
 
-// addToInbox leaves a CEL condition to the lane's own goroutine, so that a slow condition delays no other sink.
+// addToInbox leaves a CEL condition that may be slow to the lane's own goroutine, so that it delays no other sink.
 func (l *lane) addToInbox(it *item) {
 	it.weight = weigh(it.record.Size())
 	l.inbox.push(it)

@@ -109,8 +109,9 @@ func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
 		e.Position = g.position // the entry only announces a lookup, and has no position of its own
 	}
 	var full []subscriber
+	now := time.Now()
 	for _, s := range g.subscribers {
-		if added := s.tryAdd(e); !added {
+		if added := s.tryAdd(e, now); !added {
 			full = append(full, s)
 		}
 	}
@@ -207,7 +208,7 @@ func (g *watchGroup) retryFull(ctx context.Context, full []subscriber, e *feed.E
 	for _, s := range full {
 		state := s.state(g.wake)
 		if state.hasRoom {
-			if added := s.tryAdd(e); added {
+			if added := s.tryAdd(e, time.Now()); added {
 				continue
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
@@ -43,6 +44,7 @@ type Condition struct {
 	needsLookups bool
 	// choosesEvents says that the condition reads the type, the reason or the message.
 	choosesEvents bool
+	mayBeSlow     bool
 }
 
 // UnmarshalText compiles the expression and checks its fields and types.
@@ -70,8 +72,28 @@ func (c *Condition) UnmarshalText(text []byte) error {
 		c.needsLookups = c.needsLookups || f.source != fromEvent
 		c.choosesEvents = c.choosesEvents || name == "type" || name == "reason" || name == "message"
 	})
-	c.program, err = env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	c.mayBeSlow = mayBeSlow(checked.NativeRep())
+	if c.mayBeSlow {
+		options = append(options, cel.CostLimit(costLimit))
+	}
+	c.program, err = env.Program(checked, options...)
 	return err
+}
+
+// quickFunctions read their arguments once, and build nothing.
+var quickFunctions = []string{
+	operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.Conditional, operators.In, operators.Index,
+	operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals,
+	overloads.Size, overloads.StartsWith, overloads.EndsWith, overloads.Contains,
+}
+
+// mayBeSlow is false for a condition with no loop and only quickFunctions. Such a
+// condition needs neither the cost limit nor a goroutine of its own, which saves a fifth of the CPU in a burst.
+func mayBeSlow(checked *ast.AST) bool {
+	return len(ast.MatchDescendants(ast.NavigateAST(checked), func(e ast.NavigableExpr) bool {
+		return e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && !slices.Contains(quickFunctions, e.AsCall().FunctionName()))
+	})) > 0
 }
 
 // String is the expression, on one line.

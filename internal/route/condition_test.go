@@ -95,3 +95,18 @@ func TestAConditionThatBreaksSendsTheRecordAndSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAConditionThatReadsTheRecordOnceSkipsTheCostLimit(t *testing.T) {
+	for expression, want := range map[string]bool{
+		`event.count >= 2 && !(event.reason in ["Pulled"]) || has(event.involvedObject.labels.app)`: false,
+		`event.message.contains("x") ? size(event.message) > 3 : event.namespaceLabels["a"] == ""`:  false,
+		`event.involvedObject.labels.exists(k, k == "app")`:                                         true,
+		`event.message.matches(event.reason)`:                                                       true,
+		`event.type == "Warning" && event.message.replace("", event.message) == ""`:                 true,
+		`[event.message + event.message][0] == ""`:                                                  true,
+	} {
+		if got := New(mustParse(t, when(expression))).MayBeSlow(); got != want {
+			t.Errorf("%s: MayBeSlow is %t", expression, got)
+		}
+	}
+}

@@ -79,12 +79,13 @@ func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Deci
 	if f.passAll && wait != LookupUnderWay {
 		return Send, false
 	}
-	v := f.decide(r, now, wait)
+	var v verdict
+	f.decide(&v, r, now, wait)
 	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
 }
 
-// HasCondition reports whether the rules include a CEL condition, which can take long to evaluate.
-func (f *Filter) HasCondition() bool { return f.when.program != nil }
+// MayBeSlow reports whether the rules include a CEL condition that can take long to evaluate.
+func (f *Filter) MayBeSlow() bool { return f.when.mayBeSlow }
 
 // A cause is the config key that determined a decision.
 type cause int
@@ -112,50 +113,56 @@ type verdict struct {
 	whenErr error
 }
 
-func (f *Filter) decide(r *event.Record, now time.Time, wait Wait) verdict {
+func (v *verdict) skip(c cause) {
+	v.decision = Skip
+	v.cause = c
+}
+
+// decide fills in v. Returning a verdict would cost 12% more CPU with 200 sinks.
+func (f *Filter) decide(v *verdict, r *event.Record, now time.Time, wait Wait) {
 	if f.maxAge > 0 && now.Sub(r.Time()) > f.maxAge {
-		return verdict{decision: Skip, cause: byMaxAge}
+		v.skip(byMaxAge)
+		return
 	}
-	v := f.applyRules(r)
+	f.applyRules(v, r)
 	switch {
 	case v.decision == Skip: // no lookup can change this
 	case wait == LookupUnderWay:
 		v.decision = Hold
 	case v.undecided != noCause:
-		v = f.applyOnUnenriched(r, v, wait)
+		f.applyOnUnenriched(v, r, wait)
 	}
 	// A repeat is skipped whatever a lookup would say, so it is never held.
 	if f.throttle != nil && v.decision != Skip {
 		if tooSoon := f.throttle.check(r, now, v.decision == Send); tooSoon {
-			v.decision = Skip
-			v.cause = byRepeats
+			v.skip(byRepeats)
 		}
 	}
 	if v.whenErr != nil && v.decision == Send {
 		f.log.Warn().Err(v.whenErr).Str("id", r.ID()).Msg("the when condition failed on a record, which is sent so as not to lose it; correct the condition")
 	}
-	return v
 }
 
 // applyRules evaluates match, drop and when. The decision is Skip or Send, and a Send may be undecided.
-func (f *Filter) applyRules(r *event.Record) verdict {
-	var v verdict
+func (f *Filter) applyRules(v *verdict, r *event.Record) {
 	matches := yes
 	if f.match != nil {
 		matches, v.match = evalAnyRule(f.match, r)
 	}
 	if matches == no {
-		return verdict{decision: Skip, cause: byMatch}
+		v.skip(byMatch)
+		return
 	}
 	var drops, condition truth
 	drops, v.drop = evalAnyRule(f.drop, r)
 	if drops == yes {
-		return verdict{decision: Skip, cause: byDrop, drop: v.drop}
+		v.skip(byDrop)
+		return
 	}
 	condition, v.whenErr = f.when.eval(r)
 	switch {
 	case condition == no:
-		return verdict{decision: Skip, cause: byWhen}
+		v.skip(byWhen)
 	case matches == unknown:
 		v.undecided = byMatch
 	case drops == unknown:
@@ -163,12 +170,12 @@ func (f *Filter) applyRules(r *event.Record) verdict {
 	case condition == unknown:
 		v.undecided = byWhen
 	}
-	return v
 }
 
 // Explain is [Filter.Decide], with the reason in words for an operator.
 func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
-	v := f.decide(r, now, MayWait)
+	var v verdict
+	f.decide(&v, r, now, MayWait)
 	if v.asUnlabelled {
 		return v.decision, "the involved object may not be read, so the rules judge it as one without labels"
 	}

@@ -24,22 +24,23 @@ const (
 )
 
 // applyOnUnenriched applies onUnenriched to a verdict that a failed lookup left undecided.
-func (f *Filter) applyOnUnenriched(r *event.Record, v verdict, wait Wait) verdict {
+func (f *Filter) applyOnUnenriched(v *verdict, r *event.Record, wait Wait) {
 	switch f.onUnenriched {
 	case Send.String():
-		return v
+		return
 	case Skip.String():
 		v.decision = Skip
-		return v
+		return
 	case auto:
-		if unlabelled := f.applyRules(withFailuresDismissed(r, wait)); unlabelled.undecided == noCause {
+		unlabelled := verdict{asUnlabelled: true}
+		f.applyRules(&unlabelled, withFailuresDismissed(r, wait))
+		if unlabelled.undecided == noCause {
 			unlabelled.undecided = v.undecided
-			unlabelled.asUnlabelled = true
-			return unlabelled
+			*v = unlabelled
+			return
 		}
 	}
 	v.decision = Hold
-	return v
 }
 
 // withFailuresDismissed returns a copy of r in which each failed lookup that is not worth more waiting has found no labels.
