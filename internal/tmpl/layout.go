@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"event-exporter/event"
+	"event-exporter/internal/jsontext"
 )
 
 // A Layout is a JSON document whose strings are templates.
@@ -175,7 +176,9 @@ func AppendJSONString(out []byte, s string) []byte {
 // appendPrintable appends s with control characters and line separators escaped.
 // If inString is set, it also escapes quotes and backslashes.
 func appendPrintable(out []byte, s string, inString bool) []byte {
-	for _, c := range s {
+	n := jsontext.PlainPrefix(s)
+	out = append(out, s[:n]...)
+	for _, c := range s[n:] {
 		switch {
 		case inString && (c == '"' || c == '\\'):
 			out = append(out, '\\', byte(c))

@@ -253,7 +253,8 @@ func TestOnlyTheOutputOfActionsIsEscaped(t *testing.T) {
 }
 
 func TestAPlainTemplateRendersAsAnyOtherWould(t *testing.T) {
-	const source = `/{{ .Message }} {{- .UID }}/{{ .InvolvedObject.UID }}/{{ .InvolvedObject.Name }}/{{ .Name }}/{{ .Workload.Kind }}/{{ .Action }}`
+	const source = `/{{ .Message }} {{- .UID }}/{{ .InvolvedObject.UID }}/{{ .InvolvedObject.Name }}/{{ .Name }}/{{ .Workload.Kind }}/{{ .Action }}` +
+		`/{{ .ID }}/{{ .Count }}/{{ .GetTimestampMs }}/{{ .GetTimestampISO8601 }}`
 	general := source + `{{ "" }}`
 	if MustParse(source).program.plain == nil || MustParse(general).program.plain != nil {
 		t.Fatal("the two take the same way")

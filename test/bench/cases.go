@@ -36,10 +36,12 @@ type bench struct {
 
 	pods            []corev1.ObjectReference
 	created, starts int
+	// spoolDir is emptied for each run, so that the runs reuse the page cache as a full spool does.
+	spoolDir string
 }
 
 func newBench(t rig.TB, runs int, p population) *bench {
-	b := &bench{t: t, runs: runs, cluster: rig.StartCluster(t, rig.ClusterOptions{}), results: results{}}
+	b := &bench{t: t, runs: runs, cluster: rig.StartCluster(t, rig.ClusterOptions{}), results: results{}, spoolDir: rig.TempDir(t)}
 	b.direct = endpoint{b.cluster.URL, b.cluster.Config.CAData}
 	b.populate(p)
 	return b
@@ -167,7 +169,7 @@ func (b *bench) singles(recorded *recording) {
 	b.each(b.runs, []string{ours, kee}, func(contender string) {
 		sink := newCounter()
 		defer sink.Close()
-		b.burst("Burst, single", recorded, webhookEntrant(contender, "single", sink.URL), burstEvents, sink.count)
+		b.burst("Burst, single", recorded, webhookEntrant(contender, "single", sink.URL).bare(), burstEvents, sink.count)
 	})
 }
 
@@ -254,7 +256,7 @@ func (b *bench) indexed(search *servers.OpenSearch, index string) (total int) {
 
 func storeEntrant(contender, settings string) entrant {
 	if contender == ours {
-		return ourEntrant(settings)
+		return ourEntrant(settings).bare()
 	}
 	return entrant{contender: contender, config: settings}
 }

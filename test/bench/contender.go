@@ -31,7 +31,8 @@ type entrant struct {
 	enrich, spool bool
 }
 
-// bare turns enrichment and the spool off.
+// bare turns enrichment and the spool off. A slow sink needs that: it would keep
+// the spool waiting, and get a second watch, which a recording cannot serve.
 func (e entrant) bare() entrant { return entrant{contender: e.contender, config: e.config} }
 
 func ndjsonTo(url string) string { return fmt.Sprintf("webhook: {url: %q, format: ndjson}", url) }
@@ -83,7 +84,8 @@ func (b *bench) start(e entrant, api endpoint) *rig.Process {
 		b.starts++
 		config := fmt.Sprintf("checkpoint: {name: bench-%d}\nenrich: {enabled: %t}\n%s\n", b.starts, e.enrich, e.config)
 		if e.spool {
-			config += fmt.Sprintf("spool: {dir: %s/spool, maxBytes: 768Mi}\n", dir)
+			check(t, os.RemoveAll(b.spoolDir))
+			config += fmt.Sprintf("spool: {dir: %s, maxBytes: 768Mi}\n", b.spoolDir)
 		}
 		exporter := rig.StartExporter(t, rig.ExporterOptions{Binary: b.build, Config: config, Kubeconfig: kubeconfig})
 		if b.started != nil {
