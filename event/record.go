@@ -61,6 +61,7 @@ type Enrichment struct {
 	// ObjectForbidden and NamespaceForbidden say that the lookup failed for lack of a permission.
 	ObjectForbidden, NamespaceForbidden bool
 
+	// encoded is set by Encode. A copy of the enrichment ignores it, and so may be changed.
 	encoded *encodedEnrichment
 }
 

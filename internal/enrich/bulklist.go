@@ -18,7 +18,7 @@ import (
 const (
 	// lookupsPerPage is how many lookups justify one page, so that a huge namespace is not listed for a few lookups.
 	lookupsPerPage = 10
-	// maxPages holds the 150,000 pods that Kubernetes supports.
+	// maxPages is enough for the 150,000 pods that Kubernetes supports.
 	maxPages = 600
 	// neverList is a number of pages that no group of lookups justifies.
 	neverList = maxPages + 1
@@ -57,8 +57,15 @@ func (l *recordLookup) getOrList(r *resource, ref *corev1.ObjectReference, outda
 		if w.list.runner == w {
 			l.runBulkList(w.list)
 		}
+		// A long list must not hold up a feed that has no part in the storm.
+		var timeout <-chan time.Time
+		if w.cameLate {
+			timeout = time.After(slowLookupAfter)
+		}
 		select {
 		case <-w.list.done:
+		case <-timeout:
+			return l.getObject(r, ref, noPrecheck)
 		case <-l.ctx.Done():
 			return noAnswer, l.ctx.Err()
 		}
@@ -93,7 +100,7 @@ func (l *recordLookup) getUnlessListed(collections []collection, ref *corev1.Obj
 
 func (l *recordLookup) fromSnapshots(collections []collection, ref *corev1.ObjectReference) (result, bool) {
 	for _, c := range collections {
-		s := l.cache.get(c.cacheKey()).snapshot
+		s := l.snapshotOf(c)
 		found, known := l.answer(s, ref)
 		if !known {
 			continue
@@ -104,6 +111,19 @@ func (l *recordLookup) fromSnapshots(collections []collection, ref *corev1.Objec
 		return found, true
 	}
 	return noAnswer, false
+}
+
+// snapshotOf may return nil. It empties an expired snapshot, which reading would otherwise keep in the cache for ever.
+func (l *recordLookup) snapshotOf(c collection) *snapshot {
+	known := l.cache.get(c.cacheKey())
+	s := known.snapshot
+	if s == nil || s.objects == nil || time.Now().Before(s.expires) {
+		return s
+	}
+	emptied := *known
+	emptied.snapshot = &snapshot{partial: s.partial}
+	l.cache.replace(c.cacheKey(), known, &emptied)
+	return emptied.snapshot
 }
 
 func (c collection) path() string { return c.resource.collection(c.namespace) }
@@ -132,6 +152,7 @@ func (l *recordLookup) runBulkList(list *bulkList) {
 		l.log.Debug().Err(err).Str("path", list.path()).Msg("a list failed, so its objects are looked up without it")
 		pages = neverList
 	}
+	listed = cmp.Or(listed, l.snapshotOf(list.collection))
 	l.cache.put(list.cacheKey(), &result{outcome: present, expires: time.Now().Add(listTTL), pages: pages, snapshot: listed})
 }
 
@@ -182,14 +203,14 @@ func (l *recordLookup) answerWaiters(list *bulkList) (pages int, listed *snapsho
 	return list.pagesRead, kept.snapshot, nil
 }
 
-// newSnapshot gives pods half of the cache, and each kind of owner an eighth.
+// newSnapshot lets a list of pods take half of the cache, and a list of owners a tenth.
 func (l *recordLookup) newSnapshot(c collection, firstWanted string) *snapshotBuilder {
-	maxBytes := int(l.config.CacheBytes) / 8
+	maxBytes := int(l.config.CacheBytes) / 10
 	if c.resource == commonKinds["Pod"] {
-		maxBytes *= 4
+		maxBytes *= 5
 	}
 	// Events are listed in the same order. So if not all objects fit, those from the first wanted one on are wanted next.
-	if last := l.cache.get(c.cacheKey()).snapshot; last != nil && last.partial {
+	if last := l.snapshotOf(c); last != nil && last.partial {
 		return newSnapshotBuilder(firstWanted, maxBytes)
 	}
 	return newSnapshotBuilder("", maxBytes)

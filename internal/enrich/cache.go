@@ -35,7 +35,7 @@ type result struct {
 	labels, annotations map[string]string
 	owners              []metav1.OwnerReference
 	node                string
-	// assembled is set only for a pod that has had several Events.
+	// assembled is set for a pod once a record about it was enriched wholly from the cache.
 	assembled *assembled
 
 	// resource says where a kind is served.

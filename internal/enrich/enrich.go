@@ -114,8 +114,10 @@ func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 		NamespaceLabels: namespace.labels, NamespaceAnnotations: namespace.annotations,
 		NamespaceFailed: namespace.failed(), NamespaceForbidden: namespace.outcome == forbidden,
 	}
-	// Without a node of its own, an object's enrichment depends on the Event.
-	if wasCached := l.ctx == cacheOnly && !l.interrupted; wasCached && failure == nil && object.node != "" {
+	// A second Event about the object shows that keeping is worthwhile. Without a node of its own, an object takes the Event's.
+	seenBefore := l.ctx == cacheOnly && !l.interrupted
+	sameForEveryEvent := failure == nil && object.node != ""
+	if seenBefore && sameForEveryEvent {
 		kept := *object
 		kept.assembled = &assembled{enrichment: found, namespace: namespace, expires: l.expires, bytes: found.Encode()}
 		l.cache.replace(objectKey(&s.object), object, &kept)
@@ -127,7 +129,7 @@ func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 // owners and the encoding. That saves 12% of the CPU in a burst.
 type assembled struct {
 	enrichment *event.Enrichment
-	// It is valid with this result for the namespace, and until the result for the pod or an owner expires.
+	// The enrichment is valid while the namespace's result is this one, and until the result for the pod or an owner expires.
 	namespace *result
 	expires   time.Time
 	bytes     int

@@ -58,6 +58,8 @@ type waiter struct {
 	// list, if set, is the bulk list to wait for. If that list has an answer, it sets answer before it ends.
 	list   *bulkList
 	answer *result
+	// cameLate says that the list began without this lookup.
+	cameLate bool
 }
 
 // A bulkList lists a collection for the lookups that were pending before it began. An object that it lacks is therefore gone.
@@ -151,8 +153,9 @@ func (p *listPlanner) remove(w *waiter) *bulkList {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if w.pending {
-		// A lookup that came too late for a running list still waits for its end. Otherwise the lookup would delay the list's pages.
+		// A lookup that came too late for a running list waits for it too, because the list's snapshot is likely to answer it.
 		w.list = p.runningFor(w)
+		w.cameLate = true
 		p.stopPending(w)
 	}
 	return w.list

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -190,4 +191,35 @@ func TestAPartialSnapshotCallsNoUnlistedPodGone(t *testing.T) {
 	if found, known := newServer().enricher(t, nil).answer(b.snapshot, &aboutTeamPod("shop", "a", "400").InvolvedObject); known {
 		t.Errorf("it answers %+v", found)
 	}
+}
+
+func TestAnExpiredSnapshotGivesItsRoomBack(t *testing.T) {
+	simulate(t, func(t *testing.T, s *server, e *Enricher) {
+		records := s.deployTeams(100)
+		teamStorm(t, e, records[:500])
+		key := collection{resource: commonKinds["Pod"]}.cacheKey()
+		before := cachedBytes(key, e.cache.get(key))
+		time.Sleep(e.config.CacheTTL)
+		wantFound(t, e, aboutPod(0), "pod-0 pay Deployment web node-a")
+		if after := cachedBytes(key, e.cache.get(key)); before < 100_000 || after > 1000 {
+			t.Errorf("the list of pods took %d bytes, and now takes %d", before, after)
+		}
+	})
+}
+
+func TestALongListHoldsUpAnotherFeedOnlyBriefly(t *testing.T) {
+	simulate(t, func(t *testing.T, s *server, e *Enricher) {
+		records := s.deployTeams(1000)
+		s.listLatency = time.Second
+		var storm sync.WaitGroup
+		storm.Go(func() { enriched(t, e, records[:500]...) })
+		time.Sleep(5 * time.Second)
+		began := time.Now()
+		wantFound(t, e, aboutPod(0), "pod-0 pay Deployment web node-a")
+		waited := time.Since(began)
+		storm.Wait()
+		if waited > 2*slowLookupAfter || time.Since(began) < 30*time.Second {
+			t.Errorf("the lookup took %s, and the storm %s more", waited, time.Since(began))
+		}
+	})
 }

@@ -20,11 +20,21 @@ var cacheOnly = func() context.Context {
 }()
 
 // Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
-// The inner feed must not share its records or have encoded them, because they are changed in place. Copies would cost 7% more CPU.
-func (e *Enricher) Wrap(inner feed.Feed) feed.Feed { return e.wrap(inner, false) }
+func (e *Enricher) Wrap(inner feed.Feed) feed.Feed {
+	return e.wrap(inner.Map(copyIfUnenriched), false)
+}
+
+func copyIfUnenriched(r *event.Record) *event.Record {
+	if r.Enrichment != nil {
+		return r
+	}
+	return r.With(func(*event.Record) {})
+}
 
 // WrapForSinks is Wrap for the pipeline, where one slow answer must not hold up the later records. It passes the slow
 // record on with [feed.Entry.SlowLookup], and announces a record that waits for its lookup with [feed.Entry.Waiting].
+//
+// It changes the records in place, because copies cost 7% more CPU. So inner must not share them, or have asked for their JSON.
 func (e *Enricher) WrapForSinks(inner feed.Feed) feed.Feed { return e.wrap(inner, true) }
 
 func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {

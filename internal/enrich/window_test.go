@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -259,14 +258,28 @@ func TestStoppingEmitsNothingUnenriched(t *testing.T) {
 	})
 }
 
-// summaries passes the records through a window.
-func summaries(t *testing.T, e *Enricher, records ...*event.Record) (all []string) {
+// enriched passes the records through a window, and returns what comes out.
+func enriched(t *testing.T, e *Enricher, records ...*event.Record) (out []*event.Record) {
 	t.Helper()
-	pass(t, e, len(records), func(i int) *event.Record { return records[i] })
-	for _, r := range records {
-		all = append(all, summary(r))
+	inner := yielding(len(records), func(i int) *event.Record { return records[i] })
+	err := e.Wrap(inner)(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+		out = append(out, entry.Record)
+		return nil
+	})
+	if len(out) != len(records) {
+		t.Fatalf("%d of %d records, and the error %v", len(out), len(records), err)
 	}
-	return all
+	return out
+}
+
+func TestARecordThatWasEncodedEarlierHasItsEnrichmentInItsJSON(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *server, e *Enricher) {
+		r := aboutPod(0)
+		r.JSON()
+		if got := string(enriched(t, e, r)[0].JSON()); !strings.Contains(got, `"workload"`) || r.Enrichment != nil {
+			t.Errorf("got %s, and the original has %v", got, r.Enrichment)
+		}
+	})
 }
 
 func TestNeighboursShareALookupOnlyIfTheyWouldGetTheSameAnswer(t *testing.T) {
@@ -275,12 +288,14 @@ func TestNeighboursShareALookupOnlyIfTheyWouldGetTheSameAnswer(t *testing.T) {
 		fromKubelet, fromOtherNamespace := aboutPod(1), aboutPod(0)
 		fromKubelet.Source.Component, fromKubelet.Source.Host = "kubelet", "node-b"
 		fromOtherNamespace.Namespace = "absent"
-		records := []*event.Record{aboutPod(0), aboutPod(0), fromOtherNamespace, aboutPod(1), fromKubelet}
+		records := enriched(t, e, aboutPod(0), aboutPod(0), fromOtherNamespace, aboutPod(1), fromKubelet)
 		want := []string{
 			"pod-0 pay Deployment web node-a", "pod-0 pay Deployment web node-a", "pod-0 Deployment web node-a", "pay deleted", "pay node-b deleted",
 		}
-		if got := summaries(t, e, records...); !slices.Equal(got, want) {
-			t.Errorf("got %q", got)
+		for i, r := range records {
+			if got := summary(r); got != want[i] {
+				t.Errorf("record %d is %q, want %q", i, got, want[i])
+			}
 		}
 		if records[0].Enrichment != records[1].Enrichment {
 			t.Error("two records about one pod had a lookup each")
@@ -294,9 +309,9 @@ func TestAPodsSharedEnrichmentFollowsItsNamespaceAndItsOwners(t *testing.T) {
 		e.Start(t.Context())
 		wantShared := func(want string) {
 			t.Helper()
-			summaries(t, e, aboutPod(0))
-			first, second := aboutPod(0), aboutPod(0)
-			if got := summaries(t, e, first, second); got[1] != want || first.Enrichment != second.Enrichment {
+			enriched(t, e, aboutPod(0))
+			records := enriched(t, e, aboutPod(0), aboutPod(0))
+			if got := summary(records[1]); got != want || records[0].Enrichment != records[1].Enrichment {
 				t.Errorf("got %q, want %q twice from one enrichment", got, want)
 			}
 		}

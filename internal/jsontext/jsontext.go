@@ -1,4 +1,4 @@
-// Package jsontext appends JSON strings and times, for the encoders that run for every record.
+// Package jsontext writes JSON without reflection, for the encoders that run for every record.
 package jsontext
 
 import (

@@ -20,8 +20,8 @@ import (
 const (
 	// never is the giveUpAfter of a sink that waits for ever.
 	never = time.Duration(math.MaxInt64)
-	// burstRecords or more between two batches show a burst, in which a fast sink would spend more on requests than on
-	// records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
+	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
+	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
 	burstRecords = 8
 )
 
@@ -137,7 +137,7 @@ func (s *sender) hasBatch() bool {
 	return s.inFlight < s.throttle.maxInFlight && (sendReady || s.queue.retries.len() > 0)
 }
 
-// waitsToFill is false while a later version waits for a batch of its own, or else each version would add a [batchFillTime].
+// waitsToFill is false while a later version of an Event needs a batch of its own, because each version would add a [batchFillTime].
 func (s *sender) waitsToFill() bool {
 	limits := &s.throttle.limits
 	versionsShareBatch := limits.Ordered || limits.AnyOrder
