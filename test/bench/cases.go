@@ -133,7 +133,7 @@ func (b *bench) measure(work, contender string, p *rig.Process, events int, star
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-	b.add(work, contender, cpu, float64((cpuTime(b.t, p)-cpuBefore).Microseconds())/float64(events))
+	b.add(work, contender, cpu, float64((cpuTimeOnceQuiet(b.t, p)-cpuBefore).Microseconds())/float64(events))
 	b.add(work, contender, rate, float64(events)/end.Sub(start).Seconds())
 	b.add(work, contender, peak, float64(p.PeakRSS(b.t))/mib)
 }
@@ -148,8 +148,9 @@ func (b *bench) burst(work string, recorded *recording, e entrant, events int, c
 	cpuBefore, start := cpuTime(b.t, p), time.Now()
 	close(proxy.released)
 	b.measure(work, e.contender, p, events, start, cpuBefore, count)
-	if watches := proxy.watches.Load(); watches != 1 {
-		b.t.Fatalf("%s: %s opened %d watches", work, e.contender, watches)
+	// A sink or a spool that falls behind opens a watch of its own.
+	if watches := proxy.watches.Load(); watches > 1 {
+		b.add(work, e.contender, watchCount, float64(watches))
 	}
 }
 
@@ -169,7 +170,7 @@ func (b *bench) singles(recorded *recording) {
 	b.each(b.runs, []string{ours, kee}, func(contender string) {
 		sink := newCounter()
 		defer sink.Close()
-		b.burst("Burst, single", recorded, webhookEntrant(contender, "single", sink.URL).bare(), burstEvents, sink.count)
+		b.burst("Burst, single", recorded, webhookEntrant(contender, "single", sink.URL), burstEvents, sink.count)
 	})
 }
 
@@ -256,7 +257,7 @@ func (b *bench) indexed(search *servers.OpenSearch, index string) (total int) {
 
 func storeEntrant(contender, settings string) entrant {
 	if contender == ours {
-		return ourEntrant(settings).bare()
+		return ourEntrant(settings)
 	}
 	return entrant{contender: contender, config: settings}
 }

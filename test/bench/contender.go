@@ -31,8 +31,7 @@ type entrant struct {
 	enrich, spool bool
 }
 
-// bare turns enrichment and the spool off. A slow sink needs that: it would keep
-// the spool waiting, and get a second watch, which a recording cannot serve.
+// bare turns enrichment and the spool off.
 func (e entrant) bare() entrant { return entrant{contender: e.contender, config: e.config} }
 
 func ndjsonTo(url string) string { return fmt.Sprintf("webhook: {url: %q, format: ndjson}", url) }
@@ -108,6 +107,18 @@ func (b *bench) start(e entrant, api endpoint) *rig.Process {
 	command := exec.Command(os.Getenv(peerVariables[e.contender]), args...) //nolint:gosec,noctx // the operator names the peers; the rig ends them
 	command.Env = []string{"HOME=" + dir}
 	return rig.StartProcess(t, command)
+}
+
+// cpuTimeOnceQuiet includes the work that follows the last delivery, such as the spool's.
+func cpuTimeOnceQuiet(t rig.TB, p *rig.Process) time.Duration {
+	const period = 500 * time.Millisecond
+	for {
+		before := cpuTime(t, p)
+		time.Sleep(period)
+		if now := cpuTime(t, p); now-before < period/10 {
+			return now
+		}
+	}
 }
 
 // cpuTime adds up the threads' run times, which the scheduler keeps far more finely than in ticks.

@@ -15,6 +15,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"event-exporter/dedupe"
 	"event-exporter/internal/testutil/rig"
 )
 
@@ -98,6 +101,16 @@ func (p *recording) close(frames int) {
 	p.readers.Wait()
 }
 
+var versionInFrame = regexp.MustCompile(`"resourceVersion":"(\d+)"`)
+
+// framesThrough counts the frames up to a version. Both streams have the same frames.
+func (p *recording) framesThrough(version string) int {
+	chunks := p.streams[runtime.ContentTypeJSON].chunks
+	return sort.Search(len(chunks), func(i int) bool {
+		return dedupe.Compare(string(versionInFrame.FindSubmatch(chunks[i])[1]), version) > 0
+	})
+}
+
 // A burstProxy serves one run. It holds the watch of Events until it is released, and passes other requests on.
 type burstProxy struct {
 	endpoint
@@ -117,7 +130,7 @@ func (p *recording) startProxy(frames int) *burstProxy {
 		case r.URL.Path != "/api/v1/events":
 			p.upstream.ServeHTTP(w, r)
 		case r.URL.Query().Has("watch"):
-			d.hold(w, contentType, t.chunks[:frames])
+			d.hold(w, contentType, t.chunks[p.framesThrough(r.URL.Query().Get("resourceVersion")):frames])
 		default:
 			w.Header().Set("Content-Type", contentType)
 			_, _ = w.Write(t.list)
@@ -140,17 +153,16 @@ func (d *burstProxy) hold(w http.ResponseWriter, contentType string, chunks [][]
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Hour))
 	_, _ = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n", contentType)
-	if d.watches.Add(1) == 1 {
-		raw := conn.(*tls.Conn).NetConn().(*bufferingConn)
-		raw.buffer = new(bytes.Buffer)
-		for _, chunk := range chunks {
-			_, _ = conn.Write(chunk)
-		}
-		records := raw.buffer
-		raw.buffer = nil
-		<-d.released
-		_, _ = records.WriteTo(raw)
+	raw := conn.(*tls.Conn).NetConn().(*bufferingConn)
+	raw.buffer = new(bytes.Buffer)
+	for _, chunk := range chunks {
+		_, _ = conn.Write(chunk)
 	}
+	records := raw.buffer
+	raw.buffer = nil
+	d.watches.Add(1)
+	<-d.released
+	_, _ = records.WriteTo(raw)
 	_, _ = io.Copy(io.Discard, conn)
 }
 

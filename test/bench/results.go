@@ -21,6 +21,7 @@ const (
 	bytesRead     = "‰ of the archive read"
 	storedSize    = "bytes stored per Event"
 	enrichedShare = "% enriched"
+	watchCount    = "watches, in the runs with more than one"
 	requestCount  = "requests"
 	requestRate   = "requests in the busiest second"
 )
