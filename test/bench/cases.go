@@ -85,8 +85,10 @@ func (b *bench) idle() {
 	b.results.add(figure{"Idle", ours, binarySize}, float64(binary.Size())/1e6)
 }
 
-// latency times Events one by one, from before the request that creates each.
+// latency times Events one by one, from before the request that creates each. Each pod gets two, and only the first needs a lookup.
 func (b *bench) latency() {
+	// pause keeps the Events below the rate limit of lookups.
+	const pause = 30 * time.Millisecond
 	b.each(min(b.runs, 3), everyone, func(contender string) {
 		sink := newCounter()
 		defer sink.Close()
@@ -94,7 +96,8 @@ func (b *bench) latency() {
 		time.Sleep(2 * settle)
 		var created []*corev1.Event
 		var delays []float64
-		for serial := range 100 {
+		for serial := range 2 * len(b.pods) {
+			time.Sleep(pause)
 			start := time.Now()
 			created = append(created, b.cluster.Create(b.t, b.event(serial))...)
 			p.WaitUntil(b.t, "an Event", func() bool { return !sink.arrival(serial).IsZero() })
@@ -102,7 +105,8 @@ func (b *bench) latency() {
 		}
 		p.Kill()
 		b.cluster.Delete(b.t, created...)
-		b.add("Create to webhook", contender, delay, median(delays))
+		b.add("Create to webhook, new pod", contender, delay, median(delays[:len(b.pods)]))
+		b.add(latencyWork, contender, delay, median(delays[len(b.pods):]))
 	})
 }
 

@@ -32,6 +32,7 @@ const (
 	bareWork    = "Burst, nothing on"
 	celWork     = "Burst, with CEL"
 	layoutWork  = "Burst, with a layout"
+	latencyWork = "Create to webhook"
 )
 
 type figure struct{ work, contender, unit string }
@@ -73,7 +74,7 @@ var ratios = []ratio{
 	against("Burst, Kafka", kee, rate),
 	against("Burst, OpenSearch", kee, rate),
 	against("Cold start, 100000", fluentBit, rate),
-	against("Create to webhook", kee, delay),
+	against(latencyWork, kee, delay),
 	{"Cold start: the peak for 100000, over that for 10000", figure{"Cold start, 100000", ours, peak}, figure{"Cold start, 10000", ours, peak}},
 	{"Archive, one workload: the time of zcat and jq, over ours", figure{scanWork, zcatJQ, elapsed}, figure{scanWork, ours, elapsed}},
 	costOver(celWork, bareWork),
