@@ -169,7 +169,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 func (s *sink) Check(ctx context.Context) error {
 	empty := httpx.Request{ContentType: contentType, Body: []byte("{}"), Repeatable: true}
 	if !s.bot {
-		return s.client.ProbeChat(ctx, s.address, &empty)
+		return s.client.ProbeRefusingPages(ctx, s.address, &empty)
 	}
 	url, err := s.url(nil)
 	if err != nil {

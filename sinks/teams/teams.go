@@ -134,7 +134,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 
 // Check sends no empty request, because any POST starts the workflow.
 func (s *sink) Check(ctx context.Context) error {
-	return s.client.ProbeChat(ctx, s.address, nil)
+	return s.client.ProbeRefusingPages(ctx, s.address, nil)
 }
 
 func (s *sink) Close() error { return s.client.Close() }

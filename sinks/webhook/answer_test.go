@@ -1,7 +1,6 @@
 package webhook_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"event-exporter/event"
 	"event-exporter/sinks"
@@ -52,14 +49,17 @@ func TestABadAcceptWhenFailsAtLoad(t *testing.T) {
 	})
 }
 
-func TestAWebPageIsAcceptedWithOneWarning(t *testing.T) {
-	var log bytes.Buffer
+func TestAWebPageIsAnOutageThatNamesTheWayOut(t *testing.T) {
 	server := sinktest.NewServer(t, nil)
 	server.Set(sinktest.SignIn)
-	sink := sinktest.OpenIn(t, sinks.Env{Log: zerolog.New(&log)}, webhook.Type, "url: "+server.URL)
-	batch := []*event.Record{sinktest.Record(1, "a")}
-	if err := errors.Join(sink.Send(t.Context(), batch), sink.Send(t.Context(), batch)); err != nil || strings.Count(log.String(), "set acceptWhen") != 1 {
-		t.Errorf("got %v, and the log %s", err, &log)
+	sink := sinktest.Open(t, webhook.Type, fmt.Sprintf("{url: %q, format: ndjson}", server.URL))
+	err := sink.Send(t.Context(), []*event.Record{sinktest.Record(1, "a")})
+	if verdict, _ := sinks.Classify(err); verdict != sinks.Retry || !strings.Contains(err.Error(), "set acceptWhen") {
+		t.Errorf("verdict %d: %v", verdict, err)
+	}
+	err = sink.Check(t.Context())
+	if _, inconclusive := errors.AsType[sinks.InconclusiveError](err); err == nil || inconclusive {
+		t.Errorf("Check does not fail: %v", err)
 	}
 }
 

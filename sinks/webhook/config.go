@@ -1,7 +1,7 @@
 // Package webhook sends records to any HTTP endpoint.
 //
-// A 2xx answer is the acknowledgement, if it meets acceptWhen. A request whose answer
-// was lost is sent again, with the same Idempotency-Key if it holds the same records.
+// A 2xx answer is the acknowledgement, if it meets acceptWhen or, without that, is no web page. A request
+// whose answer was lost is sent again, with the same Idempotency-Key if it holds the same records.
 package webhook
 
 import (
@@ -82,6 +82,6 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	s := &sink{config: c, client: client, address: address, log: env.Log, pace: rate.NewLimiter(rate.Every(c.Interval), 1)}
+	s := &sink{config: c, client: client, address: address, pace: rate.NewLimiter(rate.Every(c.Interval), 1)}
 	return s, nil
 }

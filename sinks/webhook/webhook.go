@@ -6,12 +6,11 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 
-	"github.com/rs/zerolog"
 	"golang.org/x/time/rate"
 
 	"event-exporter/event"
@@ -25,10 +24,8 @@ type sink struct {
 	config  *config
 	client  *httpx.Client
 	address httpx.Address
-	log     zerolog.Logger
 	// pace also spaces out the requests of one batch, which the pipeline cannot see.
-	pace       *rate.Limiter
-	warnOfPage sync.Once
+	pace *rate.Limiter
 }
 
 // Records with the same destination share a request.
@@ -53,11 +50,7 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 		request.URL = g.Key.url
 		request.Header = http.Header{"Idempotency-Key": {idempotencyKey(g.Records)}}
 		request.Record = g.Records[0]
-		response, err := s.client.DoAllowingPages(ctx, request)
-		if err != nil {
-			return err
-		}
-		return s.result(response)
+		return s.post(ctx, request)
 	})
 }
 
@@ -83,22 +76,25 @@ func (s *sink) request(documents [][]byte) httpx.Request {
 	return request
 }
 
-// result marks the answer for the pipeline.
-func (s *sink) result(response *httpx.Response) error {
-	if !response.Accepted() {
-		return response.Err()
-	}
+// post makes one request, and marks the answer for the pipeline. Only acceptWhen can accept a web page.
+func (s *sink) post(ctx context.Context, request httpx.Request) error {
 	acceptWhen := s.config.AcceptWhen
+	do := s.client.DoAllowingPages
 	if acceptWhen.isZero() {
-		if response.IsPage() {
-			s.warnOfPage.Do(func() {
-				s.log.Warn().Err(response.PageError()).Msg("the records count as accepted; to refuse such answers, set acceptWhen")
-			})
-		}
+		do = s.client.Do
+	}
+	response, err := do(ctx, request)
+	switch {
+	case errors.Is(err, httpx.ErrPage):
+		return fmt.Errorf("%w. If the receiver itself answers with a page, set acceptWhen", err)
+	case err != nil:
+		return err
+	case !response.Accepted():
+		return response.Err()
+	case acceptWhen.isZero():
 		return nil
 	}
-	err := acceptWhen.check(response)
-	switch {
+	switch err := acceptWhen.check(response); {
 	case err == nil:
 		return nil
 	case response.IsPage():
@@ -181,10 +177,14 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 
 // Check may send an empty batch. A format without batches has no request that is sure to do nothing.
 func (s *sink) Check(ctx context.Context) error {
-	if !s.config.Format.isBatch() {
+	switch {
+	case !s.config.Format.isBatch():
 		return s.client.Probe(ctx, s.address, nil)
+	case s.config.AcceptWhen.isZero():
+		return s.client.ProbeRefusingPages(ctx, s.address, new(s.request(nil)))
+	default:
+		return s.client.Probe(ctx, s.address, new(s.request(nil)))
 	}
-	return s.client.Probe(ctx, s.address, new(s.request(nil)))
 }
 
 func (s *sink) Close() error { return s.client.Close() }

@@ -24,9 +24,8 @@ func TestContract(t *testing.T) {
 			t.Parallel()
 			sinktest.Run(t, func(t *testing.T) sinktest.Destination {
 				server := sinktest.NewServer(t, nil)
-				// Without acceptWhen, a webhook takes a web page too.
 				return server.Destination(sinktest.Open(t, webhook.Type, fmt.Sprintf(
-					`{url: '%s/hook/%[2]s?key=%[2]s', format: %s, timeout: %s, basicAuth: {username: u, password: %[2]s}, acceptWhen: 'response.body == ""'}`,
+					`{url: '%s/hook/%[2]s?key=%[2]s', format: %s, timeout: %s, basicAuth: {username: u, password: %[2]s}}`,
 					server.URL, sinktest.Secret, format, sinktest.Timeout)))
 			})
 		})

@@ -63,11 +63,11 @@ func (r *Response) accessError() error {
 	return nil
 }
 
-// ProbeChat is [Client.Probe] for a destination that never answers a post with a web page, so that a page is a failure.
+// ProbeRefusingPages is [Client.Probe] for a destination that never answers a post with a web page, so that a page is a failure.
 // The fixed start of a templated URL can be any page of the server, and stays inconclusive.
-func (c *Client) ProbeChat(ctx context.Context, address Address, empty *Request) error {
+func (c *Client) ProbeRefusingPages(ctx context.Context, address Address, empty *Request) error {
 	err := c.Probe(ctx, address, empty)
-	if inconclusive, ok := errors.AsType[sinks.InconclusiveError](err); ok && errors.Is(err, errPage) && address.template.IsZero() {
+	if inconclusive, ok := errors.AsType[sinks.InconclusiveError](err); ok && errors.Is(err, ErrPage) && address.template.IsZero() {
 		return inconclusive.Err
 	}
 	return err

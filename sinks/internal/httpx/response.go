@@ -34,8 +34,8 @@ func (r *Response) Accepted() bool { return r.Status/100 == 2 && r.Status != sta
 
 func (r *Response) isRedirect() bool { return r.Status/100 == 3 }
 
-// errPage is in the error about a web page that came with a 2xx status.
-var errPage = errors.New("a web page, which is no acknowledgement (is it a proxy's sign-in page?); check the URL and the credentials")
+// ErrPage is in the error about a web page that came with a 2xx status.
+var ErrPage = errors.New("a web page, which is no acknowledgement (is it a proxy's sign-in page?); check the URL and the credentials")
 
 // IsPage reports whether the answer is a web page with a 2xx status.
 // The content type cannot tell by itself: Slack and many other servers send a plain "ok" as text/html.
@@ -53,7 +53,7 @@ func (r *Response) IsPage() bool {
 
 // PageError returns the outage that a web page means. It does not quote the page, which may hold a session's secrets.
 func (r *Response) PageError() error {
-	return batch.NoAnswerError{Err: fmt.Errorf("%s with %w", r.statusLine(), errPage)}
+	return batch.NoAnswerError{Err: fmt.Errorf("%s with %w", r.statusLine(), ErrPage)}
 }
 
 // Err turns the status into an error that is marked for the pipeline: nil if accepted, TooLarge for 413,
