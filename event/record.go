@@ -5,6 +5,7 @@
 package event
 
 import (
+	"cmp"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -129,6 +130,18 @@ func (r *Record) Component() string {
 		return r.Source.Component
 	}
 	return r.ReportingController
+}
+
+// IsForeign reports whether the Event is about an object in another namespace than its own.
+// Any tenant can write such an Event, so it belongs to the namespace that wrote it.
+func (r *Record) IsForeign() bool { return r.ObjectNamespace() != r.InvolvedObject.Namespace }
+
+// ObjectNamespace is the namespace to file the involved object under: the Event's own, or "" if the object has none.
+func (r *Record) ObjectNamespace() string {
+	if r.InvolvedObject.Namespace == "" {
+		return ""
+	}
+	return cmp.Or(r.Namespace, r.InvolvedObject.Namespace) // a file that was written by hand may lack the Event's
 }
 
 // Context returns the record's enrichment. It is empty if the record has none.

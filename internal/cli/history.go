@@ -97,7 +97,7 @@ func (c *historyCommand) setOptions(cfg *config.Config, args []string) {
 	o := &c.options
 	o.Query = c.query
 	o.Scope = c.source
-	o.Redact = cfg.Redact
+	o.Redact = cfg.Redacted
 	o.Format = c.format
 	o.Color = c.color
 	o.Stdout = c.program.Stdout

@@ -133,7 +133,7 @@ func (c *previewCommand) readFile(cfg *config.Config) (records []*event.Record, 
 		if len(cfg.Fields) > 0 {
 			r.Fields = cfg.Fields
 		}
-		r = cfg.Redact.Apply(r)
+		r = cfg.Redacted(r)
 		if r.Time().Before(c.query.Since) || !search.InScope(scopes, r) || !mayBeShown(r) {
 			return nil
 		}

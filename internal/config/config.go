@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"event-exporter/dedupe"
+	"event-exporter/event"
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/enrich"
 	"event-exporter/internal/kube"
@@ -45,6 +46,8 @@ type Config struct {
 
 	// Warnings names the settings that are valid, but probably not what the user wants.
 	Warnings setting.Problems
+	// Unexpanded lets a value be shown without what its variables hold.
+	Unexpanded setting.Unexpanded
 }
 
 // Log is the log key.
@@ -172,10 +175,11 @@ func Decode(document setting.Document, options Options) (*Config, setting.Proble
 		}
 	}
 	c := Default()
+	c.Unexpanded = setting.Unexpanded{}
 	var reads annotationReads
 	var secrets keyedSecrets
 	problems := document.Decode(c, setting.Options{
-		AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: wrongFileHints,
+		AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: wrongFileHints, Unexpanded: c.Unexpanded,
 		Warn: func(warning setting.Problem) { c.Warnings = append(c.Warnings, warning) },
 		Visit: func(key string, value any) {
 			reads.add(key, value)
@@ -200,6 +204,11 @@ func (c *Config) completeSinks(types []sinks.Type, secrets keyedSecrets) error {
 		warnings = append(warnings, setting.At("sinks."+name, sink.warnings(&c.Source)))
 	}
 	return errors.Join(warnings...)
+}
+
+// Redacted returns r without what may not leave the cluster: manifests in its annotations, and the text that redact describes.
+func (c *Config) Redacted(r *event.Record) *event.Record {
+	return c.Redact.Apply(redact.Manifests(r, c.Enrich.Names))
 }
 
 // NamespaceIn returns the namespace of the ConfigMap and the Lease.

@@ -10,7 +10,6 @@ import (
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
 	"event-exporter/internal/feed"
-	"event-exporter/internal/route/redact"
 	"event-exporter/internal/telemetry"
 	"event-exporter/source"
 )
@@ -20,7 +19,7 @@ type Feeds struct {
 	Source *source.Source
 	// enricher is nil if enrichment is off.
 	enricher *enrich.Enricher
-	redact   redact.Patterns
+	redact   func(*event.Record) *event.Record
 }
 
 // NewFeeds makes the feeds of a config. It uses no network.
@@ -29,7 +28,7 @@ func NewFeeds(c *config.Config, api *rest.Config, log zerolog.Logger, metrics *t
 		ClusterName: c.ClusterName, Fields: c.Fields, PageSize: c.Source.PageSize, WatchTimeout: c.Source.WatchTimeout,
 		Timeout: c.Source.Timeout, EventTTL: c.Source.EventTTL, Log: log, Metrics: metrics,
 	})
-	f := &Feeds{Source: events, redact: c.Redact}
+	f := &Feeds{Source: events, redact: c.Redacted}
 	if err == nil && c.Enrich.Enabled {
 		f.enricher, err = enrich.New(api, c.Enrich, c.Source.Namespaces, log)
 	}
@@ -48,7 +47,7 @@ func (f *Feeds) Wrap(records feed.Feed) feed.Feed {
 	if f.enricher != nil {
 		records = f.enricher.Wrap(records)
 	}
-	return records.Map(f.redact.Apply)
+	return records.Map(f.redact)
 }
 
 // WrapForSinks is Wrap for the pipeline, which waits for a slow lookup by itself.
@@ -56,7 +55,7 @@ func (f *Feeds) WrapForSinks(records feed.Feed) feed.Feed {
 	if f.enricher != nil {
 		records = f.enricher.WrapForSinks(records)
 	}
-	return records.Map(f.redact.Apply)
+	return records.Map(f.redact)
 }
 
 // Prepare enriches and redacts one record. It repeats the lookups of a record that was enriched before.
@@ -64,5 +63,5 @@ func (f *Feeds) Prepare(ctx context.Context, r *event.Record) *event.Record {
 	if f.enricher != nil {
 		r = f.enricher.Lookup(ctx, r)
 	}
-	return f.redact.Apply(r)
+	return f.redact(r)
 }

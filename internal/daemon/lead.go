@@ -97,7 +97,7 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options := pipeline.Options{
 		ClusterName: d.Config.ClusterName, Fields: d.Config.Fields, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
-		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
+		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid, Unexpanded: d.Config.Unexpanded,
 	}
 	for _, s := range d.sinks {
 		s.Stored = state.Sinks[s.Name]

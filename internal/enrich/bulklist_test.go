@@ -188,10 +188,12 @@ func TestListsThatHangArePaused(t *testing.T) {
 				s := newServer()
 				s.listLatency = time.Hour
 				e := s.enricher(t, func(config *Config) { config.CacheTTL = c.cacheTTL })
+				knowTeams(e)
 				began, unenriched := time.Now(), 0
 				_ = e.Wrap(yielding(1000, func(i int) *event.Record {
 					r := aboutPod(i)
-					r.InvolvedObject.Namespace = fmt.Sprint("team-", i%c.namespaces)
+					r.Namespace = fmt.Sprint("team-", i%c.namespaces)
+					r.InvolvedObject.Namespace = r.Namespace
 					return r
 				}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
 					if entry.Record.Unenriched() {

@@ -4,16 +4,18 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/route/redact"
 )
 
 // Config is the enrich key of the config.
 type Config struct {
 	Enabled     bool          `yaml:"enabled" doc:"Look up the involved object, its owners and its namespace."`
-	Annotations []KeyPattern  `yaml:"annotations" doc:"Regexps for the whole keys of the annotations to export. They can hold secrets, so none by default."`
+	Annotations []KeyPattern  `yaml:"annotations" doc:"Regexps for the whole keys of the annotations to export. They can hold secrets, so none by default. One that holds a manifest needs its very key."`
 	QPS         int           `yaml:"qps" min:"1" max:"10000" doc:"The most lookups a second."`
 	Timeout     time.Duration `yaml:"timeout" min:"10ms" doc:"How long one lookup may take."`
 	MaxDelay    time.Duration `yaml:"maxDelay" doc:"How far lookups may put the export behind. Past that, records go on unenriched."`
@@ -39,7 +41,21 @@ func (c *Config) SetDefaults() {
 func (c *Config) LongestWait() time.Duration { return max(c.MaxDelay, 2*c.Timeout) }
 
 // Exports reports whether annotations with this key are exported.
-func (c *Config) Exports(key string) bool { return pattern.Any(c.Annotations, key) }
+func (c *Config) Exports(key string) bool { return c.exports(key, "") }
+
+// exports lets a manifest pass only by its very key, and never by a wildcard.
+func (c *Config) exports(key, value string) bool {
+	return pattern.Any(c.Annotations, key) && (!redact.IsManifest(key, value) || c.Names(key))
+}
+
+// Names reports whether Annotations spells the key out, alone or as an alternative.
+func (c *Config) Names(key string) bool {
+	return slices.ContainsFunc(c.Annotations, func(p KeyPattern) bool {
+		return slices.Contains(strings.Split(regexpPunctuation.Replace(p.String()), "|"), key)
+	})
+}
+
+var regexpPunctuation = strings.NewReplacer(`\`, "", "(?:", "", "(", "", ")", "", "^", "", "$", "")
 
 // A KeyPattern is a regular expression for a whole annotation key.
 type KeyPattern struct{ pattern.Whole }

@@ -1,7 +1,8 @@
 // Package enrich adds to a record what the cluster knows about its involved
 // object: labels, owners, workload, node and namespace.
 //
-// A failed lookup marks the record and never loses it, a feed keeps its order, and no Secret is ever read.
+// A failed lookup marks the record and never loses it, a feed keeps its order, no Secret is ever read,
+// and no lookup reads an object in another namespace than the Event's.
 // In return, records wait for their lookups, up to a limit, and the added fields may be as old as the cache allows.
 package enrich
 
@@ -101,7 +102,7 @@ type recordLookup struct {
 // enrichment returns the results of the subject's lookups.
 func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 	namespace := l.namespace(s.namespace)
-	object := l.object(&s.object, s.scheduled)
+	object := l.involvedObject(&s)
 	if known := object.assembled; known != nil && known.namespace == namespace && time.Now().Before(known.expires) {
 		return known.enrichment
 	}
@@ -123,6 +124,25 @@ func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 		l.cache.replace(objectKey(&s.object), object, &kept)
 	}
 	return found
+}
+
+// involvedObject looks the subject's object up, unless that belongs to another namespace. Whoever writes
+// an Event chooses its object, and could otherwise have another tenant's labels sent to their own sink.
+func (l *recordLookup) involvedObject(s *subject) *result {
+	ref := &s.object
+	if ref.Namespace != s.namespace {
+		kind := l.resource(ref.APIVersion, ref.Kind)
+		if kind.outcome != present || kind.resource.namespaced {
+			return &nothingToFind
+		}
+		ref.Namespace = s.namespace // where the object's owners are looked up
+	}
+	// Controllers write their Events about objects that have no namespace into these two.
+	byController := s.namespace == metav1.NamespaceDefault || s.namespace == metav1.NamespaceSystem
+	if ref.Kind == "Namespace" && isCommon(ref.APIVersion, ref.Kind) && ref.Name != s.namespace && !byController {
+		return &nothingToFind
+	}
+	return l.object(ref, s.scheduled)
 }
 
 // An assembled is a pod's whole enrichment, with its JSON. The pod's later Events share it, and skip the lookups of the

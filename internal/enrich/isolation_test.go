@@ -91,3 +91,24 @@ func TestAllFeedsShareOneBudgetAndNoneStarves(t *testing.T) {
 		}
 	})
 }
+
+func TestALookupNeverLeavesTheEventsNamespace(t *testing.T) {
+	simulate(t, func(t *testing.T, s *server, e *Enricher) {
+		s.put("/api/v1/nodes/node-b", owned("node-b"))
+		s.put("/api/v1/namespaces/bank", owned("bank"))
+		writtenIn := func(namespace string, r *event.Record) *event.Record {
+			r.Namespace = namespace
+			return r
+		}
+		wantFound(t, e, writtenIn("other", aboutPod(0)), "")
+		if n := s.requests(pods); n > 0 {
+			t.Errorf("%d requests for the pod", n)
+		}
+		wantFound(t, e, aboutPod(0), "pod-0 pay Deployment web node-a")
+		wantFound(t, e, writtenIn("other", aboutPod(0)), "") // nor from the cache
+		wantFound(t, e, writtenIn("kube-system", aboutPod(0)), "")
+		wantFound(t, e, writtenIn("other", about("v1", "Node", "node-b")), "node-b node-b")
+		wantFound(t, e, writtenIn("default", about("v1", "Namespace", "bank")), "bank")
+		wantFound(t, e, about("v1", "Namespace", "bank"), "pay")
+	})
+}

@@ -167,7 +167,7 @@ func (e *Enricher) resultFor(m *manifest, ref *corev1.ObjectReference) result {
 func (e *Enricher) presentResult(m *manifest) result {
 	found := result{outcome: present, seen: true, labels: m.Metadata.Labels, owners: m.Metadata.OwnerReferences, node: m.Spec.NodeName}
 	for key, value := range m.Metadata.Annotations {
-		if e.config.Exports(key) {
+		if e.config.exports(key, value) {
 			if found.annotations == nil {
 				found.annotations = map[string]string{}
 			}

@@ -66,13 +66,24 @@ func (s *server) deployTeams(teams int) (records []*event.Record) {
 
 func aboutTeamPod(team, name, version string) *event.Record {
 	r := about("v1", "Pod", name)
-	r.InvolvedObject.Namespace, r.InvolvedObject.ResourceVersion = team, version
+	r.Namespace, r.InvolvedObject.Namespace, r.InvolvedObject.ResourceVersion = team, team, version
 	return r
+}
+
+// knowTeams gives the enricher the copy of the teams' namespaces that its watch would keep.
+func knowTeams(e *Enricher) {
+	byName := map[string]*result{}
+	for team := range 10_000 {
+		found := &result{outcome: present, labels: map[string]string{"team": "pay"}}
+		byName[fmt.Sprintf("team-%05d", team)], byName[fmt.Sprint("team-", team)] = found, found
+	}
+	e.namespaceSync.Store(&namespaceSync{Enricher: e, firstList: cacheOnly, byName: byName})
 }
 
 // teamStorm fails unless each record gets its own team's workload and its own node, and is deleted if its pod is named gone.
 func teamStorm(t *testing.T, e *Enricher, records []*event.Record) time.Duration {
 	t.Helper()
+	knowTeams(e)
 	keys := make([]string, len(records))
 	for i, r := range records {
 		keys[i] = r.InvolvedObject.Namespace + " " + r.InvolvedObject.Name

@@ -290,7 +290,7 @@ func TestNeighboursShareALookupOnlyIfTheyWouldGetTheSameAnswer(t *testing.T) {
 		fromOtherNamespace.Namespace = "absent"
 		records := enriched(t, e, aboutPod(0), aboutPod(0), fromOtherNamespace, aboutPod(1), fromKubelet)
 		want := []string{
-			"pod-0 pay Deployment web node-a", "pod-0 pay Deployment web node-a", "pod-0 Deployment web node-a", "pay deleted", "pay node-b deleted",
+			"pod-0 pay Deployment web node-a", "pod-0 pay Deployment web node-a", "", "pay deleted", "pay node-b deleted",
 		}
 		for i, r := range records {
 			if got := summary(r); got != want[i] {

@@ -5,6 +5,7 @@ package pipeline
 // so after a crash, the next leader's first report goes on from a report that the sink has.
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,7 +18,7 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/route"
+	"event-exporter/internal/config/setting"
 	"event-exporter/sinks"
 )
 
@@ -34,6 +35,8 @@ type reporter struct {
 	// filter describes the scope and the rules, which apply to every version written after resumed.
 	filter  []string
 	resumed time.Time
+	// filterDigest also changes with the values of variables, which filter does not show.
+	filterDigest string
 	// changed is notified when there is more to report than the passing of time.
 	changed signal
 
@@ -58,34 +61,35 @@ func newReporter(s *sender) *reporter {
 }
 
 // resume continues the reports of an earlier leader. A dead letter's reporter is never resumed, and so covers no time.
-func (r *reporter) resume(stored checkpoint.Sink, scopes []dedupe.Scope, rules route.Rules) {
+func (r *reporter) resume(s Sink, options *Options) {
+	stored := s.Stored
 	r.reported = stored.Covered
 	if r.reported.Through.IsZero() {
 		r.reported.Through = stored.CaughtUp()
 	}
-	r.filter = append(describeScopes(scopes), rules.Describe()...)
+	describe := func(unexpanded setting.Unexpanded) []string {
+		return append(describeScopes(options.Scopes, unexpanded), s.Rules.Describe(s.Name, unexpanded)...)
+	}
+	r.filter = describe(options.Unexpanded)
+	sum := sha256.Sum256([]byte(strings.Join(describe(nil), "\n")))
+	r.filterDigest = hex.EncodeToString(sum[:8])
 	r.resumed = time.Now()
 	if stored.Covered.Through.IsZero() {
-		r.reported.Filter = r.filterDigest()
-	} else if r.reported.Filter != r.filterDigest() {
+		r.reported.Filter = r.filterDigest
+	} else if r.reported.Filter != r.filterDigest {
 		r.reported.Filter = ""
 	}
 }
 
-func (r *reporter) filterDigest() string {
-	sum := sha256.Sum256([]byte(strings.Join(r.filter, "\n")))
-	return hex.EncodeToString(sum[:8])
-}
-
 // unreportedFilter describes what may have left out versions since the last report.
 func (r *reporter) unreportedFilter() []string {
-	if r.reported.Filter == r.filterDigest() || r.resumed.IsZero() {
+	if r.reported.Filter == r.filterDigest || r.resumed.IsZero() {
 		return r.filter
 	}
 	return append(slices.Clip(r.filter), "the scope and the rules of the config before "+r.resumed.UTC().Format(time.RFC3339))
 }
 
-func describeScopes(scopes []dedupe.Scope) (lines []string) {
+func describeScopes(scopes []dedupe.Scope, unexpanded setting.Unexpanded) (lines []string) {
 	var namespaces []string
 	for _, scope := range scopes {
 		namespaces = append(namespaces, scope.Namespace)
@@ -94,7 +98,7 @@ func describeScopes(scopes []dedupe.Scope) (lines []string) {
 		lines = append(lines, "source.namespaces: "+strings.Join(namespaces, ", "))
 	}
 	if selector := scopes[0].FieldSelector; selector != "" {
-		lines = append(lines, "source.fieldSelector: "+selector)
+		lines = append(lines, "source.fieldSelector: "+cmp.Or(unexpanded["source.fieldSelector"], selector))
 	}
 	return lines
 }
@@ -178,7 +182,7 @@ func (r *reporter) report(ctx context.Context) error {
 	}
 	r.reported.Mark, r.reported.Through = mark, coverage.Through
 	if coverage.Through.After(r.resumed) {
-		r.reported.Filter = r.filterDigest()
+		r.reported.Filter = r.filterDigest
 	}
 	r.held = nil
 	if r.dirty {

@@ -65,7 +65,7 @@ func newLane(s Sink, options *Options) *lane {
 	}
 	l.sender = l.addSender(s.Sink, s.QueueBytes, newSenderStatus("the sink", "", log, metrics, s.Stored.LastError), metrics.Delivered)
 	if r := l.sender.reporter; r != nil {
-		r.resume(s.Stored, options.Scopes, s.Rules)
+		r.resume(s, options)
 	}
 	if s.DeadLetter != nil {
 		status := newSenderStatus("the dead letter", "dead letter: ", log, metrics, nil)

@@ -18,6 +18,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/config/setting"
 	"event-exporter/internal/feed"
 	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
@@ -57,6 +58,9 @@ type Options struct {
 	Sinks       []Sink
 	Log         zerolog.Logger
 	Metrics     *telemetry.Metrics
+
+	// Unexpanded keeps the values of the config's variables out of an archive's receipts.
+	Unexpanded setting.Unexpanded
 
 	Spool Spool
 	// Lookup enriches a record again after its lookup failed or was slow.

@@ -80,7 +80,7 @@ type queue struct {
 
 func (q *queue) orderKey(r *event.Record) string {
 	if o := &r.InvolvedObject; q.byObject && o.Name != "" {
-		return o.Namespace + "/" + o.Kind + "/" + o.Name
+		return r.ObjectNamespace() + "/" + o.Kind + "/" + o.Name
 	}
 	return string(r.UID)
 }

@@ -1,41 +1,63 @@
 package route
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/route/pattern"
 )
 
-// Describe returns a line for each rule that can leave records out, for a person to read.
-func (r *Rules) Describe() (lines []string) {
-	for _, rule := range r.Match {
-		lines = append(lines, "match: "+rule.describe())
+// Describe returns a line for each of a sink's rules that can leave records out, for a person to read.
+// A value that is in unexpanded is shown as it stands there.
+func (r *Rules) Describe(sink string, unexpanded setting.Unexpanded) (lines []string) {
+	key := "sinks." + sink + "."
+	addRules := func(label, key string, rules []Rule) {
+		for i, rule := range rules {
+			lines = append(lines, label+rule.describe(fmt.Sprintf("%s[%d]", key, i), unexpanded))
+		}
 	}
-	for _, rule := range slices.Concat(r.TopLevelDrop, r.Drop) {
-		lines = append(lines, "drop: "+rule.describe())
+	addValue := func(name string, isSet bool, value fmt.Stringer) {
+		if isSet {
+			lines = append(lines, name+": "+cmp.Or(unexpanded[key+name], value.String()))
+		}
 	}
-	if r.When.program != nil {
-		lines = append(lines, "when: "+r.When.String())
-	}
-	if r.Repeats.every != 0 {
-		lines = append(lines, "repeats: "+r.Repeats.String())
-	}
-	if r.MaxAge > 0 {
-		lines = append(lines, "maxAge: "+r.MaxAge.String())
-	}
+	addRules("match: ", key+"match", r.Match)
+	addRules("drop: ", "drop", r.TopLevelDrop)
+	addRules("drop: ", key+"drop", r.Drop)
+	addValue("when", r.When.program != nil, r.When)
+	addValue("repeats", r.Repeats.every != 0, r.Repeats)
+	addValue("maxAge", r.MaxAge > 0, r.MaxAge)
 	return lines
 }
 
-func (rule Rule) describe() string {
+func (rule Rule) describe(key string, unexpanded setting.Unexpanded) string {
 	var fields []string
 	for _, field := range setting.Fields(reflect.ValueOf(rule)) {
 		if !field.Value.IsZero() {
-			value := strings.TrimPrefix(fmt.Sprint(field.Value.Interface()), "map")
-			fields = append(fields, field.Key+": "+value)
+			fields = append(fields, field.Key+": "+describeValue(key+"."+field.Key, field.Value, unexpanded))
 		}
 	}
 	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+// describeValue writes a pattern or a number, a list of patterns, or a map of such lists.
+func describeValue(key string, v reflect.Value, unexpanded setting.Unexpanded) string {
+	var parts []string
+	if byName, isMap := reflect.TypeAssert[map[string][]pattern.Whole](v); isMap {
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			parts = append(parts, name+":"+describeValue(key+"."+name, reflect.ValueOf(byName[name]), unexpanded))
+		}
+	} else if v.Kind() == reflect.Slice {
+		for i := range v.Len() {
+			parts = append(parts, describeValue(fmt.Sprintf("%s[%d]", key, i), v.Index(i), unexpanded))
+		}
+	} else {
+		return cmp.Or(unexpanded[key], fmt.Sprint(v.Interface()))
+	}
+	return "[" + strings.Join(parts, " ") + "]"
 }

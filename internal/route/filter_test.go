@@ -217,8 +217,8 @@ func TestAnExplanationTellsATopLevelDropFromTheSinksOwn(t *testing.T) {
 	for topLevel, want := range map[string]string{"prod-.*": "the top-level drop[0] fits", "ci-.*": "drop[1] fits"} {
 		rules := mustParse(t, `drop: [{kind: Node}, {reason: BackOff}]`)
 		rules.TopLevelDrop = mustParse(t, "drop: {namespace: "+topLevel+"}").Drop
-		if decision, why := New(rules).Explain(sample(), noon); decision != Skip || why != want || len(rules.Describe()) != 3 {
-			t.Errorf("%s because %q, with the rules %q; want %q", decision, why, rules.Describe(), want)
+		if decision, why := New(rules).Explain(sample(), noon); decision != Skip || why != want || len(rules.Describe("", nil)) != 3 {
+			t.Errorf("%s because %q, with the rules %q; want %q", decision, why, rules.Describe("", nil), want)
 		}
 	}
 }

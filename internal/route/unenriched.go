@@ -49,7 +49,7 @@ func (f *Filter) applyOnUnenriched(v *verdict, r *event.Record, wait Wait) {
 // If their lookup times out, the API server itself is in trouble, so the record keeps waiting even when the queue is crowded.
 func withFailuresDismissed(r *event.Record, wait Wait) *event.Record {
 	found := r.Context()
-	if isAboutPodInOwnNamespace(r) && fromObject.failed(r) {
+	if isAboutPod(r) && fromObject.failed(r) {
 		found.ObjectFailed = found.ObjectForbidden || wait != TimeUp
 	} else {
 		found.ObjectFailed = found.ObjectFailed && !found.ObjectForbidden && wait == MayWait
@@ -58,10 +58,9 @@ func withFailuresDismissed(r *event.Record, wait Wait) *event.Record {
 	return r.With(func(c *event.Record) { c.Enrichment = &found })
 }
 
-// isAboutPodInOwnNamespace is false for a pod in another namespace. An Event can name such a pod, but a namespaced install cannot read it.
-func isAboutPodInOwnNamespace(r *event.Record) bool {
+func isAboutPod(r *event.Record) bool {
 	o := &r.InvolvedObject
-	return o.Kind == "Pod" && cmp.Or(o.APIVersion, "v1") == "v1" && cmp.Or(o.Namespace, r.Namespace) == r.Namespace
+	return o.Kind == "Pod" && cmp.Or(o.APIVersion, "v1") == "v1"
 }
 
 // MayHold reports whether a failed lookup can make a record wait.

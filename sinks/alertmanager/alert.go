@@ -33,7 +33,7 @@ func (s *sink) alert(r *event.Record) (alert, error) {
 		// Labels are an alert's identity, so they hold no value that changes when the Event recurs or a lookup fails.
 		Labels: map[string]string{
 			"alertname": cmp.Or(r.Reason, "KubernetesEvent"), "severity": "info", "job": "event-exporter",
-			"cluster": r.ClusterName, "namespace": object.Namespace, "kind": object.Kind, "name": object.Name,
+			"cluster": r.ClusterName, "namespace": r.ObjectNamespace(), "kind": object.Kind, "name": object.Name,
 		},
 		Annotations: map[string]string{
 			"summary": chat.Headline(r), "description": r.Message, "count": strconv.Itoa(int(r.Occurrences())),
@@ -49,7 +49,7 @@ func (s *sink) alert(r *event.Record) (alert, error) {
 		a.Labels["kind"] = cmp.Or(enrichment.Workload.Kind, object.Kind)
 		a.Labels["name"] = cmp.Or(enrichment.Workload.Name, object.Name)
 		a.Annotations["object"] = object.Kind + " " + object.Name
-		a.Annotations["description"] = s.messages.add([4]string{r.Reason, object.Namespace, a.Labels["kind"], a.Labels["name"]}, r)
+		a.Annotations["description"] = s.messages.add([4]string{r.Reason, r.ObjectNamespace(), a.Labels["kind"], a.Labels["name"]}, r)
 	}
 	labelsErr := c.Labels.Fill("labels", a.Labels, r, labelset.MaxValue)
 	annotationsErr := c.Annotations.Fill("annotations", a.Annotations, r, maxAnnotation)

@@ -181,3 +181,18 @@ func TestAWebPageThatCannotBeReadIsNoAcknowledgement(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEventAboutAnotherNamespaceIsFiledUnderItsWriter(t *testing.T) {
+	r := sinktest.Record(1, "a")
+	r.Namespace = "writer"
+	for key, want := range map[string]string{
+		"slack": "namespace writer about Pod shop/checkout-1", "teams": "namespace writer about Pod shop/checkout-1",
+		"alertmanager": `"namespace":"writer"`, "loki": `"namespace":"writer"`,
+		"otlp": `{"key":"k8s.namespace.name","value":{"stringValue":"writer"}}`,
+	} {
+		payload, err := sinktest.Open(t, typeOf(key), fmt.Sprintf("{"+addressKeys[key]+"}", "http://sink.invalid")).Render(r)
+		if body := string(payload.Body); err != nil || !strings.Contains(body, want) || strings.Contains(body, `"shop"`) {
+			t.Errorf("%s: got %s, %v; want %s", key, body, err, want)
+		}
+	}
+}

@@ -39,7 +39,7 @@ func (m *message) sameObject(other *message) bool {
 	if a.Name == "" {
 		return m.record.UID == other.record.UID
 	}
-	return a.Name == b.Name && a.Kind == b.Kind && a.Namespace == b.Namespace
+	return a.Name == b.Name && a.Kind == b.Kind && m.record.ObjectNamespace() == other.record.ObjectNamespace()
 }
 
 // An encoder turns records into messages.
@@ -79,7 +79,7 @@ func (e encoder) encode(r *event.Record) (message, error) {
 func (e encoder) key(r *event.Record) ([]byte, error) {
 	if e.Key.IsZero() {
 		o := &r.InvolvedObject
-		return []byte(o.Namespace + "/" + o.Kind + "/" + o.Name), nil
+		return []byte(r.ObjectNamespace() + "/" + o.Kind + "/" + o.Name), nil
 	}
 	key, err := e.Key.Render(r, nil)
 	return []byte(key), err

@@ -50,7 +50,7 @@ func entryTime(r *event.Record) time.Time {
 // stream returns r's labels as JSON.
 func (c *config) stream(r *event.Record) (string, error) {
 	labels := map[string]string{
-		"job": job, "instance": "event-exporter", "cluster": r.ClusterName, "namespace": r.InvolvedObject.Namespace,
+		"job": job, "instance": "event-exporter", "cluster": r.ClusterName, "namespace": r.ObjectNamespace(),
 	}
 	if err := c.Labels.Fill("labels", labels, r, labelset.MaxValue); err != nil {
 		return "", sinks.Reject(err)

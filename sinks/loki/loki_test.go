@@ -204,7 +204,7 @@ func TestAStreamOverItsLimitIsNotHiddenByAnother(t *testing.T) {
 	}))
 	records := make([]*event.Record, 31)
 	for i := range records {
-		records[i] = sinktest.Record(i, "a").With(func(r *event.Record) { r.InvolvedObject.Namespace = fmt.Sprint("team-", i) })
+		records[i] = sinktest.Record(i, "a").With(func(r *event.Record) { r.Namespace = fmt.Sprint("team-", i) })
 	}
 	results, _ := errors.AsType[sinks.PerRecord](sinktest.Open(t, loki.Type, "url: "+server.URL).Send(t.Context(), records))
 	if len(results) != 31 || results[0] == nil || errors.Join(results[1:]...) != nil || stored.Load() != 30 {

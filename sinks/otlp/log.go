@@ -63,7 +63,7 @@ func (s *sink) newLog(r *event.Record) (resourceLogs, error) {
 	enrichment := r.Context()
 	attributes := map[string]string{
 		"k8s.cluster.name":            r.ClusterName,
-		"k8s.namespace.name":          object.Namespace,
+		"k8s.namespace.name":          r.ObjectNamespace(),
 		"k8s.node.name":               cmp.Or(r.Source.Host, enrichment.Node),
 		"k8s.object.kind":             object.Kind,
 		"k8s.object.name":             object.Name,
@@ -73,7 +73,8 @@ func (s *sink) newLog(r *event.Record) (resourceLogs, error) {
 		"k8s.object.resource_version": object.ResourceVersion,
 	}
 	// Without these, the Collector's k8sattributes processor goes by the sender's address, and finds the exporter's own pod.
-	if object.Kind == "Pod" {
+	// With the UID of another namespace's pod, it would add that pod's labels.
+	if object.Kind == "Pod" && !r.IsForeign() {
 		attributes["k8s.pod.name"] = object.Name
 		attributes["k8s.pod.uid"] = string(object.UID)
 	}
@@ -102,7 +103,7 @@ func newLogRecord(r *event.Record) logRecord {
 		{"k8s.event.reporting_controller", text(r.ReportingController)},
 		{"k8s.event.reporting_instance", text(r.ReportingInstance)},
 		{"k8s.event.truncated", anyValue{Bool: r.Truncated}},
-		{"k8s.namespace.name", text(r.InvolvedObject.Namespace)},
+		{"k8s.namespace.name", text(r.ObjectNamespace())},
 		{"log.record.uid", text(r.ID())},
 	}
 	return logRecord{

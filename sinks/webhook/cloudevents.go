@@ -40,9 +40,9 @@ func cloudEvent(r *event.Record, data []byte) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(envelope{
 		SpecVersion: "1.0", Source: path.Join("/event-exporter", tmpl.URL(r.ClusterName)), ID: attribute(r.ID()),
-		Type: "io.k8s.core.v1.event", Subject: attribute(strings.TrimPrefix(object.Namespace+"/"+object.Kind+"/"+object.Name, "/")),
+		Type: "io.k8s.core.v1.event", Subject: attribute(strings.TrimPrefix(r.ObjectNamespace()+"/"+object.Kind+"/"+object.Name, "/")),
 		Time: r.Time(), ContentType: "application/json",
-		EventType: attribute(r.Type), Reason: attribute(r.Reason), Namespace: attribute(object.Namespace),
+		EventType: attribute(r.Type), Reason: attribute(r.Reason), Namespace: attribute(r.ObjectNamespace()),
 		Data: data,
 	})
 	return bytes.TrimSpace(body.Bytes()), err

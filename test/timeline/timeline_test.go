@@ -229,7 +229,7 @@ func TestHostileTextStaysTextInEveryField(t *testing.T) {
 	r.Message = hostile
 	r.Source.Component = hostile
 	r.InvolvedObject.Kind = hostile
-	r.InvolvedObject.Namespace = hostile
+	r.Namespace, r.InvolvedObject.Namespace = hostile, hostile
 	r.InvolvedObject.FieldPath = hostile
 	r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: hostile, Name: hostile}, Node: hostile}
 	page := timeline.New(timeline.Options{Title: hostile, Source: hostile, Since: at(0), Until: at(10)})

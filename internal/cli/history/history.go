@@ -23,7 +23,6 @@ import (
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
-	"event-exporter/internal/route/redact"
 )
 
 const (
@@ -42,7 +41,7 @@ type Options struct {
 	Cluster string
 	// Scope has the namespaces and the field selector.
 	Scope  config.Source
-	Redact redact.Patterns
+	Redact func(*event.Record) *event.Record
 
 	// Format is text, wide, json or html. Title heads the HTML page.
 	Format, Title, Color string
@@ -117,7 +116,7 @@ func (q *inquiry) wants(r *event.Record) bool {
 	if r.Enrichment == nil {
 		q.metUnenriched.Store(true)
 	}
-	return q.matcher.Accept(q.Redact.Apply(r))
+	return q.matcher.Accept(q.Redact(r))
 }
 
 // filter returns a function that takes every record of a source, and passes the wanted ones to each.
@@ -151,7 +150,7 @@ func (q *inquiry) read(ctx context.Context, source Source, each func(*event.Reco
 			return q.checkGapLimit()
 		}
 		q.found++
-		return each(q.Redact.Apply(r))
+		return each(q.Redact(r))
 	})
 }
 

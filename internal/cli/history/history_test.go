@@ -8,6 +8,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/cli/eventfile"
+	"event-exporter/internal/config"
 )
 
 func at(minute int) time.Time { return time.Date(2026, 3, 1, 10, minute, 0, 0, time.UTC) }
@@ -19,6 +20,7 @@ func version(cluster, uid string, count, minute int) string {
 
 func show(t *testing.T, o Options, lines ...string) (stdout, stderr string, err error) {
 	var out, notes strings.Builder
+	o.Redact = config.Default().Redacted
 	o.Stdout = &out
 	o.Stderr = &notes
 	if o.MaxHeldBytes == 0 {

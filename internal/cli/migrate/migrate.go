@@ -17,6 +17,7 @@ import (
 
 	"event-exporter/internal/config"
 	"event-exporter/internal/config/setting"
+	"event-exporter/internal/route/redact"
 	"event-exporter/sinks"
 )
 
@@ -181,15 +182,19 @@ func (m *migration) enrichment() *yaml.Node {
 		return new(yamlMap).set("enabled", rawScalar("false")).node()
 	}
 	var keys []*yaml.Node
+	if m.exposure >= anyAnnotation {
+		keys = append(keys, withComment(optionalString(".*"), "all but manifests; annotations can hold secrets, so list only those that you use"))
+		m.add(Note, 0, "", "the involved object's annotations are exported as before, except those that hold a manifest, "+
+			"such as kubectl apply's. Others can hold secrets too; narrow enrich.annotations")
+	}
 	for _, key := range slices.Sorted(maps.Keys(m.annotations)) {
+		if m.exposure >= anyAnnotation && !redact.IsManifest(key, "") {
+			continue
+		}
 		if !hasVariable(key) {
 			key = regexp.QuoteMeta(key)
 		}
 		keys = append(keys, stringNode(key))
-	}
-	if m.exposure >= anyAnnotation {
-		keys = []*yaml.Node{withComment(optionalString(".*"), "as before; annotations can hold secrets, so list only those that you use")}
-		m.add(Note, 0, "", "every annotation of the involved object is exported, as before. They can hold secrets; narrow enrich.annotations")
 	}
 	return new(yamlMap).set("annotations", blockList(keys...)).node()
 }

@@ -106,7 +106,7 @@ func (r *Reader) list(ctx context.Context, scope dedupe.Scope, kept *newestRecor
 // candidates returns a scope's feed without the records that the query rejects whatever a lookup finds.
 func (r *Reader) candidates(scope dedupe.Scope) feed.Feed {
 	return r.feeds.Source.Feed(scope, nil).Map(func(record *event.Record) *event.Record {
-		if redacted := r.config.Redact.Apply(record); r.matcher.MayAccept(redacted) {
+		if redacted := r.config.Redacted(record); r.matcher.MayAccept(redacted) {
 			return redacted
 		}
 		return nil
@@ -144,7 +144,7 @@ func (r *Reader) Follow(ctx context.Context, show func(*event.Record) error) err
 func (r *Reader) Each(ctx context.Context, skip func(*event.Record) bool, each func(*event.Record) error) error {
 	list := func(ctx context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
 		offer := func(record *event.Record) error {
-			if skip(record) || !r.matcher.MayAccept(r.config.Redact.Apply(record)) {
+			if skip(record) || !r.matcher.MayAccept(r.config.Redacted(record)) {
 				return nil
 			}
 			return emit(&feed.Entry{Record: record})

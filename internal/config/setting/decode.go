@@ -19,6 +19,8 @@ type Options struct {
 	Extensions map[string]func() any
 	// Hints holds advice for unknown keys, by path.
 	Hints map[string]string
+	// Unexpanded, if not nil, is filled in.
+	Unexpanded Unexpanded
 	// Warn, if set, receives each result of a [Warner].
 	Warn func(Problem)
 	// Visit, if set, receives a pointer to each single value that was decoded, with its key.

@@ -9,6 +9,9 @@ import (
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\})?`)
 
+// Unexpanded holds the values that name a variable, by key, as the file has them. A variable may hold a secret.
+type Unexpanded map[string]string
+
 // expand replaces ${NAME} and ${NAME:-default} in one value, and returns the names of the unset variables.
 // If the value is a template, braces inside a variable are escaped, so that they stay plain text.
 func expand(value string) (expanded string, unset []string, err error) {

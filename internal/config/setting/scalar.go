@@ -77,6 +77,9 @@ func (d *decoder) decodeScalar(c cursor, v reflect.Value) error {
 	if secret, ok := as[*Secret](v); ok {
 		return setSecret(secret, text, c)
 	}
+	if d.Unexpanded != nil && text != c.node.Value {
+		d.Unexpanded[c.path] = strings.Join(strings.Fields(c.node.Value), " ")
+	}
 	if err := setScalar(v, text); err != nil {
 		return err
 	}

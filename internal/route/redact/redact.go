@@ -1,4 +1,4 @@
-// Package redact masks secrets in a record's message and annotations.
+// Package redact masks secrets in a record's message and annotations, and removes manifests from its annotations.
 //
 // It masks what the operator's patterns describe and nothing else, and masking
 // twice is the same as masking once. The price is a scan of every message.
@@ -15,6 +15,8 @@ import (
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
 )
+
+const maxUncountedBytes = 1024
 
 var existingMask = regexp.MustCompile(regexp.QuoteMeta(setting.Mask))
 
@@ -38,17 +40,27 @@ func (ps Patterns) Apply(r *event.Record) *event.Record {
 	if len(ps) == 0 {
 		return r
 	}
+	return rewrite(r, ps.maskText(r.Message), ps.maskValues)
+}
+
+// rewrite returns a copy of r with the message, and with its three maps of annotations changed. It returns r if nothing changes.
+func rewrite(r *event.Record, message string, change func(map[string]string) (map[string]string, bool)) *event.Record {
 	found := r.Context()
-	message := ps.maskText(r.Message)
-	own, ownChanged := ps.maskValues(r.Annotations)
-	object, objectChanged := ps.maskValues(found.Annotations)
-	namespace, namespaceChanged := ps.maskValues(found.NamespaceAnnotations)
+	own, ownChanged := change(r.Annotations)
+	object, objectChanged := change(found.Annotations)
+	namespace, namespaceChanged := change(found.NamespaceAnnotations)
 	if message == r.Message && !ownChanged && !objectChanged && !namespaceChanged {
 		return r
 	}
 	return r.With(func(c *event.Record) {
 		c.Message = message
 		c.Annotations = own
+		// The record's strings share a buffer with the removed text, which no queue would count.
+		if r.Size()-c.Size() > maxUncountedBytes {
+			data, _ := c.Marshal() // an Event always encodes and decodes
+			c.Reset()
+			_ = c.Unmarshal(data)
+		}
 		if objectChanged || namespaceChanged {
 			masked := found
 			masked.Annotations = object

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -83,5 +84,37 @@ func TestABadPatternIsRefusedWithoutBeingQuoted(t *testing.T) {
 		if err := new(Pattern).UnmarshalText([]byte(source)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", source, err)
 		}
+	}
+}
+
+func TestAManifestIsKnownByItsKeyOrByItsFields(t *testing.T) {
+	for _, c := range []struct {
+		key, value string
+		want       bool
+	}{
+		{corev1.LastAppliedConfigAnnotation, "", true},
+		{"banzaicloud.com/last-applied", "UEsDBBQ", true},
+		{"objectset.rio.cattle.io/applied", "H4sIAAAA", true},
+		{"kapp.k14s.io/original", "", true},
+		{"example.com/copy", `{"apiVersion":"v1","kind":"Secret","data":{"a":"Yg=="}}`, true},
+		{"example.com/copy", "apiVersion: v1\nkind: Pod\nspec:\n  containers: []", true},
+		{"example.com/template", `{"containers": [{"env":[]}]}`, true},
+		{"example.com/last-applied-hash", "5f3a", false},
+		{"example.com/owner", `{"apiVersion":"v1","kind":"Pod","name":"a"}`, false},
+		{"example.com/note", "a kind of spec: data", false},
+	} {
+		if got := IsManifest(c.key, c.value); got != c.want {
+			t.Errorf("%s: %s: got %t", c.key, c.value, got)
+		}
+	}
+}
+
+func TestRemovedTextDoesNotStayInMemoryWithItsRecord(t *testing.T) {
+	buffer := "name" + strings.Repeat("x", 1<<20)
+	r := saying("hello")
+	r.Name, r.Annotations = buffer[:4], map[string]string{corev1.LastAppliedConfigAnnotation: buffer[4:], "team": "pay"}
+	got := Manifests(r, func(string) bool { return false })
+	if got.Name != "name" || unsafe.StringData(got.Name) == unsafe.StringData(buffer) || len(got.Annotations) != 1 || len(r.Annotations) != 2 {
+		t.Errorf("got %.200s", got.JSON())
 	}
 }

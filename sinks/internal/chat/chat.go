@@ -25,8 +25,9 @@ const Repeats = 30 * time.Minute
 
 // The maximum bytes that are shown of a name, and of the message of a single record.
 const (
-	maxName    = 100
-	maxMessage = 2000
+	maxName      = 100
+	maxNamespace = 63
+	maxMessage   = 2000
 )
 
 // Pace holds the keys that space messages out. Inline it in a named field.
@@ -95,26 +96,40 @@ func IsTrouble(r *event.Record) bool {
 func lastSeen(r *event.Record) string { return r.Time().Format(time.DateTime) + " UTC" }
 
 // A subject is the object or workload that a message is about.
-type subject struct{ kind, namespace, name string }
+type subject struct {
+	kind, namespace, name string
+	// writer is the Event's namespace, if that is not the object's.
+	writer string
+}
 
 func objectOf(r *event.Record) subject {
-	return subject{r.InvolvedObject.Kind, r.InvolvedObject.Namespace, r.InvolvedObject.Name}
+	s := subject{kind: r.InvolvedObject.Kind, namespace: r.InvolvedObject.Namespace, name: r.InvolvedObject.Name}
+	if r.IsForeign() {
+		s.writer = r.Namespace
+	}
+	return s
 }
 
 // subjectOf returns r's workload, which outlives its pods, or else r's object.
 func subjectOf(r *event.Record) subject {
-	if workload := r.Context().Workload; workload.Name != "" {
-		return subject{workload.Kind, r.InvolvedObject.Namespace, workload.Name}
+	s := objectOf(r)
+	if workload := r.Context().Workload; workload.Name != "" && !r.IsForeign() {
+		s.kind, s.name = workload.Kind, workload.Name
 	}
-	return objectOf(r)
+	return s
 }
 
 func (s subject) String() string {
-	kind := Shorten(cmp.Or(shortName(s.kind), "Object"), maxName/2)
-	if s.namespace == "" {
-		return kind + " " + shortName(s.name)
+	name := shortName(s.name)
+	if s.namespace != "" {
+		name = Shorten(shortName(s.namespace), maxNamespace) + "/" + name
 	}
-	return kind + " " + Shorten(shortName(s.namespace), 63) + "/" + shortName(s.name)
+	text := Shorten(cmp.Or(shortName(s.kind), "Object"), maxName/2) + " " + name
+	if s.writer == "" {
+		return text
+	}
+	// The writer comes first, where no limit on a title's length can cut it off.
+	return "namespace " + Shorten(shortName(s.writer), maxNamespace) + " about " + Shorten(text, maxName)
 }
 
 func reason(r *event.Record) string { return Shorten(cmp.Or(shortName(r.Reason), "Event"), maxName/2) }

@@ -16,7 +16,7 @@ import (
 
 func about(n int, reason, namespace, workload string) *event.Record {
 	return sinktest.Record(n, fmt.Sprint("message ", n)).With(func(r *event.Record) {
-		r.Reason, r.InvolvedObject.Namespace = reason, namespace
+		r.Reason, r.Namespace, r.InvolvedObject.Namespace = reason, namespace, namespace
 		r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: "Deployment", Name: workload}}
 	})
 }

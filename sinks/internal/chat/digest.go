@@ -47,7 +47,7 @@ func (g Group) Message() string { return Shorten(oneLine(g.Sample.Message), maxS
 func Summarize(records []*event.Record) Digest {
 	groups := batch.GroupBy(records, func(r *event.Record) string { return r.Reason })
 	groups = split(groups, ProblemOf)
-	groups = split(groups, func(r *event.Record) string { return r.InvolvedObject.Namespace })
+	groups = split(groups, (*event.Record).ObjectNamespace)
 	groups = split(groups, subjectOf)
 	sortLargestFirst(groups)
 

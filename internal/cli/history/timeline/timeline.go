@@ -99,7 +99,7 @@ func (p *Page) entryFor(r *event.Record) *entry {
 	e := &entry{
 		object: object{
 			cluster:   cluster,
-			namespace: p.texts.keep(r.InvolvedObject.Namespace),
+			namespace: p.texts.keep(r.ObjectNamespace()),
 			kind:      p.texts.keep(r.InvolvedObject.Kind),
 			name:      p.texts.keep(r.InvolvedObject.Name),
 		},

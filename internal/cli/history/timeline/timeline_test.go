@@ -91,7 +91,7 @@ func TestObjectsThatWereGoneJoinTheirWorkload(t *testing.T) {
 	bare := about("Pod/web-debug", "")
 	bare.Enrichment = &event.Enrichment{Labels: map[string]string{"run": "web-debug"}}
 	elsewhere := about("Pod/web-7d9f-other", "")
-	elsewhere.InvolvedObject.Namespace = "staging"
+	elsewhere.Namespace, elsewhere.InvolvedObject.Namespace = "staging", "staging"
 	cases := []struct {
 		record *event.Record
 		row    string

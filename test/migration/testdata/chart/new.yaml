@@ -5,7 +5,7 @@ log:
   level: debug
 enrich:
   annotations:
-    - .* # as before; annotations can hold secrets, so list only those that you use
+    - .* # all but manifests; annotations can hold secrets, so list only those that you use
 
 sinks:
   dump:

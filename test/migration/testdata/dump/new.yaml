@@ -4,7 +4,7 @@ log:
   level: error
 enrich:
   annotations:
-    - .* # as before; annotations can hold secrets, so list only those that you use
+    - .* # all but manifests; annotations can hold secrets, so list only those that you use
 
 sinks:
   dump:

@@ -1,7 +1,7 @@
 # Migrated from kubernetes-event-exporter.
 enrich:
   annotations:
-    - .* # as before; annotations can hold secrets, so list only those that you use
+    - .* # all but manifests; annotations can hold secrets, so list only those that you use
 
 sinks:
   pipe:

@@ -3,7 +3,7 @@
 # Patterns match a whole value, except for message. The old ones matched any part, hence the .*
 enrich:
   annotations:
-    - .* # as before; annotations can hold secrets, so list only those that you use
+    - .* # all but manifests; annotations can hold secrets, so list only those that you use
 
 sinks:
   elastic:
