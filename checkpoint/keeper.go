@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,12 +19,10 @@ import (
 const (
 	defaultInterval = 2 * time.Second
 	// A heartbeat is a write although nothing has changed. So an old checkpoint means that no exporter is running.
-	shortestHeartbeat, longestHeartbeat = 10 * time.Second, 50 * time.Second
+	heartbeat = 50 * time.Second
 
 	// gatherDelay lets the callers of Await for several scopes share one write.
 	gatherDelay = 100 * time.Millisecond
-	// stillWatched is the greatest age of Position.Watched at which the position's watch counts as open.
-	stillWatched = 5 * time.Second
 )
 
 // A Keeper writes the checkpoint for one replica, in each of its terms as leader.
@@ -44,7 +41,6 @@ type Keeper struct {
 	confirmLeader func(context.Context) error
 	// latest is the newest state that the replica has had, and saved the newest that it wrote.
 	latest, saved State
-	termBegan     time.Time
 	nextHeartbeat time.Time
 	// failing says that the last attempt failed. loggedError is the last error that needed an operator.
 	failing     bool
@@ -94,8 +90,6 @@ func (k *Keeper) takeOver(ctx context.Context, resume func(State) State) (State,
 		return State{}, err
 	}
 	k.latest = state
-	k.termBegan = time.Now()
-	k.nextHeartbeat = time.Now().Add(heartbeat(state))
 	return state, nil
 }
 
@@ -162,7 +156,7 @@ func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.D
 		return
 	}
 	retry := backoff.Backoff{First: limit / 8, Max: limit}
-	for k.save(ctx, time.Time{}) != nil {
+	for k.save(ctx) != nil {
 		if k.confirmLeader(ctx) != nil || backoff.Sleep(ctx, retry.Next()) != nil {
 			return
 		}
@@ -171,7 +165,8 @@ func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.D
 
 // setProgress puts the progress of the running sinks into the latest state.
 func (k *Keeper) setProgress(progress map[string]Sink) {
-	next := State{Sinks: maps.Clone(k.latest.Sinks)}
+	next := k.latest
+	next.Sinks = maps.Clone(next.Sinks)
 	maps.Copy(next.Sinks, progress)
 	k.latest = withResets(next, k.latest)
 }
@@ -179,50 +174,17 @@ func (k *Keeper) setProgress(progress map[string]Sink) {
 // saveIfDue stores the progress if it has changed, or if a heartbeat is due.
 func (k *Keeper) saveIfDue(ctx context.Context, progress map[string]Sink) error {
 	k.setProgress(progress)
-	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.assumeWatched(k.nextHeartbeat).Sinks, k.saved.Sinks) {
+	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) {
 		return nil
 	}
-	due := time.Now().UTC().Add(max(heartbeat(k.latest), k.Interval))
-	if err := k.save(ctx, due); err != nil {
-		return err
-	}
-	k.nextHeartbeat = due
-	return nil
-}
-
-// heartbeat returns the time until the next heartbeat: as long as Events have been quiet, within limits.
-// After a crash, that much time wrongly counts as watched. So the time is short while Events are coming.
-func heartbeat(state State) time.Duration {
-	quiet := longestHeartbeat
-	for _, sink := range state.Sinks {
-		for _, p := range sink.Positions {
-			quiet = min(quiet, time.Since(p.Written))
-		}
-	}
-	return max(quiet, shortestHeartbeat)
-}
-
-// assumeWatched returns the latest state as if each open watch will stay open until the given time, if that is set.
-// So a quiet watch needs no write, and the time between the last write and a crash does not count towards a gap.
-func (k *Keeper) assumeWatched(until time.Time) State {
-	state := State{Sinks: maps.Clone(k.latest.Sinks)}
-	for name, sink := range state.Sinks {
-		sink.Positions = slices.Clone(sink.Positions)
-		for i, p := range sink.Positions {
-			if !until.IsZero() && p.Watched.After(k.termBegan) && time.Since(p.Watched) < stillWatched {
-				sink.Positions[i].Watched = until
-			}
-		}
-		state.Sinks[name] = sink
-	}
-	return state
+	return k.save(ctx)
 }
 
 // save makes one attempt to store the latest state, and logs a failure.
-func (k *Keeper) save(ctx context.Context, watchedUntil time.Time) error {
-	err := k.write(ctx, k.assumeWatched(watchedUntil))
+func (k *Keeper) save(ctx context.Context) error {
+	err := k.write(ctx, k.latest)
 	if errors.Is(err, ErrConflict) {
-		err = k.resolveConflict(ctx, watchedUntil)
+		err = k.resolveConflict(ctx)
 	}
 	if err != nil {
 		k.report(ctx, err, "cannot write the checkpoint, so a restart would repeat records; retrying")
@@ -232,7 +194,7 @@ func (k *Keeper) save(ctx context.Context, watchedUntil time.Time) error {
 
 // resolveConflict overwrites another writer's change, if this replica still leads. It loads before
 // it confirms that, so the write fails again if another leader takes over in between.
-func (k *Keeper) resolveConflict(ctx context.Context, watchedUntil time.Time) error {
+func (k *Keeper) resolveConflict(ctx context.Context) error {
 	stale := k.Store.loaded
 	stored, err := k.Store.Load(ctx)
 	if err == nil {
@@ -248,15 +210,16 @@ func (k *Keeper) resolveConflict(ctx context.Context, watchedUntil time.Time) er
 		k.Log.Warn().Str("writer", stored.Writer).Msg("another exporter wrote this checkpoint; give each a checkpoint.name of its own")
 	}
 	k.latest = withResets(k.latest, stored)
-	return k.write(ctx, k.assumeWatched(watchedUntil))
+	return k.write(ctx, k.latest)
 }
 
 func (k *Keeper) write(ctx context.Context, state State) error {
-	state.Writer, state.Written = k.Identity, time.Now().UTC()
+	state.Writer, state.Written = k.Identity, k.Store.clock.Now()
 	if err := k.Store.Save(ctx, state); err != nil {
 		return err
 	}
 	k.saved = state
+	k.nextHeartbeat = time.Now().Add(heartbeat)
 	k.Metrics.LastCheckpoint.SetToCurrentTime()
 	if k.failing {
 		k.Log.Info().Msg("the checkpoint is written again")

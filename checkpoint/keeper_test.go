@@ -106,36 +106,16 @@ func TestAwaitDoesNotWaitOutTheInterval(t *testing.T) {
 	})
 }
 
-func TestAnOpenWatchNeedsFewWritesAndIsStoredExactlyAtTheEnd(t *testing.T) {
+func TestWithoutProgressTheCheckpointIsWrittenOnceAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s server
 		k := s.lead(t, "only", new(error))
 		k.Interval = 2 * time.Second
-		watching := func() map[string]checkpoint.Sink {
-			sinks := progress("7")
-			sinks["a"].Positions[0].Watched = time.Now().UTC()
-			return sinks
-		}
-		watchedAhead := func() time.Duration {
-			state, err := s.store(t).Load(t.Context())
-			if err != nil {
-				t.Fatal(err)
-			}
-			return time.Until(state.Sinks["a"].Positions[0].Watched)
-		}
-		ctx, stop := context.WithCancel(t.Context())
-		go k.Run(ctx, watching)
-		for range 100 {
-			time.Sleep(6*time.Second + time.Millisecond)
-			if ahead := watchedAhead(); ahead < -k.Interval || ahead > time.Minute {
-				t.Fatalf("after a crash now, the watch would count as open for another %s", ahead)
-			}
-		}
-		stop()
-		synctest.Wait()
-		k.End(t.Context(), watching(), time.Second)
-		if ahead := watchedAhead(); ahead != 0 || s.writes > 15 {
-			t.Errorf("%d writes in ten minutes, and the last is %s ahead", s.writes, ahead)
+		ctx, stop := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer stop()
+		k.Run(ctx, func() map[string]checkpoint.Sink { return progress("7") })
+		if s.writes < 10 || s.writes > 15 {
+			t.Errorf("%d writes in ten minutes", s.writes)
 		}
 	})
 }

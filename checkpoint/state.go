@@ -5,11 +5,13 @@
 package checkpoint
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
+	"strings"
 	"time"
 
 	"event-exporter/dedupe"
@@ -21,8 +23,6 @@ const (
 	formatVersion = 1
 	// keepRemoved is how long a sink's position is kept after the sink has left the config.
 	keepRemoved = 7 * 24 * time.Hour
-	// longestWatch is how old a quiet sink's CaughtUp can be in a checkpoint from a release that stored no Watched.
-	longestWatch = 100 * time.Second
 	// A ConfigMap holds 1 MiB. Above maxIndentedBytes the JSON is not indented, and above maxBytes removed sinks are dropped.
 	maxIndentedBytes = 512 << 10
 	maxBytes         = 1000 << 10
@@ -31,6 +31,8 @@ const (
 // State is the content of checkpoint.json.
 type State struct {
 	Version int `json:"version"`
+	// Installation tells this exporter from any other that has the same clusterName. The first leader makes it up.
+	Installation string `json:"installation,omitempty"`
 	// Writer is the identity of the replica that wrote it, at Written.
 	Writer  string          `json:"writer"`
 	Written time.Time       `json:"written"`
@@ -131,27 +133,19 @@ func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State 
 		sink.Idle = !plan.Enabled
 		sink.Removed = time.Time{}
 		if plan.Enabled {
-			sinks[plan.Name] = sink.resume(scopes, plan.SkipExisting, s.Written, now)
+			sinks[plan.Name] = sink.resume(scopes, plan.SkipExisting, now)
 		} else if known {
 			sinks[plan.Name] = sink
 		}
 	}
 	s.Sinks = sinks
 	s.Resumed = now
+	s.Installation = cmp.Or(s.Installation, strings.ToLower(rand.Text()[:8]))
 	return s
 }
 
-func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, written, now time.Time) Sink {
-	stored := slices.Clone(s.Positions)
-	for i := range stored {
-		p := &stored[i]
-		switch {
-		case p.Watched.After(now):
-			p.Watched = now // see assumeWatched
-		case p.Watched.IsZero() && p.Version != "" && s.Waiting.IsZero() && written.Sub(p.CaughtUp) < longestWatch:
-			p.Watched = written
-		}
-	}
+func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, now time.Time) Sink {
+	stored := s.Positions
 	if s.Reset != nil {
 		stored = nil
 		s.Covered = Covered{}

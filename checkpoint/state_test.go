@@ -73,16 +73,14 @@ func TestResumeFollowsTheConfig(t *testing.T) {
 	}
 }
 
-func TestAQuietSinkFromBeforeWatchedWasStoredCountsAsWatchedUntilTheLastWrite(t *testing.T) {
-	stopped := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	quiet := Sink{Positions: []dedupe.Scoped{{Position: dedupe.Position{Mark: dedupe.Mark{Version: "5"}, CaughtUp: stopped.Add(-80 * time.Second)}}}}
-	failing := quiet
-	failing.Waiting = stopped.Add(-70 * time.Second)
-	state := State{Written: stopped, Sinks: map[string]Sink{"quiet": quiet, "failing": failing}}
-	state = state.Resume([]Plan{{Name: "quiet", Enabled: true}, {Name: "failing", Enabled: true}}, []dedupe.Scope{{}}, stopped.Add(time.Second))
-	for name, want := range map[string]time.Time{"quiet": stopped, "failing": quiet.CaughtUp()} {
-		if got := state.Sinks[name].Positions[0].WatchedUntil(); !got.Equal(want) {
-			t.Errorf("%s is covered until %s; want %s", name, got, want)
-		}
+func TestOnlyTheTermThatAddsASinkMakesItsFirstList(t *testing.T) {
+	plans, all := []Plan{{Name: "a", Enabled: true}}, []dedupe.Scope{{}}
+	first := State{}.Resume(plans, all, time.Now())
+	second := first.Resume(plans, all, time.Now())
+	if first.Sinks["a"].Positions[0].HasBegun() || !second.Sinks["a"].Positions[0].HasBegun() {
+		t.Errorf("the first term has %+v, and the second %+v", first.Sinks, second.Sinks)
+	}
+	if another := (State{}).Resume(plans, all, time.Now()); second.Installation != first.Installation || another.Installation == first.Installation {
+		t.Errorf("the installation is %q and then %q, and another is %q", first.Installation, second.Installation, another.Installation)
 	}
 }

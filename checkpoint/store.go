@@ -31,6 +31,7 @@ var (
 // A Store keeps a state in a ConfigMap. It is not safe for concurrent use.
 type Store struct {
 	client          kube.Resource[corev1.ConfigMap]
+	clock           *kube.Clock
 	namespace, name string
 	// loaded is the ConfigMap as last seen, on which the next write depends. It is nil if there was none.
 	loaded *corev1.ConfigMap
@@ -47,7 +48,7 @@ func NewStoreForConfig(config *rest.Config, namespace, name string) (*Store, err
 
 // NewStore is [NewStoreForConfig] for the exporter itself, which shares one client between the store and the Lease.
 func NewStore(client *kube.Client, namespace, name string) *Store {
-	return &Store{client: client.ConfigMaps(namespace), namespace: namespace, name: name}
+	return &Store{client: client.ConfigMaps(namespace), clock: client.Clock, namespace: namespace, name: name}
 }
 
 // Load returns the stored state, whose Version is zero if there is none. A failed read is an error, never an empty state.

@@ -9,6 +9,7 @@ package dedupe
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -27,6 +28,12 @@ type Mark struct {
 	Written time.Time `json:"written,omitzero"`
 }
 
+// A Moment is a version of etcd, and a time by the server's clock before which no later version was written.
+type Moment struct {
+	Version string    `json:"resourceVersion,omitempty"`
+	Time    time.Time `json:"time"`
+}
+
 // An Anchor keeps a position's witness and time from the last moment when etcd's history was found intact.
 type Anchor struct {
 	Witness  Witness   `json:"witness,omitzero"`
@@ -42,11 +49,12 @@ type Position struct {
 	Ranges []Range `json:"ranges,omitempty"`
 	scan   *scan
 
-	// CaughtUp is a time. Every version that was written before it has been handled.
+	// Listing is the list in progress, whose gap has been reported. A list at any later version leaves another gap.
+	// It has no version if a process that has ended may have begun the first list.
+	Listing *Moment `json:"listing,omitempty"`
+
+	// CaughtUp is a time by the server's clock. Every version that was written before it has been handled, or is in a gap.
 	CaughtUp time.Time `json:"caughtUp"`
-	// Watched is the last time when a watch was open and quiet. A quiet watch may be dead,
-	// and proves nothing until it ends. So Watched is newer than CaughtUp, but less certain.
-	Watched time.Time `json:"watched,omitzero"`
 	// LookupDelay is how far lookups had put the export behind, so that a restart does not start enrich.maxDelay anew.
 	LookupDelay time.Duration `json:"lookupDelay,omitempty"`
 	// Witness is the newest handled record that the server can be asked about.
@@ -81,6 +89,9 @@ func (p Position) Validate() error {
 	versions := []string{p.Version, p.Witness.Version}
 	if p.Anchor != nil {
 		versions = append(versions, p.Anchor.Witness.Version)
+	}
+	if p.Listing != nil {
+		versions = append(versions, p.Listing.Version)
 	}
 	for i, r := range p.Ranges {
 		if i > 0 && r.Through <= p.Ranges[i-1].Through {
@@ -122,8 +133,27 @@ func (p *Position) Covers(r *event.Record) (covered, suspect bool) {
 	return false, false
 }
 
-// WatchedUntil is the last time when a watch is believed to have been open, or when the position was caught up.
-func (p *Position) WatchedUntil() time.Time { return later(p.CaughtUp, p.Watched) }
+// HasBegun reports whether the position is owed every version from some point on. If not, its first list is no gap.
+func (p *Position) HasBegun() bool {
+	return p.Version != "" || p.Listing != nil || len(p.Inherited) > 0
+}
+
+// ListVersion returns the version at which a list leaves no new gap, or "" if there is none. After a
+// change of scope, that is the old scopes' version: the watch then brings every version since.
+func (p *Position) ListVersion() string {
+	switch {
+	case p.Listing != nil:
+		return p.Listing.Version
+	case p.Version == "" && len(p.Inherited) > 0:
+		return slices.MinFunc(p.Inherited, func(a, b Scoped) int { return Compare(a.Version, b.Version) }).Version
+	}
+	return ""
+}
+
+// Accounts reports whether every version up to this one has been handled, is in a reported gap, or waits for the list in progress.
+func (p *Position) Accounts(version string) bool {
+	return Compare(version, p.Version) <= 0 || (p.Listing != nil && Compare(version, p.Listing.Version) <= 0)
+}
 
 // Skips reports whether r existed before its sink did, and the sink starts from now.
 func (p *Position) Skips(r *event.Record) bool {
@@ -131,18 +161,20 @@ func (p *Position) Skips(r *event.Record) bool {
 		!slices.ContainsFunc(p.Inherited, func(s Scoped) bool { return s.Matches(r) })
 }
 
-// Advance returns the position after a watch frame at version.
-// The record is nil if the frame brings none.
+// Advance returns the position after a watch frame at version. The record is nil if the frame brings none.
+// The position shares no memory with either, because it may be kept for much longer.
 func (p Position) Advance(version string, r *event.Record) Position {
 	if Compare(version, p.Version) <= 0 {
 		return p
 	}
-	p.Version = version
 	if r != nil {
 		p.Written = later(p.Written, r.Written)
 		if w := WitnessOf(r); w.Usable() {
-			p.Witness = w
+			p.Witness = w.Clone()
 		}
+	}
+	if p.Version = p.Witness.Version; p.Version != version {
+		p.Version = strings.Clone(version)
 	}
 	if p.hasOneMark() {
 		return p
@@ -183,12 +215,15 @@ func (p *Position) Meets(q *Position) bool {
 }
 
 func (p *Position) hasOneMark() bool {
-	return len(p.Ranges) == 0 && len(p.Inherited) == 0 && p.scan == nil
+	return len(p.Ranges) == 0 && len(p.Inherited) == 0 && p.scan == nil && p.Listing == nil
 }
 
-// prune drops the ranges and inherited positions that Mark has passed.
+// prune drops the list, the ranges and the inherited positions that Mark has passed.
 func (p Position) prune() Position {
 	p.Written = p.NewestWrite()
+	if p.Listing != nil && p.Version != "" && Compare(p.Listing.Version, p.Version) <= 0 {
+		p.Listing = nil
+	}
 	if !slices.ContainsFunc(p.Ranges, func(r Range) bool { return Compare(r.Version, p.Version) > 0 }) {
 		p.Ranges = nil
 	}

@@ -65,7 +65,9 @@ func (p Position) Join(q Position) Position {
 	}
 	joined.Mark = higher(p.Mark, q.Mark)
 	joined.CaughtUp = later(p.CaughtUp, q.CaughtUp)
-	joined.Watched = later(p.Watched, q.Watched)
+	if q.Listing != nil && !p.Accounts(q.Listing.Version) {
+		joined.Listing = q.Listing
+	}
 	joined.Ranges = makeRanges(slices.Concat(p.Ranges, q.Ranges), nil, func(key string) Mark { return higher(p.markFor(key), q.markFor(key)) })
 	return joined.prune()
 }

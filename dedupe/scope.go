@@ -96,10 +96,13 @@ func (s Scoped) Validate() error {
 // inherits the stored positions that overlap it, and skipExisting applies only to the Events outside them.
 func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Position {
 	if i := slices.IndexFunc(stored, func(s Scoped) bool { return s.Scope == scope }); i >= 0 {
-		return stored[i].Position
+		p := stored[i].Position
+		if !p.HasBegun() {
+			p.Listing = &Moment{Time: p.CaughtUp}
+		}
+		return p
 	}
 	p := Position{CaughtUp: now, SkipExisting: skipExisting}
-	watched := now
 	for _, s := range stored {
 		for _, earlier := range append(slices.Clone(s.Inherited), s) {
 			if earlier.SkipExisting || !earlier.overlaps(scope) {
@@ -107,9 +110,6 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 			}
 			if earlier.CaughtUp.Before(p.CaughtUp) {
 				p.CaughtUp = earlier.CaughtUp
-			}
-			if earlier.WatchedUntil().Before(watched) {
-				watched = earlier.WatchedUntil()
 			}
 			// A witness outside the scope may no longer be readable.
 			readable := scope.overlaps(Scope{Namespace: earlier.Witness.Namespace})
@@ -119,9 +119,6 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 			earlier.Inherited = nil
 			p.Inherited = append(p.Inherited, earlier)
 		}
-	}
-	if len(p.Inherited) > 0 {
-		p.Watched = watched
 	}
 	return p
 }

@@ -23,7 +23,7 @@ func (p Position) Storable() Position {
 	}
 	var ends []string
 	for _, r := range p.Ranges {
-		ends = append(ends, floor(r.Through))
+		ends = append(ends, strings.Clone(floor(r.Through)))
 		if !StorableKey(r.Through) {
 			ends = append(ends, ceiling(r.Through))
 		}

@@ -1,6 +1,8 @@
 package dedupe
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -26,6 +28,17 @@ func WitnessOf(r *event.Record) Witness {
 	if r.Written.After(r.CreationTimestamp.Time) {
 		w.Updated = r.Written.Unix()
 	}
+	return w
+}
+
+// Clone returns a witness that does not keep its record's buffer alive. It makes one allocation.
+func (w Witness) Clone() Witness {
+	text := strings.Join([]string{w.Namespace, w.Name, string(w.UID), w.Version}, "")
+	take := func(n int) (part string) {
+		part, text = text[:n], text[n:]
+		return part
+	}
+	w.Namespace, w.Name, w.UID, w.Version = take(len(w.Namespace)), take(len(w.Name)), types.UID(take(len(w.UID))), take(len(w.Version))
 	return w
 }
 

@@ -62,9 +62,11 @@ type Coverer interface {
 // A Coverage reports that every version written to the cluster between From and Through was
 // accepted by the sink, was left out by the filter, or is admitted as lost in this or an earlier report.
 type Coverage struct {
+	// Installation names the exporter and its sink. It lasts as long as the checkpoint.
+	Installation string
 	// Previous is the mark of the report that this one continues, which another replica may have made. It is empty at the start.
 	Previous string
-	// The times are zero if the records do not come from a watch, as for a dead letter or in a replay.
+	// The times are the API server's. They are zero if the records do not come from a watch, as for a dead letter or in a replay.
 	From, Through time.Time
 	// Filter describes the scope and the rules, if they leave any Events out.
 	Filter []string
@@ -135,4 +137,6 @@ type Env struct {
 	Log         zerolog.Logger
 	// Transport, if set, carries the sink's HTTP requests in place of the network.
 	Transport http.RoundTripper
+	// Now, if set, tells the API server's time.
+	Now func() time.Time
 }

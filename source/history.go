@@ -6,6 +6,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,22 +14,38 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/gaps"
 )
+
+// maxClockError is how far the clocks of a cluster's API servers may differ.
+const maxClockError = 5 * time.Second
 
 var errWrittenLater = replacedError{"an Event at or below the position was written after it"}
 
 // verifyHistory returns a replacedError on any sign that the position belongs to another history.
-// It usually costs one or two lists of a single Event.
+// Otherwise it notes the server's version. It usually costs one or two lists of a single Event.
 func (r *reader) verifyHistory(ctx context.Context) error {
+	var server dedupe.Moment
+	began := time.Now()
+	onVersion := func(version string) error {
+		server = dedupe.Moment{Version: version, Time: r.clock.At(began)}
+		return r.checkServerNotBehind(version)
+	}
 	// Frames of a new history may have replaced the witness. The anchor is from before them.
 	if anchor := r.position.Anchor; anchor != nil && anchor.Witness != r.position.Witness && anchor.Witness.Usable() {
-		if err := r.checkWitness(ctx, anchor.Witness); err != nil {
+		if err := r.checkWitness(ctx, anchor.Witness, onVersion); err != nil {
 			return err
 		}
 	}
-	if err := r.checkWitness(ctx, r.position.Witness); err != nil {
+	if err := r.checkWitness(ctx, r.position.Witness, onVersion); err != nil {
 		return err
+	}
+	r.note(server)
+	// A time in the future is from a clock that was wrong, and would hide the start of the next gap.
+	if p, now := &r.position, r.clock.Now(); p.Version != "" && p.CaughtUp.After(now.Add(maxClockError)) {
+		p.CaughtUp = now.Add(-r.options.EventTTL)
+		if p.Written.Before(now) {
+			p.CaughtUp = latest(p.CaughtUp, p.Written)
+		}
 	}
 	r.position.Anchor = &dedupe.Anchor{Witness: r.position.Witness, CaughtUp: r.position.CaughtUp}
 	return nil
@@ -36,9 +53,9 @@ func (r *reader) verifyHistory(ctx context.Context) error {
 
 // checkWitness asks the server for the witness's Event. If the Event has changed or gone, checkWitness asks for it at the
 // witness's version. That second answer tells an update or an expiry from a history that never had the witness.
-func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
+func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness, onVersion func(string) error) error {
 	if !w.Usable() {
-		return r.checkAnyEvent(ctx)
+		return r.checkAnyEvent(ctx, onVersion)
 	}
 	var found dedupe.Witness
 	find := func(record *event.Record) error {
@@ -48,7 +65,7 @@ func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 		return nil
 	}
 	query := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.Name).String(), Limit: 1}
-	if _, err := r.readPage(ctx, w.Namespace, query, r.checkServerNotBehind, find); err != nil || w.Matches(found) {
+	if _, err := r.readPage(ctx, w.Namespace, query, onVersion, find); err != nil || w.Matches(found) {
 		return err
 	}
 	if found.UID == w.UID && dedupe.Compare(found.Version, w.Version) < 0 {
@@ -74,9 +91,9 @@ func (r *reader) checkWitness(ctx context.Context, w dedupe.Witness) error {
 }
 
 // checkAnyEvent lists one Event. It takes the place of checkWitness in a scope that has had no Event.
-func (r *reader) checkAnyEvent(ctx context.Context) error {
+func (r *reader) checkAnyEvent(ctx context.Context, onVersion func(string) error) error {
 	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: 1}
-	_, err := r.readPage(ctx, r.scope.Namespace, query, r.checkServerNotBehind, func(record *event.Record) error {
+	_, err := r.readPage(ctx, r.scope.Namespace, query, onVersion, func(record *event.Record) error {
 		if _, suspect := r.position.Covers(record); suspect {
 			return errWrittenLater
 		}
@@ -86,18 +103,21 @@ func (r *reader) checkAnyEvent(ctx context.Context) error {
 }
 
 func (r *reader) checkServerNotBehind(serverVersion string) error {
-	if highest := r.position.Highest(); dedupe.Compare(serverVersion, highest) < 0 {
-		return replacedError{fmt.Sprintf("the server is at version %s, behind the position %s", serverVersion, highest)}
+	seen := r.position.Highest()
+	if n := len(r.noted); n > 0 && dedupe.Compare(r.noted[n-1].Version, seen) > 0 {
+		seen = r.noted[n-1].Version
+	}
+	if dedupe.Compare(serverVersion, seen) < 0 {
+		return replacedError{fmt.Sprintf("the server is at version %s, and has been at %s", serverVersion, seen)}
 	}
 	return nil
 }
 
-// reportReplacedHistory emits the gap, with an empty position, so that every Event that exists is sent again.
-func (r *reader) reportReplacedHistory() error {
-	from := r.position.CaughtUp
-	if anchor := r.position.Anchor; anchor != nil && anchor.CaughtUp.Before(from) {
-		from = anchor.CaughtUp
+// replacedGap is the gap that ends with the first list of a new history.
+func (r *reader) replacedGap(end time.Time) event.Gap {
+	starts := []time.Time{r.position.CaughtUp, end}
+	if anchor := r.position.Anchor; anchor != nil {
+		starts = append(starts, anchor.CaughtUp)
 	}
-	gap := event.Gap{From: from, To: time.Now().UTC(), Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
-	return r.emit(gaps.Entry(gap, dedupe.Position{}))
+	return event.Gap{From: slices.MinFunc(starts, time.Time.Compare), To: end, Cause: event.HistoryReplaced, Namespace: r.scope.Namespace}
 }

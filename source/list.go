@@ -4,17 +4,17 @@ package source
 // (namespace/name), not of their versions. So the position moves by ranges of keys, and gets a new version only at the end.
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/feed"
+	"event-exporter/internal/gaps"
 )
 
 const (
@@ -33,6 +33,8 @@ type list struct {
 	// reason is the state that started the list.
 	reason   state
 	pageSize int64
+	// answered says that the server has begun a page. Until then, a position from a replaced history is still the old one.
+	answered bool
 	// nextReplay is when to try the replay again, in case it can make the rest of the list needless.
 	nextReplay time.Time
 	// exactVersion is the version to list at, or empty for the latest.
@@ -43,56 +45,53 @@ type list struct {
 	// continueToken asks for the page that follows lastKey.
 	continueToken, lastKey string
 	// These describe the pages since the list last started from its first page.
-	began                     time.Time
-	firstVersion, pageVersion string
-	witness                   dedupe.Witness
+	began       time.Time
+	first       dedupe.Moment
+	pageVersion string
+	witness     dedupe.Witness
 
 	newestWrite   time.Time
 	sent, skipped int
 }
 
-// startList prepares a list, unless the replay makes the list needless. The list's first page reports any gap.
+// startList prepares a list. The list's first page reports any gap.
 func (r *reader) startList(ctx context.Context) (state, error) {
-	canVerify := r.position.Witness != (dedupe.Witness{}) || len(r.position.Inherited) > 0
-	if canVerify && r.state != stateReplaced {
+	l := &list{reason: r.state, pageSize: min(int64(r.options.PageSize), firstPageSize)}
+	if r.state == stateReplaced {
+		r.noted, r.owed = nil, dedupe.Mark{}
+	} else if r.position.HasBegun() {
 		if err := r.verifyHistory(ctx); err != nil {
 			return r.state, err
 		}
+		l.exactVersion = r.position.ListVersion()
 	}
-	if moved, err := r.runReplay(ctx); moved || err != nil {
-		return r.startingState(), err
+	if l.exactVersion != "" {
+		l.nextReplay = r.nextReplayTime()
 	}
-	if r.state == stateReplaced {
-		if err := r.reportReplacedHistory(); err != nil {
-			return r.state, err
-		}
-	}
-	r.options.Metrics.Relists.WithLabelValues(string(r.state)).Inc()
-	r.list = &list{reason: r.state, pageSize: min(int64(r.options.PageSize), firstPageSize), nextReplay: r.nextReplayTime()}
-	if earlier := r.position.Inherited; r.position.Version == "" && len(earlier) > 0 {
-		// The scope has changed. After a list at the old scopes' version, the watch brings every version since then.
-		r.list.exactVersion = slices.MinFunc(earlier, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) }).Version
-	}
+	r.list = l
 	return stateListing, nil
 }
+
+func (l *list) inOldHistory() bool { return l.reason == stateReplaced && !l.answered }
 
 // runReplay emits what the spool has kept beyond the position, and reports whether that gave a new position to start from.
 func (r *reader) runReplay(ctx context.Context) (moved bool, err error) {
 	if r.replay == nil {
 		return false, nil
 	}
-	from := r.position.Version
+	from := r.position
 	inNewHistory := false
-	err = r.replay(ctx, r.position, func(e *feed.Entry) error {
+	err = r.replay(ctx, from, func(e *feed.Entry) error {
 		if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
 			inNewHistory = true
+			r.noted, r.owed = nil, dedupe.Mark{}
 		}
 		return r.emit(e)
 	})
-	if r.state == stateReplaced {
+	if r.list.inOldHistory() {
 		return inNewHistory, err // a later position in the old history is of no use
 	}
-	return inNewHistory || r.position.Version != from, err
+	return inNewHistory || r.position.Version != from.Version || r.position.ListVersion() != from.ListVersion(), err
 }
 
 // nextReplayTime is half the TTL from now. A slow sink can make a list last until Events expire, and then only the spool has them.
@@ -111,7 +110,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 	done, err := r.listPage(ctx)
 	newToken := tokenAfterExpiry(err)
 	switch {
-	case done && time.Since(l.began) < quickList:
+	case done && l.exactVersion == "" && time.Since(l.began) < quickList:
 		return stateVerified, err
 	case done:
 		return stateUnverified, err // the history may have changed while the list ran
@@ -123,6 +122,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		return stateListing, nil
 	case l.exactVersion != "" && l.continueToken == "" && versionUnavailable(err):
 		l.exactVersion = ""
+		l.nextReplay = time.Now()
 		return stateListing, nil
 	case errors.Is(err, errUnsorted):
 		r.log.Warn().Err(err).Msg("listing again, so some records may repeat")
@@ -145,11 +145,10 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 	l := r.list
 	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: l.pageSize, Continue: l.continueToken}
 	if l.continueToken == "" {
-		l.began = time.Now().UTC()
-		l.firstVersion, l.pageVersion = "", ""
+		l.began = time.Now()
+		l.first, l.pageVersion = dedupe.Moment{}, ""
 		l.witness = dedupe.Witness{}
 		if l.exactVersion != "" {
-			l.began = r.position.CaughtUp
 			query.ResourceVersion = l.exactVersion
 			query.ResourceVersionMatch = metav1.ResourceVersionMatchExact
 		}
@@ -163,8 +162,9 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 		}
 		return beforePage.Scanned(l.lastKey, currentKey, dedupe.Mark{Version: l.pageVersion, Written: l.newestWrite})
 	}
+	sent := time.Now()
 	onVersion := func(version string) error {
-		err := r.notePageVersion(version)
+		err := r.notePageVersion(dedupe.Moment{Version: version, Time: r.clock.At(sent)})
 		beforePage = r.position.Settle()
 		l.newestWrite = latest(l.newestWrite, beforePage.NewestWrite())
 		return err
@@ -203,23 +203,40 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 // The continue token holds that name, so the server would answer the token with 431, or go on from the wrong key.
 func pageSizePastBadKey(pageSize int64) int64 { return min(2*pageSize+1, maxPageSize) }
 
-// notePageVersion takes each page's resourceVersion. If that is new, it checks the history and reports a gap if one is due.
-func (r *reader) notePageVersion(version string) error {
+// notePageVersion takes each page's resourceVersion. If that is new, it checks the history, and announces the list with its gap.
+func (r *reader) notePageVersion(page dedupe.Moment) error {
 	l := r.list
-	if version == l.pageVersion {
+	if page.Version == l.pageVersion {
 		return nil
 	}
-	l.pageVersion = version
-	if l.firstVersion == "" {
-		l.firstVersion = version
+	replaced := l.inOldHistory()
+	if !l.answered {
+		r.options.Metrics.Relists.WithLabelValues(string(l.reason)).Inc()
 	}
-	if l.exactVersion != "" {
+	l.answered, l.pageVersion = true, page.Version
+	announced := !replaced && page.Version == r.position.ListVersion()
+	if announced {
+		page.Time = r.position.CaughtUp
+		if listing := r.position.Listing; listing != nil {
+			page.Time = listing.Time
+		}
+	}
+	l.first = cmp.Or(l.first, page)
+	if announced {
 		return nil
 	}
-	if err := r.checkServerNotBehind(version); err != nil {
+
+	end := r.clock.Latest()
+	entry := &feed.Entry{Position: r.position, Listed: true}
+	if replaced {
+		entry = gaps.Entry(r.replacedGap(end), dedupe.Position{}, &page) // so every Event that exists is sent again
+	} else if err := r.checkServerNotBehind(page.Version); err != nil {
 		return err
+	} else if r.position.HasBegun() {
+		entry = gaps.Entry(gaps.Until(end, end, &r.position, r.scope, r.options.EventTTL), r.position, &page)
 	}
-	return r.reportSnapshot()
+	entry.Position.Listing, entry.Snapshot = &page, end
+	return r.emit(entry)
 }
 
 // noteItem counts a listed Event, and reports whether the sinks at position still need it. This is the deduplication.
@@ -231,7 +248,7 @@ func (r *reader) noteItem(position *dedupe.Position, record *event.Record) (isNe
 	}
 	l.newestWrite = latest(l.newestWrite, record.Written)
 	if w := dedupe.WitnessOf(record); dedupe.Compare(w.Version, l.witness.Version) > 0 && w.Usable() {
-		l.witness = w
+		l.witness = w.Clone()
 	}
 	if covered {
 		r.options.Metrics.Duplicates.Inc()
@@ -250,20 +267,15 @@ func (r *reader) finishList(beforePage dedupe.Position) error {
 	mark := dedupe.Mark{Version: l.pageVersion, Written: l.newestWrite}
 	after := l.lastKey
 	if l.unsorted {
-		mark.Version = l.firstVersion
+		mark.Version = l.first.Version
 		after = ""
 	}
 	next := beforePage.Listed(after, mark)
-	next.CaughtUp = latest(next.CaughtUp, l.began)
-	next.Watched = latest(next.Watched, l.began)
+	next.CaughtUp = latest(next.CaughtUp, l.first.Time)
 	next.Witness = l.witness
 	next.Anchor = &dedupe.Anchor{Witness: l.witness, CaughtUp: next.CaughtUp}
 
-	level := zerolog.InfoLevel
-	if l.reason == stateGone && l.sent == 0 {
-		level = zerolog.DebugLevel // a quiet namespace does this all day
-	}
-	r.log.WithLevel(level).Str("reason", string(l.reason)).Int("new", l.sent).Int("skipped", l.skipped).
+	r.log.Info().Str("reason", string(l.reason)).Int("new", l.sent).Int("skipped", l.skipped).
 		Str("resourceVersion", next.Version).Msg("listed Events")
 	return r.emit(&feed.Entry{Position: next, Listed: true})
 }

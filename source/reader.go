@@ -19,7 +19,7 @@ type state string
 const (
 	// stateInitial means that the position has no version to watch from.
 	stateInitial state = "initial"
-	// stateGone means that the server answered 410 Gone: etcd has compacted the position away. This is routine.
+	// stateGone means that the server answered 410 Gone: etcd has compacted the position away.
 	stateGone state = "expired"
 	// stateStuck means that watches keep failing at this position, although lists work.
 	stateStuck state = "stuck"
@@ -56,6 +56,12 @@ type reader struct {
 	position dedupe.Position
 	// list is the list in progress. It has a meaning only in stateListing.
 	list *list
+	// noted holds the server's versions that the position has yet to reach, oldest first. See refresh.go.
+	noted []dedupe.Moment
+	// owed is a version that a list has shown. Until a frame takes the position there, the watch is behind.
+	owed dedupe.Mark
+	// cutAfter is how long the last watch had been quiet when something other than the server ended it.
+	cutAfter time.Duration
 
 	retry        backoff.Backoff
 	failingSince time.Time
@@ -117,7 +123,7 @@ func (r *reader) stateAfter(err error) state {
 	// Lists work, and the watch failed all the same.
 	if reason := reasonOf(err); reason == reasonThrottled || reason == reasonTransport {
 		r.watchFailures = 0
-	} else if is[frameError](err) || r.hasFailedForLong() {
+	} else if is[frameError](err) || errors.Is(err, errBehind) || r.hasFailedForLong() {
 		r.watchFailures++
 	}
 	if r.watchFailures < maxWatchFailures {
@@ -129,25 +135,25 @@ func (r *reader) stateAfter(err error) state {
 
 // delayAfter returns how long to wait after an error.
 func (r *reader) delayAfter(err error) time.Duration {
-	// One 410 is routine, and a wait would widen the gap. Only several in a row are slowed down.
+	// After a 410, a wait would widen the gap. Only several in a row are slowed down.
 	wasRefused := r.positionWasRefused && r.retry.Failures() > 0
 	r.positionWasRefused = expired(err) || is[replacedError](err)
-	routine := r.positionWasRefused && !wasRefused
+	firstRefusal := r.positionWasRefused && !wasRefused
 	firstBadFrame := r.state == stateVerified && is[frameError](err) && !expired(err) && r.loggedReason != reasonStream
-	if routine || firstBadFrame {
+	if firstRefusal || firstBadFrame {
 		r.retry.Reset() // the server answers, so any outage is over
 	}
 	if r.retry.Failures() == 0 {
 		r.failingSince = time.Now()
 	}
 	delay := max(r.retry.Next(), retryAfter(err))
-	if routine {
+	if firstRefusal {
 		return 0
 	}
 	return delay
 }
 
-// report counts a failure, and logs it unless the last one had the same reason. A 410 is no failure.
+// report counts a failure, and logs it unless the last one had the same reason. A 410 is reported as a gap instead.
 func (r *reader) report(err error) {
 	if is[replacedError](err) {
 		r.log.Warn().Str("sign", err.Error()).Msg("etcd's history is not the one that the position belongs to")

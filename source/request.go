@@ -35,15 +35,6 @@ type response struct {
 	// A Read may wait until deadline, and for minWait in any case.
 	deadline time.Time
 	minWait  time.Duration
-	// lastWait is how long the last Read waited.
-	lastWait time.Duration
-
-	// idle holds a token only while Read waits. A goroutine that takes the token may
-	// use the feed's reader, because Read does not return until the token is back.
-	idle chan struct{}
-	// busyFor is the time spent outside Read since lastIdleCheck.
-	busyFor                 time.Duration
-	lastRead, lastIdleCheck time.Time
 }
 
 // get makes one request. It bypasses the REST client's Do and Stream,
@@ -56,7 +47,7 @@ func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOpt
 	}
 	request.Header.Set("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)
 
-	r := &response{source: s, minWait: s.options.Timeout, idle: make(chan struct{}, 1)}
+	r := &response{source: s, minWait: s.options.Timeout}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.timer = time.AfterFunc(s.options.Timeout, func() { r.cancel(errSilent) })
 	defer r.timer.Stop()
@@ -72,42 +63,19 @@ func (s *Source) get(ctx context.Context, namespace string, query metav1.ListOpt
 	}
 	s.options.Metrics.LastContact.SetToCurrentTime()
 	r.isJSON = strings.HasPrefix(answer.Header.Get("Content-Type"), runtime.ContentTypeJSON)
-	r.lastRead = time.Now()
-	r.lastIdleCheck = r.lastRead
 	return r, nil
 }
 
 func (r *response) Read(p []byte) (int, error) {
-	start := time.Now()
-	r.timer.Reset(max(r.deadline.Sub(start), r.minWait))
-	r.busyFor += start.Sub(r.lastRead)
-	r.idle <- struct{}{}
+	r.timer.Reset(max(time.Until(r.deadline), r.minWait))
 	n, err := r.body.Read(p)
 	r.timer.Stop()
-	r.lastWait = time.Since(start)
-	<-r.idle
-	r.lastRead = start.Add(r.lastWait)
 	// A server may answer the client's hang-up by ending the body cleanly, which proves nothing.
 	if err != nil && (err != io.EOF || r.ctx.Err() != nil) {
 		return n, r.connectionFailed(err)
 	}
-	r.source.options.Metrics.LastContact.Set(float64(r.lastRead.Unix()))
+	r.source.options.Metrics.LastContact.SetToCurrentTime()
 	return n, err
-}
-
-// ifMostlyIdle calls f if Read is waiting now, and has been waiting for most of the time since the last call.
-func (r *response) ifMostlyIdle(f func()) {
-	select {
-	case <-r.idle:
-	default:
-		return
-	}
-	defer func() { r.idle <- struct{}{} }()
-	if r.ctx.Err() == nil && r.busyFor < time.Since(r.lastIdleCheck)/2 {
-		f()
-	}
-	r.busyFor = 0
-	r.lastIdleCheck = time.Now()
 }
 
 // connectionFailed classifies err. It also closes the idle connections, which have probably failed too.

@@ -1,8 +1,8 @@
 // Package source lists and watches Events, starting from a position. It handles every quirk of the API server.
 //
 // While etcd still has the history after a position, a feed yields every version of every Event.
-// After that, the feed yields the latest version of each Event that still exists, and reports
-// the time that no watch covered as a gap. The package keeps no Event in memory.
+// After that, the feed reports a gap, and yields the latest version of each Event that still exists.
+// The package keeps no Event in memory.
 package source
 
 import (
@@ -24,10 +24,9 @@ import (
 
 // The defaults of [Options].
 const (
-	defaultPageSize     = 5000
-	defaultWatchTimeout = time.Minute
-	defaultTimeout      = 30 * time.Second
-	defaultEventTTL     = time.Hour
+	defaultPageSize = 5000
+	defaultTimeout  = 30 * time.Second
+	defaultEventTTL = time.Hour
 )
 
 // Options are a source's settings. Every field is optional.
@@ -38,7 +37,7 @@ type Options struct {
 	Fields map[string]string
 	// PageSize is the most Events in one page of a list. The default is 5,000.
 	PageSize int
-	// WatchTimeout is the least time that a watch is asked to last. The default is a minute.
+	// WatchTimeout is the least time that a watch is asked to last. The default, and the most, is 30 s.
 	WatchTimeout time.Duration
 	// Timeout is how long the server may take to answer, or to go on with a list. The default is 30 s.
 	Timeout time.Duration
@@ -53,9 +52,8 @@ func (o *Options) setDefaults() {
 	o.PageSize = cmp.Or(o.PageSize, defaultPageSize)
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	o.EventTTL = cmp.Or(o.EventTTL, defaultEventTTL)
-	o.WatchTimeout = cmp.Or(o.WatchTimeout, defaultWatchTimeout)
-	// The end of a watch shows that a quiet sink is caught up, so it must come well within the TTL.
-	o.WatchTimeout = max(min(o.WatchTimeout, o.EventTTL/4), time.Second)
+	// Two watches show that a quiet sink is caught up, so they must end well within the TTL too.
+	o.WatchTimeout = max(min(cmp.Or(o.WatchTimeout, longestWatchTimeout), longestWatchTimeout, o.EventTTL/8), time.Second)
 	if o.Metrics == nil {
 		o.Metrics = telemetry.Discard()
 	}
@@ -71,6 +69,7 @@ type Entry = feed.Entry
 type Source struct {
 	options Options
 	client  *rest.RESTClient
+	clock   *kube.Clock
 }
 
 // New makes a source. It uses no network.
@@ -84,7 +83,7 @@ func New(config *rest.Config, options Options) (*Source, error) {
 		return nil, err
 	}
 	options.setDefaults()
-	return &Source{options, client.Core}, nil
+	return &Source{options, client.Core, client.Clock}, nil
 }
 
 // Feed returns the feed of a scope. If replay is not nil, the feed runs it before any list. A replay is a feed

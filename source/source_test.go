@@ -32,8 +32,12 @@ type exchange struct {
 	code    int
 	body    []byte
 	header  http.Header
+	// version is that of a page.
+	version string
 	// silent makes the server send nothing, and end the body cleanly when the client hangs up.
 	silent bool
+	// lasts makes the server send nothing, and end the body cleanly after that time or at the watch's timeout.
+	lasts time.Duration
 }
 
 type script struct {
@@ -41,11 +45,24 @@ type script struct {
 	exchanges []exchange
 	times     []time.Time
 	done      context.CancelFunc
+	// from is the version that the feed started at.
+	from string
+}
+
+// version is what a probe finds: 1000000, unless a page with a lower version is yet to come.
+func (s *script) version() string {
+	version := "1000000"
+	for _, x := range s.exchanges {
+		if x.version != "" {
+			version = slices.MinFunc([]string{version, x.version}, dedupe.Compare)
+		}
+	}
+	return slices.MaxFunc([]string{version, s.from}, dedupe.Compare)
 }
 
 func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 	q := r.URL.Query()
-	next := page("", "1000000", "")
+	next := page("", s.version(), "")
 	switch {
 	case len(r.URL.RawQuery) > 8<<10:
 		next = refused("", http.StatusRequestHeaderFieldsTooLarge, "")
@@ -70,6 +87,12 @@ func (s *script) RoundTrip(r *http.Request) (*http.Response, error) {
 		context.AfterFunc(r.Context(), func() { _ = writer.Close() })
 		body = reader
 	}
+	if next.lasts > 0 {
+		timeout, _ := time.ParseDuration(q.Get("timeoutSeconds") + "s")
+		reader, writer := io.Pipe()
+		time.AfterFunc(min(timeout, next.lasts), func() { _ = writer.Close() })
+		body = reader
+	}
 	return &http.Response{StatusCode: next.code, Header: next.header, Body: body}, nil
 }
 
@@ -84,7 +107,7 @@ func page(request, version, token string, items ...string) exchange {
 	for _, spec := range items {
 		list.Items = append(list.Items, item(spec))
 	}
-	return exchange{request: request, code: http.StatusOK, body: envelope("EventList", marshal(&list))}
+	return exchange{request: request, code: http.StatusOK, body: envelope("EventList", marshal(&list)), version: version}
 }
 
 func statusBody(code int, token string) []byte {
@@ -121,7 +144,7 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
-	s := &script{t: t, exchanges: exchanges, done: cancel}
+	s := &script{t: t, exchanges: exchanges, done: cancel, from: from.Version}
 	var logged strings.Builder
 	source, err := New(&rest.Config{Host: "http://api", Transport: s}, Options{
 		PageSize: 2, WatchTimeout: time.Minute, Timeout: time.Second, EventTTL: time.Hour,
@@ -138,6 +161,8 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 			yielded = append(yielded, e.Record.Name+"@"+e.Record.ResourceVersion)
 		} else if e.Gap != nil {
 			yielded = append(yielded, "gap:"+string(e.Gap.Cause))
+		} else if !e.Waiting.IsZero() {
+			yielded = append(yielded, "behind")
 		}
 		return nil
 	})
@@ -152,8 +177,10 @@ func at(version string) dedupe.Position { return dedupe.Position{Mark: dedupe.Ma
 func TestFeedAsksForTheRightVersions(t *testing.T) {
 	longAgo := at("10")
 	longAgo.CaughtUp = time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC)
-	aMinuteAgo := at("10")
-	aMinuteAgo.CaughtUp = time.Date(1999, 12, 31, 23, 59, 0, 0, time.UTC)
+	inTheFuture := at("10")
+	inTheFuture.CaughtUp = time.Date(2000, 1, 1, 0, 10, 0, 0, time.UTC)
+	inAList := at("10")
+	inAList.Listing = &dedupe.Moment{Version: "20", Time: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
 	widened := dedupe.Position{Inherited: []dedupe.Scoped{{Scope: dedupe.Scope{FieldSelector: "metadata.name=a"}, Position: at("10")}}}
 	for name, c := range map[string]struct {
 		from   dedupe.Position
@@ -168,20 +195,20 @@ func TestFeedAsksForTheRightVersions(t *testing.T) {
 		}, "a@11"},
 		"410 inside HTTP 200 relists, and skips what was had": {at("10"), []exchange{
 			stream("watch 10", "ERROR 410"), page("list", "20", "", "a@10", "b@11"), stream("watch 20"),
-		}, "b@11"},
+		}, "gap:compacted b@11"},
 		"410 as a status relists": {at("10"), []exchange{
 			refused("watch 10", 410, ""), page("list", "20", "", "a@9", "b@11"), stream("watch 20"),
-		}, "b@11"},
+		}, "gap:compacted b@11"},
 		"an error that repeats while lists work relists": {at("10"), []exchange{
 			stream("watch 10", "ERROR 500"), stream("watch 10", "ERROR 500"), stream("watch 10", "ERROR 500"), page("list", "20", "", "b@11"),
-		}, "b@11"},
+		}, "gap:compacted b@11"},
 		"an expired token goes on, and the watch fills in from the first page's version": {at(""), []exchange{
 			page("list", "20", "t1", "a@5"), refused("list t1", 410, "t2"), page("list t2", "30", "", "b@25"),
 			stream("watch 20", "MODIFIED b@22", "MODIFIED a@23", "MODIFIED b@25", "MODIFIED b@31"),
-		}, "a@5 b@25 a@23 b@31"},
+		}, "a@5 gap:compacted b@25 a@23 b@31"},
 		"a list that must start over repeats nothing": {at(""), []exchange{
 			page("list", "20", "t1", "a@5", "b@6"), refused("list t1", 410, ""), page("list", "30", "", "a@5", "b@26", "c@7"), stream("watch 30"),
-		}, "a@5 b@6 b@26 c@7"},
+		}, "a@5 b@6 gap:compacted b@26 c@7"},
 		"a failed page is asked for again": {at(""), []exchange{
 			page("list", "20", "t1", "a@5"), refused("list t1", 503, ""), page("list t1", "20", "", "b@6"), stream("watch 20"),
 		}, "a@5 b@6"},
@@ -193,9 +220,18 @@ func TestFeedAsksForTheRightVersions(t *testing.T) {
 		}, "gap:history_replaced a@2"},
 		"a relist after longer than the TTL is a gap": {longAgo, []exchange{
 			refused("watch 10", 410, ""), page("list", "20", "", "b@11"), refused("watch 20", 410, ""), page("list", "30", "", "b@11"),
+		}, "gap:expired b@11 gap:compacted"},
+		"a time from a clock that was ahead hides no gap": {inTheFuture, []exchange{
+			refused("watch 10", 410, ""), page("list", "20", "", "b@11"),
 		}, "gap:expired b@11"},
-		"a relist after a minute without a watch is a gap too": {aMinuteAgo, []exchange{
-			refused("watch 10", 410, ""), page("list", "20", "", "b@11"), refused("watch 20", 410, ""), page("list", "30", "", "b@11"),
+		"a 410 after frames is a gap, however fresh they are": {at("10"), []exchange{
+			stream("watch 10", "ADDED a@11", "ERROR 410"), page("list", "20", "", "a@11", "b@15"),
+		}, "a@11 gap:compacted b@15"},
+		"a list that was interrupted goes on at its version, and its gap is not told again": {inAList, []exchange{
+			refused("watch 10", 410, ""), page("list 20", "20", "", "b@11"), stream("watch 20"),
+		}, "b@11"},
+		"if that version has gone, the next list is a gap of its own": {inAList, []exchange{
+			refused("watch 10", 410, ""), refused("list 20", 410, ""), page("list", "30", "", "b@11"), stream("watch 30"),
 		}, "gap:compacted b@11"},
 		"an old position that still works is no gap": {longAgo, []exchange{stream("watch 10", "ADDED a@11")}, "a@11"},
 		"a wider scope is listed where the old one stood": {widened, []exchange{
@@ -205,7 +241,7 @@ func TestFeedAsksForTheRightVersions(t *testing.T) {
 			asJSON(stream("list"), corev1.EventList{ListMeta: metav1.ListMeta{ResourceVersion: "20"}, Items: []corev1.Event{item("a@5")}}),
 			asJSON(stream("watch 20"), map[string]any{"type": "ADDED", "object": item("b@21")}),
 			asJSON(stream("watch 21"), map[string]any{"type": "ERROR", "object": metav1.Status{Code: 410}}), page("list", "30", ""),
-		}, "a@5 b@21"},
+		}, "a@5 b@21 gap:compacted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

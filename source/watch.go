@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	minWatchTime = 500 * time.Millisecond
 	// overtime is how long a watch may outlast the timeout that the server was given.
 	overtime = 5 * time.Second
+	// shortestIdleTimeout is the least time after which a proxy is taken to cut every quiet connection.
+	shortestIdleTimeout = 10 * time.Second
 )
 
 // errWatchEnded is the clean end of a watch.
@@ -45,17 +48,17 @@ func (r *reader) watch(ctx context.Context) (state, error) {
 		}
 		return stateVerified, nil
 	}
-	seconds := int64((r.options.WatchTimeout + backoff.Jitter(r.options.WatchTimeout/2)).Seconds())
+	timeout := r.nextWatchTimeout()
+	sent := time.Now()
 	stream, err := r.get(ctx, r.scope.Namespace, metav1.ListOptions{
 		Watch: true, ResourceVersion: r.position.Version, FieldSelector: r.scope.FieldSelector,
-		TimeoutSeconds: &seconds, AllowWatchBookmarks: true,
+		TimeoutSeconds: new(int64(timeout.Seconds())), AllowWatchBookmarks: true,
 	})
 	if err != nil {
 		return r.state, kube.Explain(err, "watch", "events", r.scope.Namespace)
 	}
 	defer stream.close()
-	opened := time.Now()
-	stream.deadline = opened.Add(time.Duration(seconds)*time.Second + overtime)
+	stream.deadline = time.Now().Add(timeout + overtime)
 	stream.minWait = overtime
 
 	// A watch on a replaced history looks like any other, so no frame is trusted before this check.
@@ -64,40 +67,61 @@ func (r *reader) watch(ctx context.Context) (state, error) {
 			return stateUnverified, err
 		}
 	}
-	if err := r.readWatch(stream, opened); err != nil {
-		return stateVerified, err // the check worked, so stateAfter blames the watch
+	if next := r.withNotedTime(r.position); next.CaughtUp.After(r.position.CaughtUp) {
+		if err := r.emit(&feed.Entry{Position: next}); err != nil {
+			return stateVerified, err
+		}
 	}
-	return stateUnverified, nil // the next watch needs a new check
+	if r.loggedReason != reasonStream && r.loggedReason != reasonSilent {
+		r.reportRecovery() // those two failures are over only once a frame has come, or the position is refreshed
+	}
+
+	from, checked := r.position.Version, time.Now()
+	err = r.readFrames(stream.decoder())
+	moved, ended := r.position.Version != from, errors.Is(err, errWatchEnded)
+	// A slow check notes a version that the watch has had no time to reach.
+	if ended && !moved && time.Since(sent) >= timeout && time.Since(checked) >= timeout/2 {
+		next, err := r.refresh(ctx)
+		if err == nil && !r.isOwed() {
+			r.watchWorked()
+		}
+		return next, err
+	}
+	cut := ended || is[transportError](err)
+	if cut && !moved {
+		r.cutAfter = time.Since(sent)
+	}
+	worked := moved || (time.Since(sent) >= minWatchTime && (cut || expired(err)))
+	if worked {
+		r.watchWorked()
+	}
+	// The check has worked, so stateAfter blames an error on the watch.
+	switch {
+	case ended && worked:
+		return stateUnverified, nil // the next watch needs a new check
+	case ended:
+		return stateVerified, fmt.Errorf("%w at once", err)
+	case errors.Is(err, errSilent):
+		err = cmp.Or(r.emitWaiting(r.position.Written), err)
+	}
+	return stateVerified, kube.Explain(err, "watch", "events", r.scope.Namespace)
 }
 
-// readWatch reads an open watch to its end, and decides whether the watch worked.
-func (r *reader) readWatch(stream *response, opened time.Time) error {
-	if r.loggedReason != reasonStream && r.loggedReason != reasonSilent {
-		r.reportRecovery() // those two failures are over only once a frame has come
+// nextWatchTimeout returns whole seconds. Only a watch that the server ends can refresh the
+// position, so the watch after one that a proxy has cut for being idle is a shorter one.
+func (r *reader) nextWatchTimeout() time.Duration {
+	timeout := r.options.WatchTimeout + backoff.Jitter(r.options.WatchTimeout/2)
+	if r.cutAfter >= shortestIdleTimeout {
+		timeout = min(timeout, r.cutAfter*3/4)
 	}
-	from := r.position.Version
-	err := r.readFramesAndUpdateWatched(stream)
+	r.cutAfter = 0
+	return timeout.Truncate(time.Second)
+}
 
-	ended := errors.Is(err, errWatchEnded)
-	lasted := time.Since(opened) >= minWatchTime
-	worked := r.position.Version != from || (lasted && (ended || is[transportError](err) || expired(err)))
-	if worked {
-		r.retry.Reset()
-		r.watchFailures = 0
-		r.reportRecovery()
-	}
-	switch {
-	case !ended:
-		return kube.Explain(err, "watch", "events", r.scope.Namespace)
-	case !worked:
-		return fmt.Errorf("%w at once", err)
-	case stream.lastWait < minWatchTime/2:
-		return nil // the reader was busy, so the server may have had more to send
-	}
-	// The watch ended while the reader was waiting for a frame, so the server had nothing more to send.
-	next := r.position
-	next.CaughtUp = time.Now().UTC()
-	return r.emit(&feed.Entry{Position: next})
+func (r *reader) watchWorked() {
+	r.retry.Reset()
+	r.watchFailures = 0
+	r.reportRecovery()
 }
 
 // readFrames emits an entry for each frame. It never returns nil.
@@ -131,20 +155,18 @@ func (r *reader) entryFor(f frame) (*feed.Entry, error) {
 		return nil, err
 	}
 	if f.kind == watch.Deleted || f.kind == watch.Bookmark {
-		return &feed.Entry{Position: r.position.Advance(record.ResourceVersion, nil)}, nil
+		return &feed.Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, nil))}, nil
 	}
 	if f.kind != watch.Added && f.kind != watch.Modified {
 		return nil, fmt.Errorf("a frame of the unknown type %q", event.Cut(string(f.kind), 20))
 	}
-	entry := &feed.Entry{Position: r.position.Advance(record.ResourceVersion, record), Recurred: f.kind == watch.Modified}
+	entry := &feed.Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, record)), Recurred: f.kind == watch.Modified}
 	if anchor := r.position.Anchor; anchor != nil && anchor.Witness == (dedupe.Witness{}) {
 		// The watch began without a witness, so its first record becomes the anchor.
 		entry.Position.Anchor = &dedupe.Anchor{Witness: entry.Position.Witness, CaughtUp: anchor.CaughtUp}
 	}
-	// The frame may be old, so the reader is caught up only to the time when the Event was written.
-	if record.Written.After(r.position.CaughtUp) && record.Written.Before(time.Now()) {
-		entry.Position.CaughtUp = record.Written.UTC()
-	}
+	// The frame may be old. Of its times, only this one is sure to be the server's, and not a client's.
+	entry.Position.CaughtUp = latest(entry.Position.CaughtUp, record.CreationTimestamp.Time)
 	if covered, _ := r.position.Covers(record); covered {
 		r.options.Metrics.Duplicates.Inc()
 	} else {

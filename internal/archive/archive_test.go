@@ -75,7 +75,7 @@ func (e *exporter) hour(records ...*event.Record) {
 	e.next.Through = e.now
 	mark, err := e.writer.Cover(e.t.Context(), e.next)
 	must(e.t, err)
-	e.next = sinks.Coverage{Previous: mark, From: e.now, Filter: e.next.Filter}
+	e.next = sinks.Coverage{Previous: mark, From: e.now, Filter: e.next.Filter, Installation: e.next.Installation}
 }
 
 // busy writes an object for each of n hours, with records from a quarter past to a quarter to.

@@ -27,6 +27,12 @@ type audit struct {
 	folders map[string][]string
 	checked checkedObjects
 
+	// installations are in the order of their first receipts. writtenBy and byKey find them again.
+	installations []*Installation
+	writtenBy     map[receiptName]*Installation
+	byKey         map[string]*Installation
+
+	// covered is what any installation covers.
 	covered []Span
 	// through is the end of what the receipts so far cover.
 	through time.Time
@@ -55,7 +61,10 @@ func (o listedObject) widen(h Hole) Hole {
 }
 
 func (a *Archive) audit(ctx context.Context, cluster string, q Query, checked checkedObjects) (Report, error) {
-	u := &audit{archive: a, asked: q.span(), checked: checked, report: Report{Cluster: cluster, Holes: []Hole{}, Filters: []Filter{}}}
+	u := &audit{
+		archive: a, asked: q.span(), checked: checked, report: Report{Cluster: cluster, Holes: []Hole{}, Filters: []Filter{}},
+		writtenBy: map[receiptName]*Installation{}, byKey: map[string]*Installation{},
+	}
 	if err := u.listReceipts(ctx); err != nil {
 		return Report{}, err
 	}
@@ -63,7 +72,8 @@ func (a *Archive) audit(ctx context.Context, cluster string, q Query, checked ch
 	first, _ := slices.BinarySearchFunc(u.names, q.Since, func(n receiptName, since time.Time) int { return n.written().Compare(since) })
 	wanted := u.names[first:]
 	done := 0
-	for r, err := range inOrder(ctx, wanted, u.readReceipt) {
+	read := func(ctx context.Context, name receiptName) (receipt, error) { return a.readReceipt(ctx, cluster, name) }
+	for r, err := range inOrder(ctx, wanted, read) {
 		name := wanted[done]
 		switch {
 		case errors.Is(err, errDamaged), errors.Is(err, errUnreadable):
@@ -105,8 +115,8 @@ func (u *audit) listReceipts(ctx context.Context) error {
 	return err
 }
 
-func (u *audit) readReceipt(ctx context.Context, name receiptName) (receipt, error) {
-	content, err := u.archive.get(ctx, name.path(u.report.Cluster))
+func (a *Archive) readReceipt(ctx context.Context, cluster string, name receiptName) (receipt, error) {
+	content, err := a.get(ctx, name.path(cluster))
 	if err != nil {
 		return receipt{}, err
 	}
@@ -131,27 +141,29 @@ func (u *audit) add(ctx context.Context, name receiptName, r receipt) error {
 	if r.GivenUp > 0 {
 		u.addHole(Hole{From: r.From, To: name.written(), Cause: GivenUp, Detail: fmt.Sprintf("The exporter gave up %d of its records", r.GivenUp)})
 	}
+	if r.From.IsZero() {
+		return nil // the records did not come from a watch
+	}
+	i := u.installationOf(name, r)
 	if span := (Span{r.From, r.Through}); !span.isEmpty() {
-		u.cover(span, r.Filter)
+		u.cover(i, span, r.Filter)
 	}
 	return nil
 }
 
-func (u *audit) cover(span Span, rules []string) {
+func (u *audit) cover(i *Installation, span Span, rules []string) {
 	u.through = later(u.through, span.To)
-	if last := len(u.covered) - 1; last >= 0 && !span.From.Before(u.covered[last].From) && !span.From.After(u.covered[last].To) {
-		u.covered[last].To = later(u.covered[last].To, span.To)
-	} else {
-		u.covered = append(u.covered, span)
-	}
+	u.covered = extend(u.covered, span)
+	i.cover(span)
 
 	filters := u.report.Filters
-	switch last := len(filters) - 1; {
+	switch last := i.filter - 1; {
 	case len(rules) == 0 || !u.asked.touches(span):
 	case last >= 0 && slices.Equal(filters[last].Rules, rules) && !span.From.After(filters[last].To):
 		filters[last].To = later(filters[last].To, span.To)
 	default:
-		u.report.Filters = append(u.report.Filters, Filter{span.From, span.To, rules})
+		u.report.Filters = append(filters, Filter{span.From, span.To, rules})
+		i.filter = len(u.report.Filters)
 	}
 }
 
@@ -270,7 +282,7 @@ func (u *audit) finish() Report {
 			r.addHole(h)
 		}
 	}
-	for _, h := range u.uncovered() {
+	for _, h := range slices.Concat(u.uncovered(), u.sharedHoles()) {
 		r.addHole(h)
 	}
 	return *r

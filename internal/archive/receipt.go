@@ -18,6 +18,8 @@ var errDamaged = errors.New("its content does not match the checksum in its name
 // it is in an object of this or an earlier receipt, or the filter left it out, or a gap or GivenUp admits its loss.
 type receipt struct {
 	Format int `json:"format"`
+	// Installation names the exporter and its sink. The first receipts of this format lack it.
+	Installation string `json:"installation,omitempty"`
 	// Previous is empty in the first receipt of a chain. After a crash, two receipts can have the same Previous.
 	Previous receiptName `json:"previous,omitempty"`
 	// The times are zero if the records did not come from a watch, as in a replay.

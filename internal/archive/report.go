@@ -46,6 +46,8 @@ type Report struct {
 	// Holes includes the parts of the query's range that the archive does not reach.
 	Holes   []Hole   `json:"holes"`
 	Filters []Filter `json:"filters"`
+	// Installations holds those that have written under the cluster's name at the same time as another.
+	Installations []Installation `json:"installations,omitempty"`
 	// Expired says that the oldest objects are gone, as after a lifecycle rule. That is no hole.
 	Expired bool `json:"expired"`
 	// Objects counts those that were checked. Only [Archive.Verify] checks any.

@@ -16,6 +16,15 @@ func (s Span) touches(other Span) bool {
 	return startsInTime && (other.To.After(s.From) || !other.From.Before(s.From))
 }
 
+// extend adds a span, and merges it with the last ones if it touches them.
+func extend(spans []Span, s Span) []Span {
+	for last := len(spans) - 1; last >= 0 && !s.From.After(spans[last].To) && !s.To.Before(spans[last].From); last-- {
+		s = Span{earlier(s.From, spans[last].From), later(s.To, spans[last].To)}
+		spans = spans[:last]
+	}
+	return append(spans, s)
+}
+
 // subtract returns the parts of the spans that lie outside cut.
 func subtract(spans []Span, cut Span) (rest []Span) {
 	for _, s := range spans {

@@ -8,6 +8,10 @@ func (u *audit) uncovered() (holes []Hole) {
 	hole := func(span Span, detail string) Hole {
 		return Hole{Cluster: r.Cluster, From: span.From, To: span.To, Cause: Uncovered, Detail: detail}
 	}
+	// An exporter covers no time until an Event or a refresh has followed its first list.
+	if justBegun := len(u.installations) > 0 && u.through.IsZero(); justBegun && u.asked == (Span{}) {
+		return nil
+	}
 	if len(u.covered) == 0 {
 		return []Hole{hole(u.unreached(), "No receipt of a running exporter covers this time, so the archive may hold only some of its Events")}
 	}

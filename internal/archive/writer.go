@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/rs/zerolog"
 
 	"event-exporter/event"
 	"event-exporter/sinks"
@@ -24,8 +25,12 @@ type Writer struct {
 	Cluster string
 	// Now is the clock.
 	Now func() time.Time
+	Log zerolog.Logger
 
 	compressor *gzip.Writer
+	// receipts counts those that the writer has stored, and own names them since it last looked for other installations.
+	receipts int
+	own      []receiptName
 
 	mu sync.Mutex
 	// unlisted names the objects that are in no receipt yet.
@@ -104,7 +109,7 @@ func (w *Writer) unlistedNames() []string {
 func (w *Writer) Cover(ctx context.Context, c sinks.Coverage) (string, error) {
 	objects := w.unlistedNames()
 	content, err := json.Marshal(receipt{
-		Format: formatVersion, Previous: receiptName(c.Previous), From: c.From.UTC(), Through: c.Through.UTC(),
+		Format: formatVersion, Installation: c.Installation, Previous: receiptName(c.Previous), From: c.From.UTC(), Through: c.Through.UTC(),
 		Objects: objects, Filter: c.Filter, Gaps: c.Gaps, GivenUp: c.GivenUp,
 	})
 	if err != nil {
@@ -114,6 +119,9 @@ func (w *Writer) Cover(ctx context.Context, c sinks.Coverage) (string, error) {
 	name := newReceiptName(w.now(), content)
 	if err := w.Store.Put(ctx, name.path(w.Cluster), content); err != nil {
 		return "", err
+	}
+	if !c.From.IsZero() {
+		w.lookForOthers(ctx, name, c.Installation)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

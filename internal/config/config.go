@@ -67,7 +67,7 @@ type Source struct {
 	Namespaces    []string      `yaml:"namespaces" doc:"The namespaces to watch, with one watch each. Empty means all."`
 	FieldSelector string        `yaml:"fieldSelector" doc:"Lets the API server filter, such as type=Warning."`
 	EventTTL      time.Duration `yaml:"eventTTL" min:"1s" doc:"The API server's --event-ttl, which cannot be discovered."`
-	WatchTimeout  time.Duration `yaml:"watchTimeout" min:"1s" max:"1h" doc:"A watch is renewed after 1 to 1.5 times this."`
+	WatchTimeout  time.Duration `yaml:"watchTimeout" min:"1s" max:"1h" doc:"A watch is renewed after 1 to 1.5 times this. For Events it is 30s at most."`
 	Timeout       time.Duration `yaml:"timeout" min:"100ms" doc:"How long the API server may take to answer."`
 	PageSize      int           `yaml:"pageSize" min:"1" max:"100000" doc:"The most Events in one page of a list."`
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
+	"k8s.io/client-go/rest"
 
 	"event-exporter/checkpoint"
 	"event-exporter/internal/config"
@@ -40,6 +41,8 @@ type Daemon struct {
 	Options
 	namespace, identity string
 
+	// clock is set by the requests of all clients, because an ephemeral run makes none through api.
+	clock   kube.Clock
 	metrics *telemetry.Metrics
 	feeds   *Feeds
 	// sinks have no positions here. Each call of export takes the positions from the checkpoint.
@@ -56,7 +59,7 @@ func New(options Options) (*Daemon, error) {
 	c := options.Config
 	d := &Daemon{Options: options, identity: leader.Identity(), namespace: c.Checkpoint.NamespaceIn(options.Cluster)}
 	d.metrics = telemetry.New(d.Version, d.Commit, nil)
-	env := sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport}
+	env := sinks.Env{ClusterName: c.ClusterName, Version: d.Version, Stdout: d.Stdout, Log: d.Log, Transport: d.SinkTransport, Now: d.clock.Now}
 	var errs []error
 	for _, s := range c.EnabledSinks() {
 		d.metrics.Sink(s.Name) // a standby exposes the sink's series too
@@ -83,11 +86,13 @@ func New(options Options) (*Daemon, error) {
 }
 
 func (d *Daemon) makeClients() (err error) {
-	d.feeds, err = NewFeeds(d.Config, d.Cluster.Config, d.Log, d.metrics)
+	api := rest.CopyConfig(d.Cluster.Config)
+	api.Wrap(d.clock.Observe)
+	d.feeds, err = NewFeeds(d.Config, api, d.Log, d.metrics)
 	if err != nil {
 		return err
 	}
-	d.api, err = kube.NewClient(kube.Dedicated(d.Cluster.Config))
+	d.api, err = kube.NewClient(kube.Dedicated(api))
 	return err
 }
 
@@ -114,7 +119,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	return leader.Run(ctx, leader.Options{
 		Leases: d.api.Leases(d.namespace), Namespace: d.namespace, Name: d.Config.Checkpoint.Name, Identity: d.identity,
 		LeaseDuration: election.LeaseDuration, RenewDeadline: election.RenewDeadline, RetryPeriod: election.RetryPeriod,
-		Deputies: election.Deputies, Log: d.Log, Contact: func() { d.contacted.Store(true) },
+		Deputies: election.Deputies, Clock: &d.clock, Log: d.Log, Contact: func() { d.contacted.Store(true) },
 	}, func(t *leader.Term) error { return d.lead(ctx, t) })
 }
 

@@ -83,8 +83,12 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 	for _, sink := range d.Config.AllSinks() {
 		plans = append(plans, sink.Plan())
 	}
-	now := time.Now().UTC()
-	resume := func(s checkpoint.State) checkpoint.State { return s.Resume(plans, d.Config.Source.Scopes(), now) }
+	began := time.Now()
+	resume := func(s checkpoint.State) checkpoint.State {
+		// Reading the checkpoint has set the clock. If that took long, a new sink still starts from about when this call began.
+		now := d.clock.At(began.Add(min(time.Since(began), time.Second)))
+		return s.Resume(plans, d.Config.Source.Scopes(), now)
+	}
 	if d.Ephemeral {
 		return resume(checkpoint.State{}), nil
 	}
@@ -97,7 +101,8 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options := pipeline.Options{
 		ClusterName: d.Config.ClusterName, Fields: d.Config.Fields, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
-		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid, Unexpanded: d.Config.Unexpanded,
+		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
+		Installation: state.Installation, Clock: &d.clock, Unexpanded: d.Config.Unexpanded,
 	}
 	for _, s := range d.sinks {
 		s.Stored = state.Sinks[s.Name]
@@ -143,7 +148,7 @@ func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 	}
 	s, err := spool.Open(spool.Options{
 		Dir: c.Spool.Dir, MaxBytes: int64(c.Spool.MaxBytes), EventTTL: c.Source.EventTTL,
-		Scopes: c.Source.Scopes(), Now: state.Resumed, Needed: d.oldestPositions(state), Log: d.Log,
+		Scopes: c.Source.Scopes(), Now: state.Resumed, Clock: &d.clock, Needed: d.oldestPositions(state), Log: d.Log,
 	})
 	if err != nil {
 		d.Log.Error().Err(err).Msg("going on without the spool, so a sink's outage of a few minutes can leave a gap")
@@ -161,7 +166,7 @@ func (d *Daemon) oldestPositions(state checkpoint.State) (oldest []dedupe.Scoped
 		}
 		p := slices.MinFunc(positions, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) })
 		if p.Version != "" {
-			p.Ranges, p.Inherited = nil, nil // another sink may lack the records that these fields cover
+			p.Ranges, p.Listing, p.Inherited = nil, nil, nil // another sink may lack the records that these fields cover
 			oldest = append(oldest, p)
 		}
 	}

@@ -143,7 +143,7 @@ func (w *window) emitOrQueue(entry *feed.Entry) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	item := &windowItem{entry: entry, bytes: bytes, due: entry.Due(time.Now()), emitted: make(chan struct{})}
+	item := &windowItem{entry: entry, bytes: bytes, due: cmp.Or(entry.Due(), time.Now()), emitted: make(chan struct{})}
 	if !ready {
 		item.lookup = w.lookupFor(subjectOf(entry.Record))
 	}

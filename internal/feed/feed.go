@@ -28,28 +28,22 @@ type Entry struct {
 	Listed bool
 	// Recurred says that an earlier version of the Event has probably been handled.
 	Recurred bool
-	// Idle says that nothing happened: the entry only moves Position.Watched.
-	Idle bool
-	// Snapshot, if set, announces a list. The records that follow show the Events as they were at this time.
+	// Snapshot, if set, announces a list. The records that follow show the Events as they were just before this time.
 	Snapshot time.Time
 	// SlowLookup says that the record is not enriched because its lookup was slow. Another lookup may succeed.
 	SlowLookup bool
-	// Waiting, if set, says that the next record is waiting for its lookup, and has been due since this time.
-	// Such an entry carries nothing else.
+	// Waiting, if set, says that the next record has been due since this time, and waits for its lookup or for a watch
+	// that is behind. Such an entry carries nothing new.
 	Waiting time.Time
 }
 
-// Due returns the time from which the entry's record counts as late. It includes the time that
-// the record spent in the API server, so that a restart does not hide a lag.
-func (e *Entry) Due(now time.Time) time.Time {
-	due := e.Position.CaughtUp
-	if e.Record != nil && e.Record.Written.After(due) {
-		due = e.Record.Written
+// Due returns the time, by the API server's clock, from which the entry's record counts as late. It includes the
+// time that the record spent in the API server, so that a restart does not hide a lag. A client can put it in the future.
+func (e *Entry) Due() time.Time {
+	if e.Record != nil && e.Record.Written.After(e.Position.CaughtUp) {
+		return e.Record.Written
 	}
-	if due.After(now) || due.IsZero() {
-		return now
-	}
-	return due
+	return e.Position.CaughtUp
 }
 
 // Map returns the feed with each record replaced by change's result.

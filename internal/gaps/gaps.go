@@ -1,7 +1,7 @@
-// Package gaps decides whether a list of Events leaves a gap: a time for which a sink may lack Events.
+// Package gaps reports the time for which a sink may lack Events.
 //
-// A list shows only the latest version of the Events that still exist. The source and the spool
-// both deliver lists, and both ask this package what a list may have missed.
+// A list shows only the latest version of the Events that still exist. So every list that takes
+// the place of a watch leaves a gap, however soon it comes. Times only label the gap.
 package gaps
 
 import (
@@ -12,30 +12,23 @@ import (
 	"event-exporter/internal/feed"
 )
 
-// maxUnwatched is the longest time without a watch that does not count as a gap. A restart or a failover takes less.
-const maxUnwatched = 30 * time.Second
-
-// Uncovered reports whether more than maxUnwatched has passed between the position's last watch and listedAt.
-func Uncovered(position *dedupe.Position, listedAt time.Time) bool {
-	return listedAt.Sub(position.WatchedUntil()) > maxUnwatched
-}
-
-// Before returns the gap that a list made at listedAt leaves for a reader at position, if there is one.
-func Before(listedAt time.Time, position *dedupe.Position, scope dedupe.Scope, eventTTL time.Duration) (gap event.Gap, found bool) {
-	// The gap starts at CaughtUp, because a watch that looked open may have stopped working.
-	gap = event.Gap{From: position.CaughtUp, To: listedAt, Cause: event.Compacted, Namespace: scope.Namespace}
+// Until returns the gap of a reader at position that lacks the versions up to the time end, and gets a list made at listedAt.
+func Until(end, listedAt time.Time, position *dedupe.Position, scope dedupe.Scope, eventTTL time.Duration) event.Gap {
+	gap := event.Gap{From: position.CaughtUp, To: end, Cause: event.Compacted, Namespace: scope.Namespace}
 	if listedAt.Sub(position.CaughtUp) > eventTTL {
 		gap.Cause = event.Expired
-		return gap, true
 	}
-	return gap, Uncovered(position, listedAt)
+	if gap.To.Before(gap.From) {
+		gap.To = gap.From
+	}
+	return gap
 }
 
-// Entry returns the entry that reports a gap. The entry's position is next, changed so that the same gap is not found again.
-func Entry(gap event.Gap, next dedupe.Position) *feed.Entry {
-	if gap.Cause == event.Compacted {
-		next.Watched = gap.To // CaughtUp stays, because Events can still expire before the list reaches them
-	} else {
+// Entry returns the entry that reports the gap before a list. Its position is next, changed so that the same gap is not found again.
+func Entry(gap event.Gap, next dedupe.Position, list *dedupe.Moment) *feed.Entry {
+	next.Listing = list
+	// After a compaction CaughtUp stays, because Events can still expire before the list reaches them.
+	if gap.Cause != event.Compacted {
 		next.CaughtUp = gap.To
 	}
 	return &feed.Entry{Gap: &gap, Position: next, Listed: true}

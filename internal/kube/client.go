@@ -43,6 +43,8 @@ var (
 
 // A Client reaches the API groups that the exporter uses, over one pool of connections.
 type Client struct {
+	// Clock is set by the client's own requests.
+	Clock *Clock
 	// Core is the REST client of core/v1.
 	Core                                        *rest.RESTClient
 	coordination, authorization, authentication *rest.RESTClient
@@ -52,6 +54,8 @@ type Client struct {
 func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = codecs.WithoutConversion()
+	clock := new(Clock)
+	config.Wrap(clock.Observe)
 	httpClient, err := rest.HTTPClientFor(config)
 	group := func(path string, version schema.GroupVersion) (client *rest.RESTClient) {
 		if err == nil {
@@ -61,6 +65,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return client
 	}
 	c := &Client{
+		Clock:          clock,
 		Core:           group("/api", corev1.SchemeGroupVersion),
 		coordination:   group("/apis", coordinationv1.SchemeGroupVersion),
 		authorization:  group("/apis", authorizationv1.SchemeGroupVersion),

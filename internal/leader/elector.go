@@ -89,7 +89,7 @@ func (c *candidate) renewOnce(t *Term) error {
 func (c *candidate) claim(ctx context.Context, name string, seen *coordinationv1.Lease, duration time.Duration) (*coordinationv1.Lease, error) {
 	lease := cmp.Or(seen.DeepCopy(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	spec := &lease.Spec
-	spec.RenewTime = new(metav1.NowMicro())
+	spec.RenewTime = &metav1.MicroTime{Time: c.Clock.Now()}
 	spec.LeaseDurationSeconds = new(int32(math.Ceil(duration.Seconds())))
 	if holder(seen) != c.Identity {
 		spec.HolderIdentity = &c.Identity

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"event-exporter/internal/kube"
+
 	"github.com/rs/zerolog"
 	coordinationv1 "k8s.io/api/coordination/v1"
 )
@@ -28,6 +30,8 @@ type Options struct {
 	// Deputies is how many standbys poll the Lease. Zero means all of them.
 	Deputies int
 	Log      zerolog.Logger
+	// Clock gives the times in the Lease, which only people read. It may be nil.
+	Clock *kube.Clock
 	// Contact, if set, is called whenever the API server answers a request about a Lease with a success or a conflict.
 	Contact func()
 }

@@ -73,7 +73,7 @@ func (r *reporter) resume(s Sink, options *Options) {
 	r.filter = describe(options.Unexpanded)
 	sum := sha256.Sum256([]byte(strings.Join(describe(nil), "\n")))
 	r.filterDigest = hex.EncodeToString(sum[:8])
-	r.resumed = time.Now()
+	r.resumed = options.Clock.Now()
 	if stored.Covered.Through.IsZero() {
 		r.reported.Filter = r.filterDigest
 	} else if r.reported.Filter != r.filterDigest {
@@ -128,6 +128,18 @@ func (r *reporter) noteGap(gap event.Gap) {
 	r.gaps = append(r.gaps, gap)
 }
 
+// noteFirstList keeps the reports from covering the time before a scope's first list, which shows only the latest versions.
+// If the scope is new to reports that go on, the filter admits that time.
+func (r *reporter) noteFirstList(end time.Time) {
+	if r == nil {
+		return
+	}
+	r.resumed = latest(r.resumed, end)
+	if r.reported.Filter != "" {
+		r.reported.Through = latest(r.reported.Through, end)
+	}
+}
+
 func (r *reporter) noteGivenUp() {
 	if r != nil {
 		r.markDirty()
@@ -157,6 +169,7 @@ func (r *reporter) report(ctx context.Context) error {
 	positions := l.positions()
 	coverage := sinks.Coverage{Previous: r.reported.Mark, Filter: r.unreportedFilter(), Gaps: r.gaps, GivenUp: r.givenUp}
 	if from := r.reported.Through; !from.IsZero() {
+		coverage.Installation = l.options.Installation + "/" + l.name
 		coverage.From = from
 		coverage.Through = latest(from, checkpoint.Sink{Positions: positions}.CaughtUp())
 	}
@@ -180,7 +193,7 @@ func (r *reporter) report(ctx context.Context) error {
 		}
 		return err
 	}
-	r.reported.Mark, r.reported.Through = mark, coverage.Through
+	r.reported.Mark, r.reported.Through = mark, latest(r.reported.Through, coverage.Through)
 	if coverage.Through.After(r.resumed) {
 		r.reported.Filter = r.filterDigest
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"event-exporter/checkpoint"
+	"event-exporter/internal/feed"
 	"event-exporter/sinks"
 )
 
@@ -166,4 +167,24 @@ func TestReportsNameTheEarlierFilterUntilTheyPassTheRestart(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReportsCoverNoTimeBeforeTheFirstList(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		sink, entries := r.addCovering(), r.useEntries()
+		r.options.Sinks[0].Stored.Positions[0].CaughtUp = time.Now()
+		r.start()
+		time.Sleep(time.Second)
+		listed := time.Now()
+		entries <- &feed.Entry{Listed: true, Snapshot: listed}
+		time.Sleep(time.Second)
+		frame := frameAt(1, "a", time.Now())
+		frame.Position.CaughtUp = time.Now()
+		entries <- frame
+		time.Sleep(time.Minute)
+		reports := sink.reported()
+		if last := reports[len(reports)-1]; !last.From.Equal(listed) || !last.Through.Equal(frame.Position.CaughtUp) {
+			t.Errorf("after a list at %s, the reports are %+v", listed, reports)
+		}
+	})
 }

@@ -205,14 +205,14 @@ func (l *lane) positions() (positions []dedupe.Scoped) {
 // waitingSince returns when the oldest undelivered record was due, or zero if there is no such record.
 func (l *lane) waitingSince() (oldest time.Time) {
 	for _, s := range l.subscribers {
-		due := cmp.Or(s.ledger.Waiting(), s.nextDue)
+		due := s.waitingSince()
 		if !due.IsZero() && (oldest.IsZero() || due.Before(oldest)) {
 			oldest = due
 		}
 	}
 	// A record is not late while it may wait for its batch to fill.
 	late := oldest.Add(l.sender.throttle.limits.Linger)
-	if oldest.IsZero() || late.After(time.Now()) {
+	if oldest.IsZero() || late.After(l.options.Clock.Now()) {
 		return time.Time{}
 	}
 	return late
@@ -222,7 +222,7 @@ func (l *lane) backlog() (lag time.Duration, queueBytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if since := l.waitingSince(); !since.IsZero() {
-		lag = time.Since(since)
+		lag = l.options.Clock.Now().Sub(since)
 	}
 	queueBytes, _ = l.size()
 	return lag, queueBytes

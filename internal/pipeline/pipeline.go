@@ -20,6 +20,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/config/setting"
 	"event-exporter/internal/feed"
+	"event-exporter/internal/kube"
 	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
@@ -59,6 +60,10 @@ type Options struct {
 	Log         zerolog.Logger
 	Metrics     *telemetry.Metrics
 
+	// Installation names this exporter in an archive's receipts.
+	Installation string
+	// Clock tells the time that positions and lags go by.
+	Clock *kube.Clock
 	// Unexpanded keeps the values of the config's variables out of an archive's receipts.
 	Unexpanded setting.Unexpanded
 

@@ -18,8 +18,6 @@ const (
 	maxBlockedTime = time.Second
 	// blockedTimeReset is the time without a wait after which that total starts again from zero.
 	blockedTimeReset = 5 * time.Second
-	// maxCoverageDifference is how far apart the last watches of two positions may be if they are to share a feed.
-	maxCoverageDifference = 5 * time.Second
 )
 
 // A scopeReader runs the watch groups of one scope.
@@ -47,8 +45,8 @@ type watchGroup struct {
 	// countsLists marks the only group whose lists the metrics count.
 	countsLists bool
 
-	// gapVersion is the version of the last gap. A subscriber that joined at this version would never hear of the gap.
-	gapVersion string
+	// arrival is the entry that is being delivered.
+	arrival arrival
 	// blockedTime is how long full subscribers have kept other subscribers waiting.
 	blockedTime time.Duration
 	lastWait    time.Time
@@ -63,13 +61,13 @@ func (r *scopeReader) start(subscribers []subscriber) {
 		var same, others []subscriber
 		for _, s := range subscribers {
 			position := s.position()
-			if !canShareFeed(&position, &from) && !reflect.DeepEqual(position, from) {
+			if !position.Meets(&from) && !reflect.DeepEqual(position, from) {
 				others = append(others, s)
 				continue
 			}
 			same = append(same, s)
 			if position.CaughtUp.Before(from.CaughtUp) {
-				from.CaughtUp = position.CaughtUp // this subscriber may be owed a gap that the others have had
+				from.CaughtUp = position.CaughtUp // where the next gap starts
 			}
 		}
 		r.startGroup(same, from)
@@ -78,11 +76,6 @@ func (r *scopeReader) start(subscribers []subscriber) {
 	// A group that starts from now skips existing Events, so its list is not counted.
 	first := slices.IndexFunc(r.groups, func(g *watchGroup) bool { return !g.position.SkipExisting })
 	r.groups[max(first, 0)].countsLists = true
-}
-
-// canShareFeed also compares how long watches covered the positions, or else the next list could be a gap for only one.
-func canShareFeed(p, q *dedupe.Position) bool {
-	return p.Meets(q) && p.WatchedUntil().Sub(q.WatchedUntil()).Abs() < maxCoverageDifference
 }
 
 // startGroup needs the reader's lock.
@@ -106,17 +99,17 @@ func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
 		return err
 	}
 	if !e.Waiting.IsZero() {
-		e.Position = g.position // the entry only announces a lookup, and has no position of its own
+		e.Position = g.position // the entry has no position of its own
 	}
 	var full []subscriber
-	now := time.Now()
+	g.arrival = newArrival(e, g.reader.pipeline.options.Clock)
 	for _, s := range g.subscribers {
-		if added := s.tryAdd(e, now); !added {
+		if added := s.tryAdd(&g.arrival); !added {
 			full = append(full, s)
 		}
 	}
 	for len(full) > 0 {
-		full = g.retryFull(ctx, full, e)
+		full = g.retryFull(ctx, full)
 		if len(full) > 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -165,9 +158,8 @@ func (g *watchGroup) endDelivery(e *feed.Entry) {
 	defer r.mu.Unlock()
 	g.delivering = false
 	g.position = e.Position
-	if e.Gap != nil {
-		g.gapVersion = g.position.Version
-	}
+	// Tickets keep the entry for its position. With the record, a small record that waits would hold a large neighbour.
+	e.Record = nil
 	for i := slices.IndexFunc(r.groups, g.canMerge); i >= 0; i = slices.IndexFunc(r.groups, g.canMerge) {
 		other := r.groups[i]
 		other.cancel()
@@ -181,7 +173,7 @@ func (g *watchGroup) endDelivery(e *feed.Entry) {
 }
 
 func (g *watchGroup) canMerge(other *watchGroup) bool {
-	if other == g || other.delivering || g.position.Version == g.gapVersion || !canShareFeed(&g.position, &other.position) {
+	if other == g || other.delivering || !g.position.Meets(&other.position) {
 		return false
 	}
 	return !slices.ContainsFunc(slices.Concat(g.subscribers, other.subscribers), func(s subscriber) bool {
@@ -192,7 +184,7 @@ func (g *watchGroup) canMerge(other *watchGroup) bool {
 
 // retryFull tries the full subscribers again, and splits off those that block others for too long.
 // If any are left, retryFull waits for a change and returns them.
-func (g *watchGroup) retryFull(ctx context.Context, full []subscriber, e *feed.Entry) (stillFull []subscriber) {
+func (g *watchGroup) retryFull(ctx context.Context, full []subscriber) (stillFull []subscriber) {
 	if time.Since(g.lastWait) > blockedTimeReset {
 		g.blockedTime = 0
 	}
@@ -208,7 +200,8 @@ func (g *watchGroup) retryFull(ctx context.Context, full []subscriber, e *feed.E
 	for _, s := range full {
 		state := s.state(g.wake)
 		if state.hasRoom {
-			if added := s.tryAdd(e, time.Now()); added {
+			g.arrival.now = time.Now()
+			if added := s.tryAdd(&g.arrival); added {
 				continue
 			}
 		}

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"io"
-	"os"
 	"sync/atomic"
 	"time"
 )
@@ -42,7 +41,7 @@ func withTimeout[T any](d *disk, call func() (T, error)) (T, error) {
 		go func() {
 			defer d.hung.Add(-1)
 			late := <-done
-			if file, ok := any(late.value).(*os.File); ok {
+			if file, ok := any(late.value).(io.Closer); ok && late.err == nil {
 				_ = file.Close() // the caller never got this file
 			}
 		}()

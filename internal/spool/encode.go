@@ -55,8 +55,13 @@ func (e *frameEncoder) position(p *dedupe.Position) {
 		}
 		e.End(']')
 	}
+	if p.Listing != nil {
+		e.Raw(`"listing":{`)
+		e.Optional(`"resourceVersion":`, p.Listing.Version)
+		e.Time(`"time":`, p.Listing.Time, time.RFC3339Nano)
+		e.End('}')
+	}
 	e.Time(`"caughtUp":`, p.CaughtUp, time.RFC3339Nano)
-	e.optionalTime(`"watched":`, p.Watched)
 	e.Number(`"lookupDelay":`, int64(p.LookupDelay))
 	e.witness(&p.Witness)
 	if p.Anchor != nil {

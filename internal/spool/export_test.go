@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"io"
 	"os"
 	"testing"
 )
@@ -13,4 +14,11 @@ func BeforeCreate(t *testing.T, f func()) {
 		f()
 		return create(path)
 	}
+}
+
+// ReadFrom makes content the next segment that is opened.
+func ReadFrom(t *testing.T, content io.Reader) {
+	original := openFile
+	t.Cleanup(func() { openFile = original })
+	openFile = func(string) (io.ReadCloser, error) { return io.NopCloser(content), nil }
 }

@@ -32,7 +32,12 @@ func listSegments(dir string) ([]segment, error) {
 	var segments []segment
 	for _, entry := range entries {
 		match := segmentName.FindStringSubmatch(entry.Name())
-		if info, err := entry.Info(); match != nil && err == nil {
+		info, err := entry.Info()
+		switch {
+		case match == nil, errors.Is(err, os.ErrNotExist): // a full spool removes its oldest segment
+		case err != nil:
+			return nil, fmt.Errorf("read spool.dir: %w", err)
+		default:
 			number, _ := strconv.Atoi(match[1])
 			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), modified: info.ModTime()})
 		}

@@ -6,6 +6,7 @@ package spool
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -63,11 +64,33 @@ func (f *frame) record() (*event.Record, error) {
 	return r, nil
 }
 
-// readFrame returns io.EOF if it cannot read another whole frame.
+// list returns the list that the frame belongs to, and a time just after that list was made. The time is zero if there is none.
+// Before positions named their list, a list began with a frame that had a snapshot or a gap, or with a position that had only ranges.
+func (f *frame) list() (list *dedupe.Moment, end time.Time) {
+	switch p := &f.Position; {
+	case p.Listing != nil && p.Listing.Version != "":
+		return p.Listing, cmp.Or(f.Snapshot, p.Listing.Time.Add(time.Second))
+	case f.Gap != nil:
+		return nil, f.Gap.To
+	case !p.HasBegun() && len(p.Ranges) > 0:
+		return nil, p.CaughtUp
+	}
+	return nil, f.Snapshot
+}
+
+// endOrDamage returns io.EOF if the file has ended, even inside a frame. Any other error is damage, and no end.
+func endOrDamage(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return io.EOF
+	}
+	return fmt.Errorf("%w: %w", errDamaged, err)
+}
+
+// readFrame returns io.EOF if the file ends before another whole frame.
 func readFrame(in io.Reader) (*frame, error) {
 	var prefix [frameOverhead]byte
 	if _, err := io.ReadFull(in, prefix[:]); err != nil {
-		return nil, io.EOF
+		return nil, endOrDamage(err)
 	}
 	size, checksum := binary.BigEndian.Uint32(prefix[:]), binary.BigEndian.Uint32(prefix[4:])
 	if size > maxFrameBytes {
@@ -75,7 +98,7 @@ func readFrame(in io.Reader) (*frame, error) {
 	}
 	payload := make([]byte, size)
 	if _, err := io.ReadFull(in, payload); err != nil {
-		return nil, io.EOF
+		return nil, endOrDamage(err)
 	}
 	if crc32.Checksum(payload, crcTable) != checksum {
 		return nil, errDamaged

@@ -3,7 +3,6 @@ package spool
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,9 @@ import (
 	"event-exporter/event"
 )
 
+// openFile is a variable so that a test can make the disk fail.
+var openFile = func(path string) (io.ReadCloser, error) { return os.Open(path) } //nolint:gosec // in the operator's spool.dir
+
 // Holds reports whether a folder is a spool.
 func Holds(dir string) bool {
 	segments, _ := listSegments(dir) // a folder that cannot be read has none
@@ -22,7 +24,7 @@ func Holds(dir string) bool {
 
 // Coverage says which time a spool covers.
 type Coverage struct {
-	// From and To are zero if the spool is empty. While an exporter writes, To can be behind by as long as one watch lasts.
+	// From and To are zero if the spool is empty. While an exporter writes, To can be behind by as long as two watches last.
 	From, To time.Time
 	Scopes   []dedupe.Scope
 	// Gaps are those that the exporter found. Holes are the times that were not written, or cannot be read; they have no cause.
@@ -31,12 +33,6 @@ type Coverage struct {
 	Damage error
 
 	positions map[dedupe.Scope]dedupe.Position
-}
-
-// Records is [Read] for a caller that needs only the records. It returns the damage at the end.
-func Records(dir string, each func(*event.Record) error) error {
-	coverage, err := Read(dir, each)
-	return cmp.Or(err, coverage.Damage)
 }
 
 // Read calls each for every record in a folder, oldest first. It only reads, so an exporter
@@ -83,10 +79,10 @@ func (c *Coverage) add(f *frame) {
 
 // timeOf returns the time that a position has reached. A write time in the future is a client's, and proves nothing.
 func timeOf(p dedupe.Position) time.Time {
-	if p.Written.After(p.WatchedUntil()) && p.Written.Before(time.Now()) {
+	if p.Written.After(p.CaughtUp) && p.Written.Before(time.Now()) {
 		return p.Written
 	}
-	return p.WatchedUntil()
+	return p.CaughtUp
 }
 
 // readSegments calls each for the frames of all segments. If a segment cannot be read to its end, it calls onDamage and goes on.
@@ -105,14 +101,14 @@ func (d *disk) readSegments(segments []segment, onDamage func(segment, error), e
 // readSegment calls each for the frames in a segment, up to any damage.
 // A segment that ends inside a frame is not damaged: a crash or a write in progress leaves such an end.
 func (d *disk) readSegment(seg segment, each func(*frame) error) error {
-	file, err := withTimeout(d, func() (*os.File, error) { return os.Open(seg.path) })
+	file, err := withTimeout(d, func() (io.ReadCloser, error) { return openFile(seg.path) })
 	if err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	defer func() { go file.Close() }() // in a goroutine, because Close hangs if the disk hangs
 	in := bufio.NewReaderSize(diskReader{d, io.LimitReader(file, seg.size)}, bufferBytes)
 	switch line, err := in.ReadSlice('\n'); {
-	case errors.Is(err, errHung):
+	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	case errors.Is(err, io.EOF) && bytes.HasPrefix([]byte(header), line):
 		return nil // the segment ends inside its header

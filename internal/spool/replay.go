@@ -13,7 +13,7 @@ import (
 	"event-exporter/internal/gaps"
 )
 
-// maxClockSkew is how far a segment's modification time may be from the times of the Events in it.
+// maxClockSkew is how far the clock of the spool's file system may be from this machine's.
 const maxClockSkew = time.Minute
 
 // errDiverged means that the spool does not continue from the reader's position, so the reader must list instead.
@@ -29,14 +29,15 @@ func (s *Spool) Replay(scope dedupe.Scope, list Lister) feed.Feed {
 		r := replay{Options: s.options, scope: scope, list: list, out: emit, position: from.Storable()}
 		since := from.CaughtUp
 		if isNewSink := from.Version == "" && len(from.Inherited) == 0; isNewSink {
-			if from.SkipExisting || !gaps.Uncovered(&from, time.Now()) {
+			if from.SkipExisting || !from.HasBegun() {
 				return nil // a list has everything that this sink needs
 			}
 			// A new sink gets the Events that existed when it was added, and no older Events.
 			since = since.Add(-r.EventTTL)
 			r.notBefore = since
 		}
-		segments := slices.DeleteFunc(s.flush(scope), func(seg segment) bool { return seg.modified.Add(maxClockSkew).Before(since) })
+		maxAge := r.Clock.Now().Sub(since) + maxClockSkew
+		segments := slices.DeleteFunc(s.flush(), func(seg segment) bool { return time.Since(seg.modified) > maxAge })
 		r.countOldHistories(&s.disk, segments)
 		// Damage does not end the replay, because the next segment's start shows what is missing.
 		err := s.disk.readSegments(segments, s.warnOfDamage, func(f *frame) error { return r.handleFrame(ctx, f) })
@@ -64,6 +65,8 @@ type replay struct {
 	// oldHistories counts the replacements of etcd's history that are before the reader's position and have yet to be read.
 	// The frames up to the last replacement are skipped, because their versions cannot be compared with the position.
 	oldHistories int
+	// lastGapEnd is the end of the last gap that was emitted.
+	lastGapEnd time.Time
 	// records counts the emitted records.
 	records int
 }
@@ -88,6 +91,9 @@ func (r *replay) emit(e *feed.Entry) error {
 	if e.Record != nil {
 		r.records++
 	}
+	if e.Gap != nil {
+		r.lastGapEnd = e.Gap.To
+	}
 	return r.out(e)
 }
 
@@ -106,13 +112,17 @@ func (r *replay) handleFrame(ctx context.Context, f *frame) error {
 	case r.position.SkipExisting:
 		return nil
 	case f.Start:
-		return r.handleSegmentStart(ctx, f.Position)
+		return r.handleSegmentStart(ctx, f)
 	case r.replacesHistory(f):
-		return r.emitStoredGap(*f.Gap, f.Position)
-	case !f.Snapshot.IsZero():
-		return r.handleListStart(f)
-	case f.Gap != nil && f.Gap.Cause == event.Expired && f.Gap.To.Sub(r.position.CaughtUp) > r.EventTTL:
-		return r.emitStoredGap(*f.Gap, r.position) // an older release wrote lists without a Snapshot frame
+		gap := *f.Gap
+		gap.From = slices.MinFunc([]time.Time{gap.From, r.position.CaughtUp}, time.Time.Compare)
+		return r.emit(gaps.Entry(gap, f.Position, f.Position.Listing))
+	}
+	// A list in the spool is a gap for a reader that lacks versions before it, as if the reader had made that list.
+	if list, end := f.list(); r.lacks(&r.position, list, end) {
+		if err := r.emit(gaps.Entry(gaps.Until(end, end, &r.position, r.scope, r.EventTTL), r.position, list)); err != nil {
+			return err
+		}
 	}
 	moves := advances(r.position, f.Position)
 	// In a list, a record whose key cannot be stored is not covered by its own frame's position. The reader may still lack it.
@@ -127,23 +137,18 @@ func (r *replay) handleFrame(ctx context.Context, f *frame) error {
 	return r.emit(&feed.Entry{Record: record, Position: r.position.Join(f.Position), Recurred: f.Recurred})
 }
 
-// handleListStart treats a list in the spool as if the reader had made it. Whether it leaves a gap depends on the reader's position.
-func (r *replay) handleListStart(f *frame) error {
-	// The spool's watches before the list count for the reader too. A spool without a version has had no watch.
-	if f.Position.Version != "" && advances(r.position, f.Position) {
-		if err := r.emit(&feed.Entry{Position: r.position.Join(f.Position)}); err != nil {
-			return err
-		}
+// lacks reports whether a position is owed versions up to a moment, which no gap has admitted. End is just after that moment.
+// The time decides only where versions cannot: if the moment is not known, or if it may be from before the sink was added.
+func (r *replay) lacks(p *dedupe.Position, upTo *dedupe.Moment, end time.Time) bool {
+	if !p.HasBegun() || (upTo != nil && p.Accounts(upTo.Version)) {
+		return false
 	}
-	if gap, found := gaps.Before(f.Snapshot, &r.position, r.scope, r.EventTTL); found {
-		return r.emit(gaps.Entry(gap, r.position))
-	}
-	return nil
+	return (upTo != nil && r.notBefore.IsZero()) || (end.After(p.CaughtUp) && end.After(r.lastGapEnd))
 }
 
 // advances reports whether next covers any version or time that current does not cover.
 func advances(current, next dedupe.Position) bool {
-	return !current.Includes(next) || next.CaughtUp.After(current.CaughtUp) || next.Watched.After(current.WatchedUntil())
+	return !current.Includes(next) || next.CaughtUp.After(current.CaughtUp)
 }
 
 // missingRecord returns the frame's record, or nil if the reader has had the record or does not want it.
@@ -169,10 +174,7 @@ func (r *replay) handleEarlierScope(f *frame) error {
 		return nil
 	}
 	earlier := r.position.Inherited[i].Position
-	afterHole := f.Start && (f.Position.CaughtUp.Sub(earlier.CaughtUp) > r.EventTTL || !earlier.Includes(f.Position))
-	afterGap := f.Gap != nil && f.Gap.To.After(earlier.CaughtUp)
-	listedTooLate := f.Position.Version == "" && gaps.Uncovered(&earlier, f.Snapshot)
-	if afterHole || afterGap || listedTooLate {
+	if list, end := f.list(); r.lacks(&earlier, list, end) || (f.Start && !earlier.Includes(f.Position)) {
 		return errDiverged
 	}
 	if f.Start || !advances(earlier, f.Position) {
@@ -184,8 +186,6 @@ func (r *replay) handleEarlierScope(f *frame) error {
 	// A position without a version of its own has the times of the inherited position that is furthest behind.
 	if next.Version == "" {
 		next.CaughtUp = slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CaughtUp.Compare(b.CaughtUp) }).CaughtUp
-		leastWatched := slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.WatchedUntil().Compare(b.WatchedUntil()) })
-		next.Watched = leastWatched.WatchedUntil()
 	}
 	record, err := r.missingRecord(f)
 	if err != nil {
@@ -199,7 +199,8 @@ func (r *replay) inheritedIndex(scope dedupe.Scope) int {
 }
 
 // handleSegmentStart brings the reader up to the position at which a segment starts. If the reader is behind, the spool has a hole.
-func (r *replay) handleSegmentStart(ctx context.Context, start dedupe.Position) error {
+func (r *replay) handleSegmentStart(ctx context.Context, f *frame) error {
+	start := f.Position
 	for _, earlier := range start.Inherited {
 		// The spool leaves out the records that it had under an earlier scope, so the reader must have had those records too.
 		i := r.inheritedIndex(earlier.Scope)
@@ -208,27 +209,29 @@ func (r *replay) handleSegmentStart(ctx context.Context, start dedupe.Position) 
 			return errDiverged
 		}
 	}
-	if !r.position.Includes(start) {
-		return r.fillHole(ctx, start)
-	}
-	// A spool that starts from nothing starts with a list. That list lacks the Events that had expired by then.
-	if fromNothing := start.Version == "" && len(start.Ranges) == 0 && len(start.Inherited) == 0; fromNothing {
-		if gap, found := r.gapBefore(start, start.CaughtUp); found && gap.Cause == event.Expired {
-			return r.emitHole(gap)
-		}
-	}
-	return nil
-}
-
-// fillHole reports the hole before a segment's start, and lists the Events from that time which have not changed since.
-// The Events that have changed come later, and in order, from the spool.
-func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
-	gap, reported := r.gapBefore(start, time.Now().UTC())
-	if reported {
-		if err := r.emitHole(gap); err != nil {
+	// The hole ends with the last version before the start, or with the list that the spool was reading.
+	list, end := f.list()
+	end = slices.MaxFunc([]time.Time{end, start.CaughtUp.Add(time.Second), start.NewestWrite().Add(time.Second)}, time.Time.Compare)
+	now := r.Clock.Latest()
+	end = slices.MinFunc([]time.Time{end, now}, time.Time.Compare)
+	upTo := cmp.Or(list, &dedupe.Moment{Version: start.Highest(), Time: start.CaughtUp})
+	hasHole := !r.position.Includes(start)
+	if (hasHole || list != nil) && r.lacks(&r.position, upTo, end) {
+		gap := gaps.Until(end, now, &r.position, r.scope, r.EventTTL)
+		r.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
+		if err := r.emit(gaps.Entry(gap, r.position, upTo)); err != nil {
 			return err
 		}
 	}
+	if !hasHole {
+		return nil
+	}
+	return r.fillHole(ctx, start)
+}
+
+// fillHole lists the Events from before a segment's start which have not changed since.
+// The Events that have changed come later, and in order, from the spool.
+func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 	before := r.position.Settle()
 	lastKey := ""
 	inKeyOrder := true
@@ -250,39 +253,5 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 	if err != nil {
 		return err
 	}
-	// A slow sink can hold up the list. Its later pages then show a later time, which can leave a gap after all.
-	if gap, found := r.gapBefore(start, time.Now().UTC()); found && !reported {
-		if err := r.emitHole(gap); err != nil {
-			return err
-		}
-	}
 	return r.emit(&feed.Entry{Position: before.Join(start)})
-}
-
-// gapBefore returns the gap between the reader and a segment's start that a list made at listedAt leaves, if there is such a gap.
-func (r *replay) gapBefore(start dedupe.Position, listedAt time.Time) (event.Gap, bool) {
-	gap, found := gaps.Before(listedAt, &r.position, r.scope, r.EventTTL)
-	switch {
-	case gap.Cause == event.Expired && start.CaughtUp.After(cmp.Or(r.notBefore, r.position.CaughtUp)):
-		gap.To = slices.MaxFunc([]time.Time{gap.From, start.CaughtUp}, time.Time.Compare)
-	case len(start.Ranges) > 0:
-		gap.Cause = event.Compacted // the hole ends inside a list, and the time of that list was lost with the hole
-	default:
-		gap.Cause, gap.To = event.Compacted, start.WatchedUntil()
-		found = found && gap.To.After(r.position.WatchedUntil())
-	}
-	return gap, found
-}
-
-func (r *replay) emitHole(gap event.Gap) error {
-	r.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
-	return r.emit(gaps.Entry(gap, r.position))
-}
-
-// emitStoredGap reports a gap that the spool itself had. For the reader, the gap starts at the reader's own position.
-func (r *replay) emitStoredGap(gap event.Gap, next dedupe.Position) error {
-	if gap.Cause != event.HistoryReplaced || r.position.CaughtUp.Before(gap.From) {
-		gap.From = r.position.CaughtUp
-	}
-	return r.emit(gaps.Entry(gap, next))
 }

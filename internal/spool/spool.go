@@ -17,6 +17,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/internal/feed"
+	"event-exporter/internal/kube"
 )
 
 const (
@@ -35,7 +36,8 @@ type Options struct {
 	EventTTL time.Duration
 	Scopes   []dedupe.Scope
 	// Now is the starting time for a scope that is new to the spool.
-	Now time.Time
+	Now   time.Time
+	Clock *kube.Clock
 	// Needed holds, for some scopes, the position of the sink that is furthest behind. An empty spool starts there.
 	Needed []dedupe.Scoped
 	Log    zerolog.Logger
@@ -55,9 +57,6 @@ type Spool struct {
 	// pending frames wait for the writer. pendingBytes also counts the frames that the writer has taken and not yet written.
 	pending      []*frame
 	pendingBytes int
-	// idle holds each scope's last frame, if that frame only moved Position.Watched.
-	// Such frames come every second, so they are written only for a reader or at the end.
-	idle map[dedupe.Scope]*frame
 	// waiters are signalled when the writer's next round ends.
 	waiters []chan<- struct{}
 	// segments is a copy of the writer's list after its last round.
@@ -68,7 +67,7 @@ type Spool struct {
 func Open(options Options) (*Spool, error) {
 	s := &Spool{
 		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-		positions: map[dedupe.Scope]dedupe.Position{}, idle: map[dedupe.Scope]*frame{},
+		positions: map[dedupe.Scope]dedupe.Position{},
 	}
 	folder, err := withTimeout(&s.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
 	if err != nil {
@@ -139,26 +138,16 @@ func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case e.Idle:
-		s.idle[scope] = f
-	case s.pendingBytes >= maxPendingBytes:
+	if s.pendingBytes >= maxPendingBytes {
 		return false
-	default:
-		s.enqueue(f)
 	}
 	s.positions[scope] = f.Position
-	return true
-}
-
-// enqueue adds a pending frame, which replaces the scope's idle frame. The caller holds mu.
-func (s *Spool) enqueue(f *frame) {
-	delete(s.idle, f.Scope)
 	s.pending = append(s.pending, f)
 	s.pendingBytes += frameBytes + len(f.recordJSON)
 	if s.pendingBytes >= wakeBytes {
 		signal(s.wake)
 	}
+	return true
 }
 
 // KeepsUp reports whether the disk takes frames as fast as they come. If not, wake is signalled after the writer's next round.
@@ -172,15 +161,12 @@ func (s *Spool) KeepsUp(wake chan<- struct{}) bool {
 	return keepsUp
 }
 
-// flush waits until readers can see every entry that was appended for a scope, and returns the segments.
+// flush waits until readers can see every entry that was appended, and returns the segments.
 // If the disk hangs, the reader gets only the entries that are already written.
-func (s *Spool) flush(scope dedupe.Scope) []segment {
+func (s *Spool) flush() []segment {
 	_, _ = withTimeout(&s.disk, func() (struct{}, error) {
 		written := make(chan struct{}, 1)
 		s.mu.Lock()
-		if f := s.idle[scope]; f != nil {
-			s.enqueue(f)
-		}
 		s.waiters = append(s.waiters, written)
 		s.mu.Unlock()
 		signal(s.wake)
@@ -242,11 +228,6 @@ func signal(c chan<- struct{}) {
 
 // Close writes the pending frames, and unlocks the folder. It does not wait for a disk that hangs.
 func (s *Spool) Close() {
-	s.mu.Lock()
-	for _, f := range s.idle {
-		s.enqueue(f)
-	}
-	s.mu.Unlock()
 	close(s.closing)
 	_, _ = withTimeout(&s.disk, func() (struct{}, error) { return <-s.closed, nil }) // the writer logs a hang itself
 }

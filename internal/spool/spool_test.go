@@ -1,15 +1,19 @@
 package spool_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -108,7 +112,7 @@ func TestAFullSpoolKeepsItsBoundAndSaysWhatThatCost(t *testing.T) {
 	if len(got) < 50 || !slices.Equal(got, append([]int{500}, upTo(got[1], 1000)...)) {
 		t.Fatalf("got %v; want what the API server still has of the hole, then the rest in order", got)
 	}
-	if len(gaps) != 1 || !gaps[0].From.Equal(start.Add(10*time.Second)) || !gaps[0].To.Equal(entry(got[1]-1).Record.Written) {
+	if len(gaps) != 1 || !gaps[0].From.Equal(start.Add(10*time.Second)) || !gaps[0].To.Equal(entry(got[1]).Record.Written) {
 		t.Errorf("gaps: %v", gaps)
 	}
 	var size int64
@@ -177,19 +181,52 @@ func TestFormatVersion1WithATimeInTheYear10000OpensWhole(t *testing.T) {
 	}
 }
 
-func TestAListInTheSpoolIsAGapOnlyForAReaderThatNoWatchCovered(t *testing.T) {
-	for watchedFor, want := range map[time.Duration]int{0: 1, 50 * time.Second: 0} {
-		s := open(t, t.TempDir(), 1<<20)
-		fill(s, 1, 2)
-		before := entry(2).Position
-		before.Watched = before.CaughtUp.Add(watchedFor)
-		s.Append(dedupe.Scope{}, &feed.Entry{Position: before, Snapshot: before.CaughtUp.Add(time.Minute)})
-		fill(s, 70, 71)
-		got, gaps := replay(t, s, 1)
-		if !slices.Equal(got, []int{2, 70, 71}) || len(gaps) != want || (want > 0 && gaps[0].Cause != event.Compacted) {
-			t.Errorf("watched for %s of a minute: got %v and the gaps %v", watchedFor, got, gaps)
+// The release that wrote this one took the first of its two lists for no gap, and gave the second two frames.
+func TestFormatVersion1WithListsOpensWhole(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "spool")
+	if err := os.CopyFS(dir, os.DirFS("testdata/version-1-relists")); err != nil {
+		t.Fatal(err)
+	}
+	s := open(t, dir, 1<<20)
+	defer s.Close()
+	for from, wantGaps := range map[int]int{1: 2, 70: 1, 140: 0} {
+		want := slices.DeleteFunc([]int{2, 70, 71, 140}, func(n int) bool { return n <= from })
+		if got, gaps := replay(t, s, from); !slices.Equal(got, want) || len(gaps) != wantGaps {
+			t.Errorf("from %d: got %v and the gaps %v", from, got, gaps)
 		}
-		s.Close()
+	}
+}
+
+func TestAListInTheSpoolIsAGapForAReaderBeforeItWhateverTheTimes(t *testing.T) {
+	s := open(t, t.TempDir(), 1<<20)
+	defer s.Close()
+	fill(s, 1, 2)
+	before := entry(2).Position
+	before.Listing = &dedupe.Moment{Version: "70", Time: start}
+	s.Append(dedupe.Scope{}, &feed.Entry{Position: before, Snapshot: start})
+	fill(s, 70, 71)
+	for from, want := range map[int]int{1: 1, 69: 1, 70: 0} {
+		if got, gaps := replay(t, s, from); got[len(got)-1] != 71 || len(gaps) != want {
+			t.Errorf("from %d: got %v and the gaps %v", from, got, gaps)
+		}
+	}
+}
+
+func TestAnErrorOfTheDiskIsDamageAndNoEnd(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir, 1<<20)
+	fill(s, 1, 5)
+	s.Close()
+	data, err := os.ReadFile(filepath.Join(dir, "000000000001.spool"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for at := 0; at < len(data); at += 7 {
+		spool.ReadFrom(t, io.MultiReader(bytes.NewReader(data[:at]), iotest.ErrReader(syscall.EIO)))
+		coverage, err := spool.Read(dir, func(*event.Record) error { return nil })
+		if err != nil || !errors.Is(coverage.Damage, syscall.EIO) {
+			t.Fatalf("an I/O error at byte %d gives %v and the damage %v", at, err, coverage.Damage)
+		}
 	}
 }
 

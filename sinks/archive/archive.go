@@ -78,7 +78,11 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sink{config: c, Writer: &archive.Writer{Store: s, Cluster: env.ClusterName, Now: time.Now}}, nil
+	writer := &archive.Writer{Store: s, Cluster: env.ClusterName, Now: time.Now, Log: env.Log}
+	if env.Now != nil {
+		writer.Now = env.Now // readers find a time by the names, which must agree with the receipts
+	}
+	return &sink{config: c, Writer: writer}, nil
 }
 
 // A sink is a [sinks.Coverer] through its Writer.

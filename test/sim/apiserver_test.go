@@ -55,6 +55,14 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func (w *world) serveAPI(p *process, r *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	response, err := w.answerAPI(p, r)
+	if err == nil {
+		response.Header.Set("Date", w.etcd.now().UTC().Format(http.TimeFormat))
+	}
+	return response, err
+}
+
+func (w *world) answerAPI(p *process, r *http.Request) (*http.Response, error) {
 	w.requests++
 	fault := w.apiFault
 	if p.cutOff {
@@ -122,6 +130,9 @@ func (w *world) list(namespace string, query url.Values) *http.Response {
 		return refuse(status(http.StatusGatewayTimeout, metav1.StatusReasonTimeout))
 	case revision < e.compacted:
 		gone := status(http.StatusGone, metav1.StatusReasonExpired)
+		if limit > 1 {
+			w.noteRefusal(namespace)
+		}
 		if after != "" {
 			gone.Continue = "0 " + after
 		}

@@ -71,9 +71,12 @@ func (c bucketClient) Put(_ context.Context, name string, data []byte) error {
 	return nil
 }
 
+// The exporter may not read the bucket.
+func (bucketClient) List(context.Context, string) ([]string, error) { return nil, errBucket }
+
 // archiveType is the archive sink with the world's bucket as its store.
 func (w *world) archiveType(p *process) sinks.Type {
-	writer := &archive.Writer{Store: bucketClient{w.bucket, w, p}, Cluster: "sim", Now: time.Now}
+	writer := &archive.Writer{Store: bucketClient{w.bucket, w, p}, Cluster: "sim"}
 	return sinks.Type{Key: "archive", New: func() sinks.Config { return &archiveSink{Writer: writer} }}
 }
 
@@ -82,7 +85,11 @@ type archiveSink struct {
 	*archive.Writer
 }
 
-func (s *archiveSink) Open(sinks.Env) (sinks.Sink, error)                { return s, nil }
+func (s *archiveSink) Open(env sinks.Env) (sinks.Sink, error) {
+	s.Now = env.Now
+	return s, nil
+}
+
 func (s *archiveSink) Send(ctx context.Context, r []*event.Record) error { return s.Write(ctx, r) }
 func (*archiveSink) Close() error                                        { return nil }
 
@@ -108,21 +115,24 @@ func (w *world) judgeArchive() {
 	for _, hole := range report.Holes {
 		w.fired["archive hole"]++
 		isGap := slices.Contains([]event.GapCause{event.Expired, event.Compacted, event.HistoryReplaced}, event.GapCause(hole.Cause))
-		if !isGap || (w.plan.calm() && !w.plan.compaction) {
+		if !isGap || (w.calm() && !w.plan.compaction) {
 			w.t.Errorf("false alarm: the archive has the hole %+v", hole)
 		}
 	}
-	if time.Since(report.To) > recovery {
+	if w.etcd.now().Sub(report.To) > recovery {
 		w.t.Errorf("the archive reaches only to %s", clock(report.To))
 	}
 	for _, v := range w.etcd.all {
-		claimed := slices.ContainsFunc(report.Whole, func(s archive.Span) bool { return !v.written.Before(s.From) && v.written.Before(s.To) })
-		watched := inScope(w.watched, w.selector, v) && (w.narrow == nil || w.narrow(v) || v.written.After(w.widened))
+		claimed := slices.ContainsFunc(report.Whole, func(s archive.Span) bool { return !v.stamped.Before(s.From) && v.stamped.Before(s.To) })
+		underOldScope := slices.ContainsFunc(report.Filters, func(f archive.Filter) bool {
+			return v.stamped.Before(f.To) && strings.Contains(f.Rules[len(f.Rules)-1], "the config before")
+		})
+		watched := inScope(w.watched, w.selector, v) && (w.narrow == nil || w.narrow(v) || (v.written.After(w.widened) && !underOldScope))
 		if !claimed || !watched || v.dropped || stored[v.event.Message] {
 			continue
 		}
 		unnoticed := v.history > 0 && v.replacedAt != 0 && v.written.Sub(w.replaced) < 2*watchTimeout
-		if !unnoticed && (v.replacedAt == 0 || v.expired || !w.inGrace(v)) {
+		if !unnoticed {
 			w.t.Errorf("honesty: the archive lacks %s, and calls that time whole", v)
 		}
 	}

@@ -18,13 +18,13 @@ type version struct {
 	serial   int
 	event    *corev1.Event
 	revision int
-	written  time.Time
-	poison   bool
+	// written is by the bubble's clock, and stamped by the server's.
+	written, stamped time.Time
+	poison           bool
 	// postdated says that its managedFields claim a later time, so a sink that starts from now takes it for new.
 	postdated bool
-	// replacedAt is the revision that updated or deleted it, and expired says that its time did.
+	// replacedAt is the revision that updated or deleted it.
 	replacedAt int
-	expired    bool
 	// history counts the wipes and restores before it, and dropped says that one took it away.
 	history int
 	dropped bool
@@ -33,7 +33,7 @@ type version struct {
 func (v *version) key() string { return v.event.Namespace + "/" + v.event.Name }
 
 func (v *version) String() string {
-	return fmt.Sprintf("#%d %.30q at revision %d, written %s", v.serial, v.key(), v.revision, clock(v.written))
+	return fmt.Sprintf("#%d %.30q at revision %d, written %s (the server's %s)", v.serial, v.key(), v.revision, clock(v.written), clock(v.stamped))
 }
 
 type change struct {
@@ -51,6 +51,8 @@ type etcd struct {
 	current             map[string]*version
 	all                 []*version
 	history             int
+	// ahead is how far the server's clock is ahead of the exporter's.
+	ahead time.Duration
 	// alter, if set, changes each version before it is stored.
 	alter func(*version)
 	// changed is closed, and made anew, whenever a watch may have more to say.
@@ -61,13 +63,15 @@ func newEtcd() *etcd {
 	return &etcd{revision: 1, current: map[string]*version{}, changed: make(chan struct{})}
 }
 
+func (e *etcd) now() time.Time { return time.Now().Add(e.ahead) }
+
 func (e *etcd) notify() {
 	close(e.changed)
 	e.changed = make(chan struct{})
 }
 
 func (e *etcd) commit(kind watch.EventType, v *version) {
-	e.changes = append(e.changes, &change{kind: kind, revision: e.revision, time: time.Now(), version: v})
+	e.changes = append(e.changes, &change{kind: kind, revision: e.revision, time: e.now(), version: v})
 	if old := e.current[v.key()]; old != nil {
 		old.replacedAt = e.revision
 	}
@@ -80,8 +84,8 @@ func (e *etcd) commit(kind watch.EventType, v *version) {
 // put creates the Event, or makes it recur.
 func (e *etcd) put(namespace, name string, poison bool) {
 	e.revision++
-	now := metav1.NewTime(time.Now().Truncate(time.Second))
-	v := &version{serial: len(e.all), revision: e.revision, written: time.Now(), poison: poison, history: e.history}
+	now := metav1.NewTime(e.now().Truncate(time.Second))
+	v := &version{serial: len(e.all), revision: e.revision, written: time.Now(), stamped: e.now(), poison: poison, history: e.history}
 	kind := watch.Modified
 	if old := e.current[namespace+"/"+name]; old != nil {
 		v.event = old.event.DeepCopy()
@@ -112,12 +116,11 @@ func (e *etcd) remove(v *version) {
 
 // expire deletes the old Events at one revision, as a lease does.
 func (e *etcd) expire(ttl time.Duration) {
-	old := slices.DeleteFunc(e.existing(), func(v *version) bool { return time.Since(v.written) < ttl })
+	old := slices.DeleteFunc(e.existing(), func(v *version) bool { return e.now().Sub(v.stamped) < ttl })
 	if len(old) > 0 {
 		e.revision++
 	}
 	for _, v := range old {
-		v.expired = true
 		e.commit(watch.Deleted, v)
 	}
 }
@@ -125,7 +128,7 @@ func (e *etcd) expire(ttl time.Duration) {
 // compact drops the history from before age ago.
 func (e *etcd) compact(age time.Duration) {
 	upTo := e.revision
-	if i := slices.IndexFunc(e.changes, func(c *change) bool { return time.Since(c.time) < age }); i >= 0 {
+	if i := slices.IndexFunc(e.changes, func(c *change) bool { return e.now().Sub(c.time) < age }); i >= 0 {
 		upTo = e.changes[i].revision - 1
 	}
 	e.compacted = max(e.compacted, upTo)

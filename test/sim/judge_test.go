@@ -32,16 +32,20 @@ func (w *world) stamped() bool {
 }
 
 func (w *world) noteList(namespace string, revision int) {
-	w.snapshots = append(w.snapshots, snapshot{revision, time.Now()})
+	w.lastListed = revision
 	w.excuse(namespace, revision)
 }
 
-// noteGone allows for a list that the spool made earlier, which a sink reads after a 410 in place of its own.
-func (w *world) noteGone(namespace string) {
-	if w.spoolDir != "" && len(w.snapshots) > 0 {
-		w.excuse(namespace, w.snapshots[len(w.snapshots)-1].revision)
+// noteRefusal allows for a list that the spool made earlier, which a sink reads after a 410 in place of its own.
+func (w *world) noteRefusal(namespace string) {
+	w.refusals = append(w.refusals, time.Now())
+	if w.spoolDir != "" {
+		w.excuse(namespace, w.lastListed)
 	}
 }
+
+// mayBeStuck reports whether watches have failed in a way that the exporter ends with a list.
+func (w *world) mayBeStuck() bool { return w.silences >= 3 || w.fired["stall"] > 0 }
 
 // excuse is for the sinks whose stored position could not have served a watch.
 func (w *world) excuse(namespace string, revision int) {
@@ -49,7 +53,7 @@ func (w *world) excuse(namespace string, revision int) {
 	for _, r := range w.receivers {
 		for _, p := range state.Sinks[r.name].Positions {
 			from, _ := strconv.Atoi(p.Version)
-			if p.Namespace == namespace && (from == 0 || from < max(w.etcd.compacted, w.stuckBelow) || w.silences >= 3) {
+			if p.Namespace == namespace && (from == 0 || from < max(w.etcd.compacted, w.stuckBelow) || w.mayBeStuck()) {
 				r.excuses = append(r.excuses, excuse{namespace, from, revision})
 			}
 		}
@@ -98,6 +102,9 @@ func (w *world) judgeLive() {
 		if sink := w.storedState().Sinks[r.name]; !sink.Waiting.IsZero() {
 			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s", r.host, clock(sink.Waiting))
 		}
+	}
+	if n := w.fired["410"]; n > 0 && w.calm() && w.keepsHistory() && len(w.allTroubles()) == 0 {
+		w.t.Errorf("a watch got 410 %d times, though nothing was amiss", n)
 	}
 	if perSecond := float64(w.requests) / time.Since(epoch).Seconds(); perSecond > 10 {
 		w.t.Errorf("the API server got %.1f requests a second", perSecond)
@@ -155,7 +162,7 @@ func (w *world) judge() {
 // judgeDelay holds a healthy record for a healthy sink to a few seconds, whatever other sinks and other records suffer.
 func (w *world) judgeDelay(r *receiver, d *delivery) {
 	v, limit := d.version, 5*time.Second
-	if r != w.receivers[0] || !w.plan.calm() || r.faulted || !v.written.After(r.added) {
+	if r != w.receivers[0] || !w.calm() || r.faulted || !v.written.After(r.added) {
 		return
 	}
 	if w.lasting != nil || len(r.partTroubles) > 0 {
@@ -173,7 +180,7 @@ func (w *world) judgeDelay(r *receiver, d *delivery) {
 
 // nearOddKey reports whether a stop in a list may repeat the version, because a key that shares its start cannot be stored.
 func (w *world) nearOddKey(v *version) bool {
-	return !w.plan.calm() && slices.ContainsFunc(w.etcd.all, func(odd *version) bool {
+	return !w.calm() && slices.ContainsFunc(w.etcd.all, func(odd *version) bool {
 		stem := strings.TrimRight(strings.ToValidUTF8(odd.key(), ""), "x")
 		return stem != odd.key() && strings.HasPrefix(v.key(), stem)
 	})

@@ -1,7 +1,7 @@
 package sim
 
 // The model of losses: every version is delivered, filtered, given up and counted,
-// or inside a reported gap or its grace. An outage or a flaky sink costs none.
+// or inside a reported gap. An outage or a flaky sink costs none.
 
 import (
 	"slices"
@@ -13,19 +13,6 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/telemetry"
 )
-
-const (
-	// grace is the time without a watch that docs/guarantees.md lets pass without a gap.
-	grace = 30 * time.Second
-	// afterCrash is how much longer that can be when the last leader could not store where it stopped.
-	afterCrash = 52 * time.Second
-)
-
-// A snapshot is a list that the server served.
-type snapshot struct {
-	revision int
-	time     time.Time
-}
 
 // total sums a counter over every process, and every name that a receiver has had.
 func (w *world) total(r *receiver, counter func(*telemetry.Sink) prometheus.Counter) (sum int) {
@@ -136,7 +123,7 @@ func (w *world) judgeMissing(r *receiver, v *version, gaps []gap) {
 	})
 	// Until a new history is noticed, its revisions are passed over.
 	unnoticed := v.history > 0 && v.replacedAt != 0 && v.written.Sub(w.replaced) < 2*watchTimeout
-	reported := slices.ContainsFunc(gaps, func(g gap) bool { return !v.written.Before(g.from) && v.written.Before(g.to.Add(time.Second)) })
+	reported := slices.ContainsFunc(gaps, func(g gap) bool { return !v.stamped.Before(g.from) && v.stamped.Before(g.to) })
 	undecided := w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.Undecided })
 	switch {
 	case unnoticed:
@@ -144,27 +131,15 @@ func (w *world) judgeMissing(r *receiver, v *version, gaps []gap) {
 		w.fired["undecided"]++
 	case !excused:
 		w.t.Errorf("loss: %s never got %s", r.host, v)
-	case !reported && (v.expired || !w.inGrace(v)):
+	case !reported:
 		w.t.Errorf("honesty: %s never got %s, and no gap says so: %v", r.host, v, gaps)
-	case w.spoolKeepsAll() && v.written.Sub(r.added) > time.Second && !w.replacedAtOnce(v):
+	case w.spoolKeepsAll() && v.written.Sub(r.added) > time.Second:
 		w.t.Errorf("loss: %s never got %s, which the spool should have kept", r.host, v)
 	}
 }
 
-func (w *world) spoolKeepsAll() bool { return w.spoolDir != "" && w.plan.calm() && !w.plan.spoolFaults }
-
-// inGrace reports whether a list that lacks the version came soon enough after it to need no gap.
-func (w *world) inGrace(v *version) bool {
-	allowed := grace + 2*time.Second
-	if slices.ContainsFunc(w.unstored, func(stop time.Time) bool { return v.written.Sub(stop).Abs() < afterCrash+grace }) {
-		allowed += afterCrash
-	}
-	return slices.ContainsFunc(w.snapshots, func(s snapshot) bool { return s.revision >= v.replacedAt && s.time.Sub(v.written) < allowed })
-}
-
-// replacedAtOnce reports whether a version could slip between a quiet watch's 410 and its list.
-func (w *world) replacedAtOnce(v *version) bool {
-	return w.etcd.changes[w.etcd.after(v.replacedAt-1)].time.Sub(v.written) < 2*time.Second
+func (w *world) spoolKeepsAll() bool {
+	return w.spoolDir != "" && w.calm() && w.keepsHistory() && !w.plan.spoolFaults
 }
 
 // judgeGaps checks that no gap is a false alarm.
@@ -175,30 +150,20 @@ func (w *world) judgeGaps(r *receiver, gaps []gap) {
 		}
 		return
 	}
-	troubles := slices.Concat(w.troubles, w.silent, r.troubles, r.partTroubles)
-	periods := slices.Concat(troubles, w.downtimes)
-	if w.spoolKeepsAll() {
-		troubles, periods = nil, nil
-	}
 	for _, g := range gaps {
 		w.fired["gap "+string(g.cause)]++
-		since := troubledSince(g.told, periods)
-		outage := g.told.Sub(since)
-		if g.cause == event.Compacted && !slices.ContainsFunc(troubles, func(p *period) bool { return !p.from.Before(since) && p.from.Before(g.told) }) {
-			outage = w.downtime(since, g.told)
+		refused := len(w.refusals) > 0 && !w.refusals[0].After(g.told)
+		// A first list that no checkpoint has noted is made again, at a later version.
+		stoppedEarly := slices.ContainsFunc(slices.Concat(w.downtimes, w.troubles), func(p *period) bool {
+			return slices.ContainsFunc([]time.Time{r.added, w.widened}, func(began time.Time) bool {
+				return !began.IsZero() && troubledSince(p.from, slices.Concat(w.downtimes, w.troubles)).Sub(began) < 20*time.Second
+			})
+		})
+		if w.spoolKeepsAll() || !(refused || w.mayBeStuck() || stoppedEarly) {
+			w.t.Errorf("honesty: %s was told of a gap (%s) from %s, though it could have had every version", r.host, g.cause, g)
 		}
-		if least, known := map[event.GapCause]time.Duration{event.Expired: eventTTL - 2*watchTimeout, event.Compacted: grace - 3*time.Second}[g.cause]; !known || outage < least {
-			w.t.Errorf("honesty: %s was told of a gap (%s) from %s, after an outage of %s", r.host, g.cause, g, outage)
-		}
-	}
-}
-
-// downtime is how long no exporter led between two times, at the most.
-func (w *world) downtime(from, to time.Time) (sum time.Duration) {
-	for _, p := range w.downtimes {
-		if !p.from.Before(from) && p.from.Before(to) {
-			sum += p.to.Sub(p.from) + time.Duration(count(w.plan.elect))*20*time.Second
+		if g.cause == event.Compacted && g.to.Sub(g.from) > eventTTL || g.cause == event.HistoryReplaced {
+			w.t.Errorf("honesty: %s was told of a gap from %s with the cause %s", r.host, g, g.cause)
 		}
 	}
-	return sum
 }

@@ -39,7 +39,7 @@ func (pacedSink) Limits() sinks.Limits {
 
 // judgePace holds one process to the sink's limits. A shutdown may hurry, and so may a new leader.
 func (w *world) judgePace(r *receiver) {
-	if !r.paced || !w.plan.calm() {
+	if !r.paced || !w.calm() {
 		return
 	}
 	times := slices.DeleteFunc(r.requests, w.stopping.Before)

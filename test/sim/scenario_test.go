@@ -28,11 +28,6 @@ type plan struct {
 	spool, spoolFaults                        bool
 }
 
-// calm says that nothing but its own fault may delay a sink.
-func (p plan) calm() bool {
-	return !p.apiFaults && !p.restarts && !p.kills && !p.reconfigure && !p.replace
-}
-
 func (w *world) chance(percent int) bool { return w.rand.IntN(100) < percent }
 
 func pick[T any](w *world, from ...T) T { return from[w.rand.IntN(len(from))] }
@@ -73,7 +68,9 @@ func (w *world) draw() {
 		// A queue of four records would fall behind for good at that pace.
 		last.paced, last.queueBytes = true, max(last.queueBytes, 400_000)
 	}
-	w.withTenantRand(w.drawTenants)
+	w.with(w.tenantRand, w.drawTenants)
+	w.slow.history = shortHistory
+	w.with(w.slowRand, w.drawSlow)
 }
 
 func (w *world) addReceiver() {
@@ -89,6 +86,7 @@ func (w *world) addReceiver() {
 func (w *world) play() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.with(w.slowRand, func() { w.etcd.ahead = pick[time.Duration](w, 0, 1, -1) * w.upTo(20*time.Minute) })
 	w.write(w.rand.IntN(30))
 	w.sleep(1500 * time.Millisecond)
 	w.draw()
@@ -103,7 +101,8 @@ func (w *world) play() {
 			w.replaceHistory()
 		}
 		w.step()
-		w.withTenantRand(w.tenantStep)
+		w.with(w.tenantRand, w.tenantStep)
+		w.with(w.slowRand, w.slowStep)
 		w.pass(w.upTo(pick(w, 20*time.Millisecond, time.Second, 15*time.Second)))
 	}
 	for slices.ContainsFunc(w.allTroubles(), func(p *period) bool { return p.to.IsZero() && p != w.lasting }) {
@@ -142,7 +141,7 @@ func (w *world) pass(d time.Duration) {
 	w.etcd.expire(eventTTL)
 	w.etcd.revision += w.rand.IntN(3) // other resources share the revisions
 	if w.plan.compaction && w.chance(40) {
-		w.etcd.compact(10 * time.Second)
+		w.etcd.compact(w.slow.history)
 	}
 }
 
@@ -154,7 +153,9 @@ func (w *world) write(n int) {
 			v := pick(w, existing[:min(len(existing), pick(w, 2, 1000))]...)
 			w.etcd.put(v.event.Namespace, v.event.Name, false)
 		case len(existing) > 0 && w.chance(10):
-			w.etcd.remove(pick(w, existing...))
+			if v := pick(w, existing...); w.mayDelete(v) {
+				w.etcd.remove(v)
+			}
 		default:
 			w.etcd.put(namespace, fmt.Sprint("e", w.rand.IntN(300)), false)
 		}
@@ -165,7 +166,7 @@ func (w *world) write(n int) {
 func (w *world) writeEverywhere() {
 	for _, namespace := range namespaces {
 		for range 2 {
-			w.etcd.put(namespace, fmt.Sprint("marker-", len(w.etcd.all)), false)
+			w.etcd.put(namespace, fmt.Sprint(lastingPrefix, len(w.etcd.all)), false)
 		}
 	}
 }
@@ -237,16 +238,12 @@ func (w *world) breakAPI() {
 	}
 	fault := pick(w, "refuse", "hang", "500", "429", "cut", "silence", "stuck", "compact", "tokens", "partition", "delete checkpoint")
 	w.tell("API server: %s", fault)
-	if slices.Contains([]string{"refuse", "hang", "500", "429", "silence", "partition"}, fault) {
-		w.unstored = append(w.unstored, time.Now())
-	}
 	end, d, heal := trouble(&w.troubles), time.Duration(0), func() {}
 	switch fault {
 	case "cut":
 		w.cuts++
 	case "silence":
 		w.silences++
-		w.silent = append(w.silent, &period{time.Now().Add(-2 * watchTimeout), time.Now()})
 	case "stuck":
 		w.cuts++
 		w.write(3)
@@ -280,7 +277,7 @@ func (w *world) breakAPI() {
 func (w *world) deleteCheckpoint() {
 	w.sleep(time.Second)
 	leads := func(p *process) bool { return !p.cutOff && testutil.ToFloat64(p.daemon.Metrics().Leader) == 1 }
-	if time.Since(w.storedState().Written) > checkpointInterval || !slices.ContainsFunc(w.alive(), leads) {
+	if w.etcd.now().Sub(w.storedState().Written) > checkpointInterval || !slices.ContainsFunc(w.alive(), leads) {
 		return
 	}
 	w.fired["delete checkpoint"]++
@@ -315,6 +312,7 @@ func (w *world) restart(stop func(*process), meanwhile func()) {
 		w.write(w.rand.IntN(10))
 		w.pass(w.duration() / 2)
 	}
+	w.with(w.slowRand, w.changeClock)
 	when(meanwhile != nil, meanwhile)
 	w.start()
 	end()

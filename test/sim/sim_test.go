@@ -27,7 +27,7 @@ var faults = []string{
 	"sink 503", "sink 400", "sink 429", "sink hang", "sink flap", "sink slow", "sink lose answers", "spool damage", "paced",
 	"poison 400", "poison 403", "poison 500", "sink 403", "sink 404", "sink 500", "sink random 500", "target 404", "target 503", "given up",
 	"dead letter", "dead letter down", "forbidden lookup", "hanging lookup", "undecided", "odd Event", "namespace deleted",
-	"gap expired", "gap compacted", "archive", "archive hole",
+	"lag", "stall", "410 in mid-stream", "clock change", "gap expired", "gap compacted", "archive", "archive hole",
 }
 
 func TestThePromiseHoldsForEverySeed(t *testing.T) {
@@ -78,6 +78,9 @@ func simulate(t *testing.T, seed int, story io.Writer) map[string]int {
 		w := &world{t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), story: story, etcd: newEtcd(), fired: fired, pacesLast: seed%10 == 0}
 		if seed%3 != 0 && !slices.Contains(finders, seed) {
 			w.tenantRand = rand.New(rand.NewPCG(uint64(seed), 1))
+		}
+		if !slices.Contains(finders, seed) {
+			w.slowRand = rand.New(rand.NewPCG(uint64(seed), 3))
 		}
 		if seed%4 == 0 && !slices.Contains(finders, seed) {
 			w.bucket = &bucket{rand: rand.New(rand.NewPCG(uint64(seed), 2)), objects: map[string][]byte{}}

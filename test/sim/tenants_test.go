@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -36,14 +37,15 @@ type tenantPlan struct {
 
 func (t tenantPlan) enriches() bool { return t.forbidden || t.hanging }
 
-// withTenantRand runs f on the tenants' own random numbers, unless this seed has no tenants.
-func (w *world) withTenantRand(f func()) {
-	if w.tenantRand == nil {
+// with runs f on other random numbers, unless this seed has none for it.
+func (w *world) with(other *rand.Rand, f func()) {
+	if other == nil {
 		return
 	}
-	w.rand, w.tenantRand = w.tenantRand, w.rand
+	usual := w.rand
+	w.rand = other
 	f()
-	w.rand, w.tenantRand = w.tenantRand, w.rand
+	w.rand = usual
 }
 
 func (w *world) drawTenants() {
@@ -113,7 +115,7 @@ func (w *world) writeOdd() {
 			v.event.LastTimestamp.Time = time.Date(pick(w, -1, 10000), 1, 1, 0, 0, 0, 0, time.UTC)
 		case 1:
 			v.postdated = true
-			ahead := metav1.NewTime(time.Now().Add(24*time.Hour + w.upTo(time.Minute)).Truncate(time.Second))
+			ahead := metav1.NewTime(w.etcd.now().Add(24*time.Hour + w.upTo(time.Minute)).Truncate(time.Second))
 			v.event.ManagedFields = append(v.event.ManagedFields, metav1.ManagedFieldsEntry{Manager: "tenant", Time: &ahead})
 		}
 	}
@@ -126,7 +128,7 @@ func (w *world) writeOdd() {
 func (w *world) deleteNamespace() {
 	namespace := pick(w, namespaces...)
 	for _, v := range w.etcd.existing() {
-		if v.event.Namespace == namespace {
+		if v.event.Namespace == namespace && w.mayDelete(v) {
 			w.etcd.remove(v)
 			w.fired["namespace deleted"]++
 		}
@@ -167,5 +169,5 @@ func (w *world) serveLookup(r *http.Request) (*http.Response, error) {
 		return nil, r.Context().Err()
 	}
 	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"team": "pay"}}})
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, err
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(body))}, err
 }

@@ -25,19 +25,22 @@ type stream struct {
 
 	revision int
 	deadline time.Time
-	// cuts and silences are the world's counts when the stream began. A higher one hits it.
-	cuts, silences int
-	pending        bytes.Buffer
-	ended          bool
+	// cuts, silences and stalls are the world's counts when the stream began. A higher one hits it.
+	cuts, silences, stalls int
+	pending                bytes.Buffer
+	// nextFrame is when a lagging stream may go on.
+	nextFrame      time.Time
+	hasSent, ended bool
 }
 
 func (w *world) watch(ctx context.Context, p *process, namespace string, query url.Values) *http.Response {
-	s := &stream{world: w, process: p, ctx: ctx, namespace: namespace, query: query, cuts: w.cuts, silences: w.silences}
+	s := &stream{world: w, process: p, ctx: ctx, namespace: namespace, query: query, cuts: w.cuts, silences: w.silences, stalls: w.stalls}
 	s.revision, _ = strconv.Atoi(query.Get("resourceVersion"))
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 	s.deadline = time.Now().Add(time.Duration(seconds) * time.Second)
 	if s.revision < w.stuckBelow {
 		w.fired["stuck"]++
+		w.noteRefusal(namespace)
 		s.fail(status(http.StatusInternalServerError, "PrevKv=nil"))
 	}
 	response := answer(http.StatusOK, nil)
@@ -74,6 +77,12 @@ func (s *stream) Read(p []byte) (int, error) {
 			return s.pending.Read(p[:min(len(p), 700)]) // so that a cut can fall inside a frame
 		case s.ended || !time.Now().Before(s.deadline):
 			return 0, io.EOF
+		case w.stalls > s.stalls || w.allStall:
+			w.fired["stall"]++
+			timeout = time.After(time.Until(s.deadline))
+		case time.Now().Before(s.nextFrame):
+			w.fired["lag"]++
+			timeout = time.After(min(time.Until(s.nextFrame), time.Until(s.deadline)))
 		case s.fill():
 			continue
 		default:
@@ -96,7 +105,8 @@ func (s *stream) fill() bool {
 	e := s.world.etcd
 	if s.revision < e.compacted {
 		s.world.fired["410"]++
-		s.world.noteGone(s.namespace)
+		s.world.fired["410 in mid-stream"] += count(s.hasSent)
+		s.world.noteRefusal(s.namespace)
 		s.fail(status(http.StatusGone, metav1.StatusReasonExpired))
 		return true
 	}
@@ -119,6 +129,7 @@ func (s *stream) fill() bool {
 			c.frame = frame(c.kind, object)
 		}
 		s.pending.Write(c.frame)
+		s.hasSent, s.nextFrame = true, time.Now().Add(s.world.frameDelay)
 	}
 	return true
 }

@@ -26,7 +26,7 @@ import (
 
 const (
 	eventTTL           = 100 * time.Second
-	watchTimeout       = 20 * time.Second
+	watchTimeout       = 12 * time.Second
 	checkpointInterval = 2 * time.Second
 )
 
@@ -43,6 +43,9 @@ type world struct {
 	// tenantRand is nil for a seed without tenants.
 	tenantRand *rand.Rand
 	tenants    tenantPlan
+	// slowRand is nil for a finder.
+	slowRand *rand.Rand
+	slow     slowPlan
 	// bucket is nil for a seed without an archive.
 	bucket *bucket
 
@@ -64,17 +67,21 @@ type world struct {
 
 	apiFault                   string
 	cuts, silences, stuckBelow int
-	tokensToExpire             int
-	troubles, downtimes        []*period
+	// A stalled watch brings nothing, and yet ends on time. stalls hits the open watches, and allStall the new ones too.
+	stalls   int
+	allStall bool
+	// frameDelay is the time that a watch takes for each frame.
+	frameDelay          time.Duration
+	tokensToExpire      int
+	troubles, downtimes []*period
 	// lasting is the trouble that begins with the first poison or with hanging lookups, and never ends.
-	lasting   *period
-	poisons   int
-	replaced  time.Time
-	snapshots []snapshot
-	// silent holds the watches that went silent. The exporter cannot tell when, so it trusts none of their time.
-	silent []*period
-	// unstored holds the times at which a leader lost its watch, and could not store that.
-	unstored []time.Time
+	lasting  *period
+	poisons  int
+	replaced time.Time
+	// lastListed is the revision of the last list.
+	lastListed int
+	// refusals are the times at which a watch or a list could not go on from its version.
+	refusals []time.Time
 	// stopping is when the last SIGTERM came.
 	stopping time.Time
 	// fired counts the faults that an exporter really met.
@@ -193,7 +200,6 @@ func (w *world) terminate(p *process) {
 // kill cuts a process off from everything at once, and lets it wind down unseen.
 func (w *world) kill(p *process) {
 	w.tell("kill -9")
-	w.unstored = append(w.unstored, time.Now())
 	p.log.end()
 	p.dead, p.cutOff = true, true
 	w.etcd.notify()

@@ -1,10 +1,12 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"event-exporter/dedupe"
@@ -49,7 +51,7 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.En
 		r.readErr = r.readFile(ctx, offer)
 	}
 	if r.SpoolDir != "" {
-		r.readErr = spool.Records(r.SpoolDir, func(record *event.Record) error {
+		r.readErr = r.readSpool(func(record *event.Record) error {
 			if !search.InScope(scopes, record) {
 				return ctx.Err()
 			}
@@ -82,6 +84,17 @@ func (r *replay) listWithRetries(ctx context.Context, scope dedupe.Scope, offer 
 func (r *replay) wants(record *event.Record) bool {
 	inRange := !record.Time().Before(r.Since) && (r.Until.IsZero() || record.Time().Before(r.Until))
 	return inRange && (r.ClusterName == "" || record.ClusterName == r.ClusterName)
+}
+
+// readSpool warns of the times that the spool lacks. Only damage fails the replay.
+func (r *replay) readSpool(offer func(*event.Record) error) error {
+	coverage, err := spool.Read(r.SpoolDir, offer)
+	for _, g := range slices.Concat(coverage.Gaps, coverage.Holes) {
+		if !g.To.Before(r.Since) && (r.Until.IsZero() || g.From.Before(r.Until)) {
+			r.Env.Log.Warn().Msgf("the spool may lack Events from %s to %s", g.From.UTC().Format(time.RFC3339), g.To.UTC().Format(time.RFC3339))
+		}
+	}
+	return cmp.Or(err, coverage.Damage)
 }
 
 // readArchive warns of the times that the archive lacks. Only damage fails the replay.

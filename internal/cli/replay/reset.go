@@ -41,12 +41,11 @@ func (r *ResetRequest) Consequence(ctx context.Context, client *status.Client) (
 	}
 	since := state.Sinks[r.Sink].CaughtUp()
 	return fmt.Sprintf("Sink %q of %s will start from now. Whatever it has not had is given up: at most the Events since %s (%s ago).",
-		r.Sink, r.Checkpoint, since.UTC().Format(time.RFC3339), output.Duration(time.Since(since))), nil
+		r.Sink, r.Checkpoint, since.UTC().Format(time.RFC3339), output.Duration(client.API.Clock.Now().Sub(since))), nil
 }
 
 // Submit stores the request in the checkpoint, and changes nothing else.
 func (r *ResetRequest) Submit(ctx context.Context, client *status.Client) error {
-	r.Requested = time.Now().UTC()
 	err := r.store(ctx, client)
 	for retries := 0; errors.Is(err, checkpoint.ErrConflict) && retries < maxConflicts; retries++ {
 		_ = backoff.Sleep(ctx, backoff.Jitter(500*time.Millisecond)) // if ctx has ended, store fails
@@ -54,7 +53,7 @@ func (r *ResetRequest) Submit(ctx context.Context, client *status.Client) error 
 	}
 	if err == nil && r.Skip {
 		// Write times are whole seconds. Wait for the next second, so that no Event written after the command is skipped.
-		_ = backoff.Sleep(ctx, time.Until(r.Requested.Truncate(time.Second).Add(time.Second))) // the request stands either way
+		_ = backoff.Sleep(ctx, r.Requested.Truncate(time.Second).Add(time.Second).Sub(client.API.Clock.Now())) // the request stands either way
 	}
 	return err
 }
@@ -64,6 +63,7 @@ func (r *ResetRequest) store(ctx context.Context, client *status.Client) error {
 	if err != nil {
 		return err
 	}
+	r.Requested = client.API.Clock.Now()
 	sink := state.Sinks[r.Sink]
 	sink.Reset = &checkpoint.Reset{SkipExisting: r.Skip, Requested: r.Requested}
 	state.Sinks[r.Sink] = sink

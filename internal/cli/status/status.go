@@ -1,7 +1,7 @@
 // Package status says who leads, and how far each sink has got.
 //
 // It reads only the checkpoint and the Lease, so it works from anywhere, and when every replica
-// is down. The price is that a report is only as fresh as the last write, and that ages depend on this machine's clock.
+// is down. The price is that a report is only as fresh as the last write.
 package status
 
 import (
@@ -24,6 +24,8 @@ import (
 const (
 	// staleAfter is twice the longest time between two writes of a leader.
 	staleAfter = 2 * time.Minute
+	// maxQuiet is how old a healthy sink's caughtUp time can be: three watches, and the wait for a batch and for a write.
+	maxQuiet = 4 * time.Minute
 	// behindAfter is more lag than batching or a chat sink's rate limit can cause.
 	behindAfter = time.Minute
 )
@@ -101,7 +103,7 @@ func (c *Client) Report(ctx context.Context) (Report, error) {
 	if err != nil {
 		lease = nil
 	}
-	report := describe(state, lease, c.Config, time.Now().UTC())
+	report := describe(state, lease, c.Config, c.API.Clock.Now())
 	report.Checkpoint.Location = c.Location
 	if err != nil && !apierrors.IsNotFound(err) && c.Config.LeaderElection.Enabled {
 		report.LeaseError = kube.Explain(err, "get", "leases", c.Location.Namespace).Error()
@@ -119,10 +121,8 @@ func describe(state checkpoint.State, lease *coordinationv1.Lease, c *config.Con
 		running = running && (r.Leader.Active || state.Written.After(r.Leader.Expires))
 	}
 	r.Healthy = running
-	// Without new Events, a sink's caughtUp time moves only when a watch ends, and is stored a little later.
-	maxQuiet := 2*c.Source.WatchTimeout + staleAfter
 	for _, name := range slices.Sorted(maps.Keys(state.Sinks)) {
-		s := describeSink(name, state.Sinks[name], running, maxQuiet, now)
+		s := describeSink(name, state.Sinks[name], running, now)
 		r.Sinks = append(r.Sinks, s)
 		r.Healthy = r.Healthy && s.State != Failing && s.State != Behind
 	}
@@ -140,7 +140,7 @@ func describeLeader(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
 	return l
 }
 
-func describeSink(name string, stored checkpoint.Sink, running bool, maxQuiet time.Duration, now time.Time) Sink {
+func describeSink(name string, stored checkpoint.Sink, running bool, now time.Time) Sink {
 	s := Sink{
 		Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError,
 		Gaps: append([]event.Gap{}, stored.Gaps...), Undecided: stored.Undecided, Reset: stored.Reset,

@@ -69,6 +69,9 @@ func (c Cluster) print(out *output.Printer) {
 	if !c.LastWritten.IsZero() {
 		summary += fmt.Sprintf(" The last write was %s ago, at %s.", output.Duration(time.Since(c.LastWritten)), stamp(c.LastWritten))
 	}
+	if c.From.IsZero() && len(c.Holes) == 0 {
+		summary += " The exporter has only just begun, so the archive covers no time yet."
+	}
 	if c.Expired {
 		summary += " Older objects have been deleted."
 	}
@@ -89,6 +92,9 @@ func (c Cluster) print(out *output.Printer) {
 	slices.SortStableFunc(rows, func(a, b row) int { return a.From.Compare(b.From) })
 	for _, f := range c.Filters {
 		rows = append(rows, row{archive.Span{From: f.From, To: f.To}, output.Yellow.Of("filter"), strings.Join(f.Rules, "; ")})
+	}
+	for _, i := range c.Installations {
+		rows = append(rows, row{archive.Span{From: i.From, To: i.To}, output.Yellow.Of("shared"), "the installation " + i.String()})
 	}
 	var cells [][]output.Span
 	for _, r := range rows {
