@@ -133,7 +133,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		return stateListing, r.emit(&feed.Entry{Position: next, Listed: true})
 	case expired(err):
 		// The list must start over. With larger pages it will finish in the end.
-		l.continueToken, l.lastKey = "", ""
+		l.continueToken, l.lastKey, l.pageVersion = "", "", ""
 		l.pageSize = min(l.pageSize*4, maxPageSize)
 		l.nextReplay = time.Now()
 	}
@@ -145,6 +145,8 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 	l := r.list
 	query := metav1.ListOptions{FieldSelector: r.scope.FieldSelector, Limit: l.pageSize, Continue: l.continueToken}
 	if l.continueToken == "" {
+		// A list that starts over keeps its version while etcd has it, because any later one is a gap.
+		l.exactVersion = cmp.Or(l.pageVersion, l.exactVersion)
 		l.began = time.Now()
 		l.first, l.pageVersion = dedupe.Moment{}, ""
 		l.witness = dedupe.Witness{}

@@ -213,7 +213,7 @@ func TestFeedAsksForTheRightVersions(t *testing.T) {
 			page("list", "20", "t1", "a@5"), refused("list t1", 503, ""), page("list t1", "20", "", "b@6"), stream("watch 20"),
 		}, "a@5 b@6"},
 		"keys out of order are sent again rather than skipped": {at(""), []exchange{
-			page("list", "20", "", "b@5", "a@6"), page("list", "20", "", "b@5", "a@6"), stream("watch 20"),
+			page("list", "20", "", "b@5", "a@6"), page("list 20", "20", "", "b@5", "a@6"), stream("watch 20"),
 		}, "b@5 b@5 a@6"},
 		"a server behind the position is another history": {at("10"), []exchange{
 			refused("watch 10", 410, ""), page("list", "5", "", "a@2"), page("list", "5", "", "a@2"), stream("watch 5"),

@@ -145,20 +145,24 @@ func (u *audit) add(ctx context.Context, name receiptName, r receipt) error {
 		return nil // the records did not come from a watch
 	}
 	i := u.installationOf(name, r)
-	if span := (Span{r.From, r.Through}); !span.isEmpty() {
-		u.cover(i, span, r.Filter)
+	span := Span{r.From, r.Through}
+	if !span.isEmpty() {
+		u.through = later(u.through, span.To)
+		u.covered = extend(u.covered, span)
+		i.cover(span)
+	}
+	if !span.isEmpty() || i.filter == 0 { // the records of a first list cover no time, and yet passed the filter
+		u.addFilter(i, span, r.Filter)
 	}
 	return nil
 }
 
-func (u *audit) cover(i *Installation, span Span, rules []string) {
-	u.through = later(u.through, span.To)
-	u.covered = extend(u.covered, span)
-	i.cover(span)
-
+func (u *audit) addFilter(i *Installation, span Span, rules []string) {
 	filters := u.report.Filters
 	switch last := i.filter - 1; {
 	case len(rules) == 0 || !u.asked.touches(span):
+	case last >= 0 && filters[last].From.Equal(filters[last].To):
+		filters[last] = Filter{span.From, span.To, rules}
 	case last >= 0 && slices.Equal(filters[last].Rules, rules) && !span.From.After(filters[last].To):
 		filters[last].To = later(filters[last].To, span.To)
 	default:

@@ -83,3 +83,17 @@ func TestAWriterWarnsOfAnotherInstallationOnly(t *testing.T) {
 		}
 	}
 }
+
+func TestAFilterIsNamedBeforeAnyTimeIsCovered(t *testing.T) {
+	e := newExporter(t)
+	e.next.Filter = []string{"a"}
+	for _, want := range []string{"a 1-1", "whole 1-2, a 1-2"} {
+		e.next.From = at(1)
+		e.busy(1)
+		reports, err := archive.New(store.Folder(e.dir)).Verify(t.Context(), archive.Query{})
+		must(t, err)
+		if got := summarize(reports[0]); got != want {
+			t.Errorf("got %s; want %s", got, want)
+		}
+	}
+}

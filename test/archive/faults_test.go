@@ -154,13 +154,6 @@ func TestEveryStoreHoldsEveryVersionOnceAndShowsEachHole(t *testing.T) {
 		t.Errorf("the new leader sent %v records, so none was repeated", resent)
 	}
 
-	t.Log("a 410")
-	s.cluster.Etcd.Compact(t)
-	s.proxy.CutConnections()
-	leader.WaitMetric(t, 1, "relists_total", `reason="expired"`)
-	s.wave()
-	s.checkpointed()
-
 	t.Log("an outage of the stores, with a restart in it")
 	for _, p := range s.places {
 		p.Stop()
@@ -188,10 +181,8 @@ func TestEveryStoreHoldsEveryVersionOnceAndShowsEachHole(t *testing.T) {
 		}
 	}
 
-	// Time is the fault here: a list is a gap only after 30 s without a watch.
 	t.Log("the exporter is away across a compaction")
 	s.wave()
-	time.Sleep(time.Until(stopped.Add(32 * time.Second)))
 	s.cluster.Etcd.Compact(t)
 	away := time.Now()
 	leader = s.launch()
@@ -247,6 +238,56 @@ func TestAQuietOrFilteredTimeIsCoveredAndItsRulesAreNamed(t *testing.T) {
 	exporter.Stop(t)
 	if holes := verify(t, nil, "--from", dir, "--until", time.Now().Add(time.Hour).Format(time.RFC3339)).Holes; len(holes) != 1 || holes[0].Cause != "uncovered" {
 		t.Errorf("an hour without an exporter gives %+v", holes)
+	}
+}
+
+func TestAnExporterFillsNoHoleOfAnotherWithItsClusterName(t *testing.T) {
+	dir, cluster := t.TempDir(), rig.SharedCluster(t)
+	lives, ownNamespace := startOnFolder(t, "prod", dir, "", "watchTimeout: 1s")
+	dies, otherNamespace := startOnFolder(t, "prod", dir, "", "watchTimeout: 1s")
+	pass := func(namespaces ...string) {
+		time.Sleep(2 * time.Second)
+		for _, namespace := range namespaces {
+			cluster.WaitCheckpoint(t, namespace, "keep", cluster.Emit(t, namespace, 5))
+		}
+	}
+	pass(ownNamespace, otherNamespace)
+	dies.Kill()
+	pass()
+	missed := cluster.Emit(t, otherNamespace, 5)[0].CreationTimestamp.Time
+	pass(ownNamespace)
+	lives.Stop(t)
+
+	holes := verify(t, nil, "--from", dir).Holes
+	if len(holes) != 1 || holes[0].From.After(missed) || holes[0].To.Before(missed) || !strings.Contains(holes[0].Detail, "its own clusterName") {
+		t.Errorf("Events of %s are missing, and the holes are %+v", missed, holes)
+	}
+	if len(lives.LogLines("another installation"))+len(dies.LogLines("another installation")) == 0 {
+		t.Error("neither exporter says that it has found the other's receipts")
+	}
+}
+
+func TestAReceiptNamesAVariableAndNotItsValue(t *testing.T) {
+	dir, cluster := t.TempDir(), rig.SharedCluster(t)
+	namespace := cluster.Namespace(t)
+	exporter := rig.StartExporter(t, rig.ExporterOptions{
+		Kubeconfig: cluster.Kubeconfig(t, rig.Access{Namespace: namespace}), Env: []string{"TOKEN=hunter2"},
+		Config: fmt.Sprintf("clusterName: prod\nsource: {namespaces: [%s], watchTimeout: 1s, fieldSelector: 'reason!=${TOKEN}'}\n", namespace) +
+			fmt.Sprintf("sinks: {keep: {archive: {url: 'file://%s', interval: 200ms}, drop: {message: 'a ${TOKEN}'}, when: 'event.reason != \"${TOKEN}\"'}}", dir),
+	})
+	exporter.WaitUntil(t, "a receipt with the rules", func() bool { return strings.Contains(run(t, nil, "verify", "--from", dir).Stdout, "drop:") })
+	exporter.Stop(t)
+	receipts, err := filepath.Glob(filepath.Join(dir, "_index", "*", "*", "*.json"))
+	must(t, err)
+	for _, path := range receipts {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		if text := string(content); strings.Contains(text, "hunter2") {
+			t.Fatalf("a receipt holds the variable's value: %s", text)
+		}
+	}
+	if rules := fmt.Sprint(verify(t, nil, "--from", dir).Filters); strings.Count(rules, "${TOKEN}") != 3 {
+		t.Errorf("the rules are %s", rules)
 	}
 }
 

@@ -76,7 +76,7 @@ func run(t rig.TB) {
 	d.step("Compact etcd, so that the exporter's position answers 410 Gone")
 	d.cluster.Etcd.Compact(t)
 
-	d.step("Restart the exporter. The webhook gets:")
+	d.step("Restart the exporter. The webhook gets every Event, and a gap for the earlier versions that etcd has dropped:")
 	exporter = rig.StartExporter(t, options)
 	exporter.WaitMetric(t, 1, "relists_total", `reason="expired"`)
 	owed := d.cluster.Events(t, namespace)
@@ -90,11 +90,11 @@ func run(t rig.TB) {
 	d.deleteNamespace()
 
 	d.step("Ask the archive what happened")
-	d.exporter("history", "-n", namespace, "--from", archive)
+	d.exporter(0, "history", "-n", namespace, "--from", archive)
 	d.countLosses(owed, d.archived(archive))
 
-	d.step("Ask the archive whether it is whole")
-	d.exporter("verify", "--from", archive)
+	d.step("Ask the archive whether it is whole. It names the gap, and nothing else")
+	d.exporter(1, "verify", "--from", archive)
 	fmt.Println("\nStopping the control plane and removing its files.")
 }
 
@@ -102,7 +102,7 @@ func run(t rig.TB) {
 func (d *demo) countLosses(owed []*corev1.Event, records []rig.Record) {
 	verdict := rig.Judge(owed, records)
 	fmt.Printf("\n%d Events were written: %d lost, %d repeated.\n", len(owed), len(verdict.Lost), len(verdict.Repeated))
-	verdict.Unexpected = nil
+	verdict.Unexpected, verdict.Gaps = nil, nil
 	verdict.WantNoLoss(d.t)
 }
 
@@ -118,13 +118,13 @@ func (d *demo) deleteNamespace() {
 }
 
 // exporter runs a command, and shows it with its output.
-func (d *demo) exporter(args ...string) {
+func (d *demo) exporter(wantCode int, args ...string) {
 	fmt.Println("   $ exporter", strings.Join(args, " "))
 	result := rig.Run(d.t, args...)
 	for line := range strings.Lines(result.Stdout + result.Stderr) {
 		fmt.Print("   ", line)
 	}
-	if result.Code != 0 {
+	if result.Code != wantCode {
 		d.t.Errorf("exporter %s ended with the status %d", args[0], result.Code)
 	}
 }
@@ -198,6 +198,9 @@ func (d *demo) showArrivals() {
 	const row = "   %-7s  %-7s  %-17s  %-25s  %s\n"
 	fmt.Printf(row, "VERSION", "TYPE", "REASON", "OBJECT", "MESSAGE")
 	for _, r := range fresh {
+		if r.Reason == "ExportGap" {
+			r.ResourceVersion = "-"
+		}
 		fmt.Printf(row, r.ResourceVersion, r.Type, r.Reason, r.InvolvedObject.Name, r.Message)
 	}
 }

@@ -164,7 +164,7 @@ sinks:
 	sink.WaitFor(t, missed)
 
 	cluster.Etcd.Wipe(t)
-	exporter.WaitMetric(t, 1, "gaps_total")
+	exporter.WaitMetric(t, 1, "gaps_total", `reason="history_replaced"`)
 	return p
 }
 

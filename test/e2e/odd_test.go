@@ -94,7 +94,7 @@ func TestManagedFieldsTimeADayAheadFakesNoGap(t *testing.T) {
 	s.compact()
 	fault.Lift()
 	s.waitRelist("expired")
-	s.wantExact()
+	s.wantExact() // which allows no gap with the reason history_replaced
 }
 
 func TestEventThatClaimsToBeAGapIsNone(t *testing.T) {

@@ -29,6 +29,9 @@ type scene struct {
 	sinks  settings
 
 	owed []*corev1.Event // every version that emit and recur wrote
+
+	// allowsCompacted leaves gaps with the reason compacted out of the verdict.
+	allowsCompacted bool
 }
 
 // settings are YAML values by key.
@@ -157,7 +160,15 @@ func (s *scene) finish() rig.Verdict {
 	s.emit(1)
 	s.delivered()
 	s.stop()
-	return rig.Judge(s.owed, s.sink.Records())
+	return s.judge(s.sink)
+}
+
+func (s *scene) judge(sink *rig.Receiver) rig.Verdict {
+	verdict := rig.Judge(s.owed, sink.Records())
+	if s.allowsCompacted {
+		verdict.Gaps = slices.DeleteFunc(verdict.Gaps, func(gap rig.Record) bool { return strings.Contains(string(gap.Raw), `"reason":"compacted"`) })
+	}
+	return verdict
 }
 
 func (s *scene) wantExact() {
@@ -180,8 +191,8 @@ func (s *scene) wantExactWith(other *rig.Receiver) {
 	s.delivered()
 	other.WaitFor(s.t, s.owed)
 	s.stop()
-	rig.Judge(s.owed, s.sink.Records()).WantExact(s.t)
-	rig.Judge(s.owed, other.Records()).WantExact(s.t)
+	s.judge(s.sink).WantExact(s.t)
+	s.judge(other).WantExact(s.t)
 }
 
 func (s *scene) wantMetric(want float64, name string, labels ...string) {
@@ -198,10 +209,11 @@ func (s *scene) wantHealthy() {
 	}
 }
 
-// waitRelist waits for proof that the fault made the exporter list again.
+// waitRelist waits for proof that the fault made the exporter list again, which is always a gap.
 func (s *scene) waitRelist(reason string) {
 	s.t.Helper()
 	s.exporter.WaitMetric(s.t, 1, "relists_total", fmt.Sprintf("reason=%q", reason))
+	s.exporter.WaitMetric(s.t, 1, "gaps_total")
 }
 
 // waitRenewals waits until n more watches have begun.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -169,6 +170,30 @@ func (s *scene) hangOneOfTwo() (*rig.Fault, *rig.Receiver) {
 	healthy := s.addSink("healthy", nil, nil)
 	s.begin()
 	return s.sink.Hang(s.t), healthy
+}
+
+func TestASignInPageIsNoDelivery(t *testing.T) {
+	s := stable(t)
+	var signedIn atomic.Bool
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if signedIn.Load() {
+			s.sink.ServeHTTP(w, r)
+			return
+		}
+		_, _ = io.WriteString(w, "<!DOCTYPE html><html><title>Sign in</title></html>")
+	}))
+	t.Cleanup(gateway.Close)
+	s.sinks["hook"] = webhook(gateway.URL, nil, nil)
+	s.start()
+	s.emit(10)
+	s.exporter.WaitUntil(t, "an answer", func() bool {
+		return s.exporter.Metric(t, "sink_errors_total")+s.exporter.Metric(t, "sink_delivered_total") > 0
+	})
+	if delivered := s.exporter.Metric(t, "sink_delivered_total"); delivered > 0 {
+		t.Fatalf("%v records count as delivered", delivered)
+	}
+	signedIn.Store(true)
+	s.wantExact()
 }
 
 // A batching timer would put a floor under every delay, which load cannot do to the shortest.

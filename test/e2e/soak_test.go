@@ -10,6 +10,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/internal/testutil/rig"
 )
@@ -132,4 +134,63 @@ func TestSoakAHundredNamespaces(t *testing.T) {
 	}
 	s.stop()
 	rig.Judge(s.owed, s.sink.Records()).WantExact(t)
+}
+
+func TestSoakACompactionInTheMiddleOfACatchUpIsAGap(t *testing.T) {
+	s := newScene(t, rig.StartCluster(t, rig.ClusterOptions{}))
+	s.access.Proxy = nil
+	s.top["enrich"] = "{enabled: false}"
+	s.sinks["hook"] = webhook(s.sink.URL, nil, batched)
+	s.launch()
+	events := s.emit(1000)
+	s.checkpointed()
+	s.stop()
+	for range 26 {
+		events = s.recur(events...)
+	}
+	s.launch()
+	rig.Eventually(t, "the watch to begin catching up", func() bool { return s.sink.Len() > 2000 })
+	s.compact()
+	s.wantLossesInGaps()
+}
+
+// The API server's own compaction, every 5 minutes, leaves between 5 and 10 minutes of history. The second run leaves half of that.
+func TestSoakAQuietNamespaceSeesNo410(t *testing.T) {
+	for _, interval := range []string{"5m", "150s"} {
+		t.Run("compaction every "+interval, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, rig.StartCluster(t, rig.ClusterOptions{Flags: []string{"--etcd-compaction-interval=" + interval}}))
+			s.top["spool"] = `{dir: "${SPOOL}"}`
+			s.elect()
+			wantNoRelist := func(e *rig.Exporter) {
+				t.Helper()
+				if relists, gaps := e.Metric(t, "relists_total", `reason="expired"`), e.Metric(t, "gaps_total"); relists+gaps > 0 {
+					t.Errorf("%v lists after a 410, and %v gaps", relists, gaps)
+				}
+			}
+			s.begin()
+			first, oldest := s.exporter, s.owed[0].ResourceVersion
+			time.Sleep(7 * time.Minute)
+
+			second := s.launch()
+			second.WaitReady(t)
+			wantNoRelist(first)
+			first.Stop(t)
+			second.WaitMetric(t, 1, "leader")
+			s.launch()
+			time.Sleep(5 * time.Minute)
+
+			wantNoRelist(second)
+			second.Kill()
+			time.Sleep(3 * time.Minute)
+			wantNoRelist(s.exporter)
+
+			exact := metav1.ListOptions{ResourceVersion: oldest, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
+			if _, err := s.cluster.Client.CoreV1().Events(s.ns).List(t.Context(), exact); !apierrors.IsResourceExpired(err) {
+				t.Errorf("the API server has not compacted the last Event's version: %v", err)
+			}
+			t.Logf("%d watches and %d lists of Events", len(s.proxy.Requests(watches)), len(s.proxy.Requests(lists)))
+			s.wantExact()
+		})
+	}
 }

@@ -24,7 +24,7 @@ func (s *scene) useSpool(maxBytes string) string {
 
 // outliveEvents keeps hook down until the cluster has forgotten what happened
 // meanwhile, kills the exporter, and restarts it with another config.
-func (s *scene) outliveEvents() (from, to time.Time) {
+func (s *scene) outliveEvents(compact func()) (from, to time.Time) {
 	s.t.Helper()
 	s.begin()
 	s.checkpointed()
@@ -38,7 +38,7 @@ func (s *scene) outliveEvents() (from, to time.Time) {
 	rig.Eventually(s.t, "the Events to expire", func() bool {
 		return len(s.cluster.Events(s.t, s.ns)) == 0 && time.Since(to) > shortTTL
 	})
-	s.compact()
+	compact()
 
 	s.exporter.Kill()
 	down.Lift()
@@ -51,7 +51,12 @@ func (s *scene) outliveEvents() (from, to time.Time) {
 func TestSpoolOutlastsTheEventTTLAcrossKillAndConfigChange(t *testing.T) {
 	s := forgetful(t)
 	s.useSpool("64Mi")
-	s.outliveEvents()
+	s.outliveEvents(func() {
+		last := s.emit(1) // the spool's own position stays in etcd's history
+		s.exporter.WaitMetric(t, float64(len(s.owed)), "events_received_total")
+		time.Sleep(2 * time.Second) // and reaches the disk
+		s.cluster.Etcd.CompactAt(t, rig.Newest(t, last))
+	})
 	s.delivered()
 	s.wantMetric(0, "gaps_total")
 	s.wantExact()
@@ -59,7 +64,7 @@ func TestSpoolOutlastsTheEventTTLAcrossKillAndConfigChange(t *testing.T) {
 
 func TestOutageBeyondTheEventTTLIsOneExportGap(t *testing.T) {
 	s := forgetful(t)
-	from, to := s.outliveEvents()
+	from, to := s.outliveEvents(s.compact)
 	s.owed = s.owed[:10] // The rest is gone for good.
 	gap := s.wantOneGap("expired")
 	if gap.FirstTimestamp.After(from) || gap.LastTimestamp.Time.Before(to) {
@@ -85,9 +90,8 @@ func TestIdlenessBeyondTheEventTTLIsNoGap(t *testing.T) {
 	s.begin()
 	rig.Eventually(t, "the Events to expire", func() bool { return len(s.cluster.Events(t, s.ns)) == 0 })
 	time.Sleep(shortTTL + 2*time.Second) // Not even a deletion comes in this time.
-	relists := s.exporter.Metric(t, "relists_total", `reason="expired"`)
-	s.compact()
-	s.exporter.WaitMetric(t, relists+1, "relists_total", `reason="expired"`)
+	s.outdatePosition()
+	s.renewWatch()
 	s.wantExact()
 }
 

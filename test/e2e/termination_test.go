@@ -155,6 +155,7 @@ func TestEachTerminationGivesOneRecordThroughA410OnPods(t *testing.T) {
 	fault.WaitFired(t, 1)
 	s.crash(1)
 	s.compact()
+	s.allowsCompacted = true
 	listsBefore := len(s.proxy.Requests(podLists))
 	fault.Lift()
 	s.proxy.WaitRequests(t, podLists, listsBefore+1)

@@ -192,11 +192,14 @@ func (w *world) judgeDeliveries(r *receiver) map[*version]*delivery {
 	newest := map[string]*delivery{}
 	for _, d := range r.deliveries {
 		v, uid := d.version, string(d.version.event.UID)
-		afterReplacement := !w.replaced.IsZero() && d.time.After(w.replaced) && d.time.Sub(w.replaced) < recovery
-		if before := last[v]; before != nil && !before.mayRepeat && !afterReplacement && !w.nearOddKey(v) {
+		// Downtime can put off the list that sends a new history, but then it repeats only what came before that history.
+		afterReplacement := func(earlier *delivery) bool {
+			return !w.replaced.IsZero() && d.time.After(w.replaced) && (d.time.Sub(w.replaced) < recovery || !earlier.time.After(w.replaced))
+		}
+		if before := last[v]; before != nil && !before.mayRepeat && !afterReplacement(before) && !w.nearOddKey(v) {
 			w.t.Errorf("repeat: %s got %s at %s and again at %s", r.host, v, clock(before.time), clock(d.time))
 		}
-		if ahead := newest[uid]; ahead != nil && ahead.version.serial > v.serial && !ahead.mayRepeat && !afterReplacement {
+		if ahead := newest[uid]; ahead != nil && ahead.version.serial > v.serial && !ahead.mayRepeat && !afterReplacement(ahead) {
 			w.t.Errorf("order: %s got %s after %s", r.host, v, ahead.version)
 		}
 		if !w.wanted(r, v) || (r.fromNow && v.written.Before(r.added) && w.replaced.IsZero() && !v.postdated) {
