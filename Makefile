@@ -3,7 +3,7 @@ COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null || echo unknown)
 LDFLAGS  = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 PREFIX  ?= /usr/local
 # RELEASED is the commit whose Go API must keep working.
-RELEASED ?= 2c30721
+RELEASED ?= 9906422
 
 export CGO_ENABLED = 0
 
