@@ -192,6 +192,11 @@ func TestTheLagAndStatusShowAWatchThatIsFedSlowly(t *testing.T) {
 	slow := s.fallBehind()
 	s.exporter.WaitMetric(t, 10, "sink_lag_seconds")
 	s.waitStatus("behind")
+	for range 20 { // also between two frames, when the queue is empty
+		if lag := s.exporter.Metric(t, "sink_lag_seconds"); lag < 10 {
+			t.Fatalf("the lag is %v s", lag)
+		}
+	}
 	slow.Lift()
 	s.renewWatch()
 	rig.Eventually(t, "the lag to end", func() bool { return s.exporter.Metric(t, "sink_lag_seconds") == 0 })
