@@ -157,11 +157,12 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 		from.CaughtUp = time.Now()
 	}
 	_ = source.Feed(dedupe.Scope{}, nil)(ctx, from, func(e *feed.Entry) error {
-		if e.Record != nil {
+		switch {
+		case e.Record != nil:
 			yielded = append(yielded, e.Record.Name+"@"+e.Record.ResourceVersion)
-		} else if e.Gap != nil {
+		case e.Gap != nil:
 			yielded = append(yielded, "gap:"+string(e.Gap.Cause))
-		} else if !e.Waiting.IsZero() {
+		case !e.Waiting.IsZero():
 			yielded = append(yielded, "behind")
 		}
 		return nil

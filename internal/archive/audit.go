@@ -166,7 +166,7 @@ func (u *audit) addFilter(i *Installation, span Span, rules []string) {
 	case last >= 0 && slices.Equal(filters[last].Rules, rules) && !span.From.After(filters[last].To):
 		filters[last].To = later(filters[last].To, span.To)
 	default:
-		u.report.Filters = append(filters, Filter{span.From, span.To, rules})
+		u.report.Filters = append(u.report.Filters, Filter{span.From, span.To, rules})
 		i.filter = len(u.report.Filters)
 	}
 }

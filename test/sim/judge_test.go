@@ -139,7 +139,7 @@ func (w *world) owed(r *receiver, v *version) bool {
 	if r.fromNow {
 		return v.written.Sub(began) > time.Second+time.Duration(count(w.plan.elect && began.After(epoch.Add(2*time.Second))))*20*time.Second
 	}
-	return v.written.After(began) || v.replacedAt == 0
+	return v.replacedAt == 0 || (v.written.After(began) && v.written.After(w.nextTerm(w.began(r, v))))
 }
 
 func (w *world) judge() {

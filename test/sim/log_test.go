@@ -17,8 +17,9 @@ type logLine struct {
 	time time.Time
 }
 
-func (l logLine) isGap() bool    { return strings.HasPrefix(l.Message, "gap: ") }
-func (l logLine) rejected() bool { return strings.HasSuffix(l.Message, "rejected a record for good") }
+func (l logLine) isGap() bool      { return strings.HasPrefix(l.Message, "gap: ") }
+func (l logLine) beginsTerm() bool { return l.Message == "exporting" }
+func (l logLine) rejected() bool   { return strings.HasSuffix(l.Message, "rejected a record for good") }
 
 // A processLog has a lock of its own, since the exporter logs under its locks.
 type processLog struct {
@@ -36,7 +37,7 @@ func (l *processLog) Write(p []byte) (int, error) {
 	err := json.Unmarshal(p, &line)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.ended && (line.isGap() || line.rejected()) {
+	if !l.ended && (line.isGap() || line.rejected() || line.beginsTerm()) {
 		l.lines = append(l.lines, line)
 	}
 	return len(p), err
@@ -57,4 +58,18 @@ func (w *world) logged(r *receiver, keep func(logLine) bool) (lines []logLine) {
 		p.log.mu.Unlock()
 	}
 	return slices.DeleteFunc(lines, func(l logLine) bool { return strings.TrimRight(l.Sink, "x") != r.host || !keep(l) })
+}
+
+// nextTerm returns the first time from since on at which a leader began to export. A new config waits for that, and so for the old Lease.
+func (w *world) nextTerm(since time.Time) (first time.Time) {
+	for _, p := range w.processes {
+		p.log.mu.Lock()
+		for _, l := range p.log.lines {
+			if l.beginsTerm() && !l.time.Before(since) && (first.IsZero() || l.time.Before(first)) {
+				first = l.time
+			}
+		}
+		p.log.mu.Unlock()
+	}
+	return first
 }

@@ -159,7 +159,7 @@ func (w *world) judgeGaps(r *receiver, gaps []gap) {
 				return !began.IsZero() && troubledSince(p.from, slices.Concat(w.downtimes, w.troubles)).Sub(began) < 20*time.Second
 			})
 		})
-		if w.spoolKeepsAll() || !(refused || w.mayBeStuck() || stoppedEarly) {
+		if w.spoolKeepsAll() || (!refused && !w.mayBeStuck() && !stoppedEarly) {
 			w.t.Errorf("honesty: %s was told of a gap (%s) from %s, though it could have had every version", r.host, g.cause, g)
 		}
 		if g.cause == event.Compacted && g.to.Sub(g.from) > eventTTL || g.cause == event.HistoryReplaced {

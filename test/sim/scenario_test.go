@@ -86,7 +86,7 @@ func (w *world) addReceiver() {
 func (w *world) play() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.with(w.slowRand, func() { w.etcd.ahead = pick[time.Duration](w, 0, 1, -1) * w.upTo(20*time.Minute) })
+	w.with(w.slowRand, func() { w.etcd.ahead = time.Duration(pick(w, 0, 1, -1)) * w.upTo(20*time.Minute) })
 	w.write(w.rand.IntN(30))
 	w.sleep(1500 * time.Millisecond)
 	w.draw()
@@ -153,9 +153,7 @@ func (w *world) write(n int) {
 			v := pick(w, existing[:min(len(existing), pick(w, 2, 1000))]...)
 			w.etcd.put(v.event.Namespace, v.event.Name, false)
 		case len(existing) > 0 && w.chance(10):
-			if v := pick(w, existing...); w.mayDelete(v) {
-				w.etcd.remove(v)
-			}
+			w.remove(pick(w, existing...))
 		default:
 			w.etcd.put(namespace, fmt.Sprint("e", w.rand.IntN(300)), false)
 		}

@@ -76,13 +76,13 @@ func (w *world) comeAndGo() {
 	for range 1 + w.rand.IntN(3) {
 		w.etcd.put(namespace, name, false)
 	}
-	w.etcd.remove(w.etcd.current[namespace+"/"+name])
+	w.remove(w.etcd.current[namespace+"/"+name])
 }
 
 // changeClock gives the next replica a clock that differs from the last one's by minutes. All processes read the
 // bubble's clock, so the server's is moved against it while none runs. The server's own time never goes back.
 func (w *world) changeClock() {
-	if !w.slow.skew || len(w.alive()) > 0 {
+	if !w.slow.skew || len(w.alive()) > 0 || w.allStall { // a jump would expire the Events that must outlast the stall
 		return
 	}
 	difference := time.Minute + w.upTo(9*time.Minute)
@@ -96,6 +96,14 @@ func (w *world) changeClock() {
 	w.pass(0)
 }
 
-func (w *world) mayDelete(v *version) bool {
-	return !w.allStall || !strings.HasPrefix(v.event.Name, lastingPrefix)
+// remove deletes Events. In a long stall, it leaves others that a list can show.
+func (w *world) remove(versions ...*version) {
+	for _, v := range versions {
+		if !w.allStall || !strings.HasPrefix(v.event.Name, lastingPrefix) {
+			w.etcd.remove(v)
+		}
+	}
+	if w.allStall {
+		w.writeEverywhere()
+	}
 }

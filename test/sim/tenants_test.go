@@ -127,12 +127,9 @@ func (w *world) writeOdd() {
 // deleteNamespace deletes Events far younger than the TTL.
 func (w *world) deleteNamespace() {
 	namespace := pick(w, namespaces...)
-	for _, v := range w.etcd.existing() {
-		if v.event.Namespace == namespace && w.mayDelete(v) {
-			w.etcd.remove(v)
-			w.fired["namespace deleted"]++
-		}
-	}
+	doomed := slices.DeleteFunc(w.etcd.existing(), func(v *version) bool { return v.event.Namespace != namespace })
+	w.remove(doomed...)
+	w.fired["namespace deleted"] += len(doomed)
 }
 
 // involvedObject makes about one Event in ten concern each of the kinds in trouble.
