@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo dev)
 COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null || echo unknown)
 LDFLAGS  = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 PREFIX  ?= /usr/local
-# RELEASED is the commit whose Go API must keep working.
+# RELEASED is the last released commit.
 RELEASED ?= 9906422
 
 export CGO_ENABLED = 0
@@ -51,7 +51,7 @@ lint: ## Run golangci-lint and go vet, and check the scripts, the workflows and 
 	@$(call with,golangci-lint) && \
 		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags 'soak release' ./...)
 
-apidiff: ## Check that the public Go API of the RELEASED commit still works
+apidiff: ## List what has broken in the public Go API of the RELEASED commit
 	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
 	GOBIN=$$dir go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f; \
 	git archive --prefix=released/ $(RELEASED) | tar -x -C $$dir; \

@@ -110,9 +110,13 @@ func (w *world) play() {
 	}
 	w.sleep(recovery)
 	// Each refused record is given up only after another was accepted.
+	toFindOne := 20 * time.Second
+	if w.pacesLast {
+		toFindOne = recovery // each halving of a digest waits for its turn
+	}
 	for range w.poisons + 1 {
 		w.writeEverywhere()
-		w.sleep(20 * time.Second * time.Duration(min(w.poisons, 1)))
+		w.sleep(toFindOne * time.Duration(min(w.poisons, 1)))
 	}
 	if w.lasting != nil && w.tenantRand != nil {
 		for range 2 { // a flaky time can put giving up off by as much again
