@@ -100,7 +100,7 @@ func (r *receiver) allowRepeats(t time.Time, crash bool, troubles []*period) {
 func (w *world) judgeLive() {
 	for _, r := range w.receivers {
 		if sink := w.storedState().Sinks[r.name]; !sink.Waiting.IsZero() {
-			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s", r.host, clock(sink.Waiting))
+			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s; the last error is %+v", r.host, clock(sink.Waiting), sink.LastError)
 		}
 	}
 	if n := w.fired["410"]; n > 0 && w.calm() && w.keepsHistory() && len(w.allTroubles()) == 0 {

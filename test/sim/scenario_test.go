@@ -110,9 +110,11 @@ func (w *world) play() {
 	}
 	w.sleep(recovery)
 	// Each refused record is given up only after another was accepted.
-	toFindOne := 20 * time.Second
+	// A record that is accepted while a retry is in flight is no evidence, so the writes must not keep step with the retries.
+	const outOfStep = 137 * time.Millisecond
+	toFindOne := 20*time.Second + outOfStep
 	if w.pacesLast {
-		toFindOne = recovery // each halving of a digest waits for its turn
+		toFindOne = recovery + outOfStep // each halving of a digest waits for its turn
 	}
 	for range w.poisons + 1 {
 		w.writeEverywhere()
@@ -120,7 +122,7 @@ func (w *world) play() {
 	}
 	if w.lasting != nil && w.tenantRand != nil {
 		for range 2 { // a flaky time can put giving up off by as much again
-			w.sleep(w.tenants.giveUpAfter + 30*time.Second)
+			w.sleep(w.tenants.giveUpAfter + 30*time.Second + outOfStep)
 			w.writeEverywhere()
 		}
 	}
