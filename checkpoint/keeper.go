@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/telemetry"
 )
 
 const (
@@ -34,8 +34,9 @@ type Keeper struct {
 	// Interval is the least time between two writes. The default is 2 s.
 	Interval time.Duration
 	Log      zerolog.Logger
-	// Metrics is for the exporter itself. Other programs leave it nil.
-	Metrics *telemetry.Metrics
+	// Errors counts the failed reads and writes, and LastWrite is set to the time of each write. Each may be nil.
+	Errors    prometheus.Counter
+	LastWrite prometheus.Gauge
 
 	// confirmLeader fails unless the replica still leads. A Lease cannot stop a late write, so each write is conditional too.
 	confirmLeader func(context.Context) error
@@ -57,9 +58,6 @@ func (k *Keeper) Begin(ctx context.Context, confirm func(context.Context) error,
 	k.confirmLeader = confirm
 	k.wake = make(chan struct{}, 1)
 	k.Interval = cmp.Or(k.Interval, defaultInterval)
-	if k.Metrics == nil {
-		k.Metrics = telemetry.Discard()
-	}
 	retry := backoff.Backoff{First: 500 * time.Millisecond, Max: 15 * time.Second}
 	for {
 		state, err := k.takeOver(ctx, resume)
@@ -220,7 +218,9 @@ func (k *Keeper) write(ctx context.Context, state State) error {
 	}
 	k.saved = state
 	k.nextHeartbeat = time.Now().Add(heartbeat)
-	k.Metrics.LastCheckpoint.SetToCurrentTime()
+	if k.LastWrite != nil {
+		k.LastWrite.SetToCurrentTime()
+	}
 	if k.failing {
 		k.Log.Info().Msg("the checkpoint is written again")
 	}
@@ -234,7 +234,9 @@ func (k *Keeper) report(ctx context.Context, err error, consequence string) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
-	k.Metrics.CheckpointErrors.Inc()
+	if k.Errors != nil {
+		k.Errors.Inc()
+	}
 	needsOperator := apierrors.IsForbidden(err) || errors.Is(err, ErrUnusable)
 	if needsOperator && err.Error() != k.loggedError {
 		k.Log.Error().Err(err).Msg(consequence)

@@ -19,8 +19,6 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/internal/kube"
-	"event-exporter/internal/telemetry"
 )
 
 // A server holds one ConfigMap, and refuses a write that is based on an older version.
@@ -51,17 +49,17 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (s *server) store(t *testing.T) *checkpoint.Store {
 	t.Helper()
-	client, err := kube.NewClient(&rest.Config{Host: "http://api", Transport: s, QPS: -1})
+	store, err := checkpoint.NewStoreForConfig(&rest.Config{Host: "http://api", Transport: s}, "ops", "checkpoint")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return checkpoint.NewStore(client, "ops", "checkpoint")
+	return store
 }
 
 // lead begins a term that lasts while deposed is nil.
 func (s *server) lead(t *testing.T, identity string, deposed *error) *checkpoint.Keeper {
 	t.Helper()
-	k := &checkpoint.Keeper{Store: s.store(t), Identity: identity, Interval: time.Hour, Log: zerolog.Nop(), Metrics: telemetry.Discard()}
+	k := &checkpoint.Keeper{Store: s.store(t), Identity: identity, Interval: time.Hour, Log: zerolog.Nop()}
 	resume := func(state checkpoint.State) checkpoint.State {
 		return state.Resume([]checkpoint.Plan{{Name: "a", Enabled: true}}, []dedupe.Scope{{}}, time.Now())
 	}

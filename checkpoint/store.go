@@ -43,13 +43,11 @@ func NewStoreForConfig(config *rest.Config, namespace, name string) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	return NewStore(client, namespace, name), nil
+	return &Store{client: client.ConfigMaps(namespace), clock: client.Clock, namespace: namespace, name: name}, nil
 }
 
-// NewStore is [NewStoreForConfig] for the exporter itself, which shares one client between the store and the Lease.
-func NewStore(client *kube.Client, namespace, name string) *Store {
-	return &Store{client: client.ConfigMaps(namespace), clock: client.Clock, namespace: namespace, name: name}
-}
+// Now returns the API server's time, as the store's last request has shown it.
+func (s *Store) Now() time.Time { return s.clock.Now() }
 
 // Load returns the stored state, whose Version is zero if there is none. A failed read is an error, never an empty state.
 func (s *Store) Load(ctx context.Context) (State, error) {

@@ -13,8 +13,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
-	"event-exporter/internal/gaps"
 )
 
 const (
@@ -81,7 +79,7 @@ func (r *reader) runReplay(ctx context.Context) (moved bool, err error) {
 	}
 	from := r.position
 	inNewHistory := false
-	err = r.replay(ctx, from, func(e *feed.Entry) error {
+	err = r.replay(ctx, from, func(e *Entry) error {
 		if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
 			inNewHistory = true
 			r.noted, r.owed = nil, dedupe.Mark{}
@@ -130,7 +128,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		l.continueToken, l.lastKey = "", ""
 		next := r.position.Settle()
 		next.Ranges = nil
-		return stateListing, r.emit(&feed.Entry{Position: next, Listed: true})
+		return stateListing, r.emit(&Entry{Position: next, Listed: true})
 	case expired(err):
 		// The list must start over. With larger pages it will finish in the end.
 		l.continueToken, l.lastKey, l.pageVersion = "", "", ""
@@ -182,7 +180,7 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 			return err
 		}
 		recurred := record.CreationTimestamp.Time.Before(beforePage.Written)
-		return r.emit(&feed.Entry{Record: record, Position: progress(), Listed: true, Recurred: recurred})
+		return r.emit(&Entry{Record: record, Position: progress(), Listed: true, Recurred: recurred})
 	})
 	if err != nil {
 		return false, err
@@ -191,7 +189,7 @@ func (r *reader) listPage(ctx context.Context) (done bool, err error) {
 		return true, r.finishList(beforePage)
 	}
 
-	err = r.emit(&feed.Entry{Position: progress(), Listed: true})
+	err = r.emit(&Entry{Position: progress(), Listed: true})
 	if !dedupe.StorableKey(currentKey) {
 		l.pageSize = pageSizePastBadKey(l.pageSize)
 		return false, err
@@ -229,13 +227,15 @@ func (r *reader) notePageVersion(page dedupe.Moment) error {
 	}
 
 	end := r.clock.Latest()
-	entry := &feed.Entry{Position: r.position, Listed: true}
+	entry := &Entry{Position: r.position, Listed: true}
 	if replaced {
-		entry = gaps.Entry(r.replacedGap(end), dedupe.Position{}, &page) // so every Event that exists is sent again
+		entry.Gap = new(r.replacedGap(end))
+		entry.Position = dedupe.Position{}.After(entry.Gap, &page) // so every Event that exists is sent again
 	} else if err := r.checkServerNotBehind(page.Version); err != nil {
 		return err
 	} else if r.position.HasBegun() {
-		entry = gaps.Entry(gaps.Until(end, end, &r.position, r.scope, r.options.EventTTL), r.position, &page)
+		entry.Gap = r.position.GapUntil(end, end, r.scope, r.options.EventTTL)
+		entry.Position = r.position.After(entry.Gap, &page)
 	}
 	entry.Position.Listing, entry.Snapshot = &page, end
 	return r.emit(entry)
@@ -279,7 +279,7 @@ func (r *reader) finishList(beforePage dedupe.Position) error {
 
 	r.log.Info().Str("reason", string(l.reason)).Int("new", l.sent).Int("skipped", l.skipped).
 		Str("resourceVersion", next.Version).Msg("listed Events")
-	return r.emit(&feed.Entry{Position: next, Listed: true})
+	return r.emit(&Entry{Position: next, Listed: true})
 }
 
 func latest(a, b time.Time) time.Time {

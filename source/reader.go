@@ -9,7 +9,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 )
 
 // A state says what a reader does next. Only [reader.run] changes it, to what a step or [reader.stateAfter] returns.
@@ -48,8 +47,8 @@ const (
 type reader struct {
 	*Source
 	scope  dedupe.Scope
-	replay feed.Feed
-	output func(*feed.Entry) error
+	replay Feed
+	output func(*Entry) error
 	log    zerolog.Logger
 
 	state    state
@@ -163,7 +162,7 @@ func (r *reader) report(err error) {
 		return
 	}
 	reason := reasonOf(err)
-	r.options.Metrics.SourceErrors.WithLabelValues(string(reason)).Inc()
+	r.options.Metrics.Errors.WithLabelValues(string(reason)).Inc()
 	if reason == r.loggedReason {
 		return
 	}
@@ -187,7 +186,7 @@ func (r *reader) hasFailedForLong() bool {
 }
 
 // emit passes an entry on. Nothing else moves the reader to a new version.
-func (r *reader) emit(e *feed.Entry) error {
+func (r *reader) emit(e *Entry) error {
 	r.position = e.Position
 	if err := r.output(e); err != nil {
 		return emitError{err}

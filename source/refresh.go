@@ -18,7 +18,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
 )
 
 const (
@@ -68,7 +67,7 @@ func (r *reader) refresh(ctx context.Context) (state, error) {
 	if err := r.verifyHistory(ctx); err != nil {
 		return stateUnverified, err
 	}
-	return stateVerified, r.emit(&feed.Entry{Position: r.withNotedTime(r.position.Advance(candidate, nil))})
+	return stateVerified, r.emit(&Entry{Position: r.withNotedTime(r.position.Advance(candidate, nil))})
 }
 
 func (r *reader) isOwed() bool { return dedupe.Compare(r.owed.Version, r.position.Version) > 0 }
@@ -96,5 +95,5 @@ func (r *reader) findOwed(ctx context.Context) error {
 
 // emitWaiting shows in the sinks' lag that the watch is behind. Written is the time of a version that the watch owes, if one is known.
 func (r *reader) emitWaiting(written time.Time) error {
-	return r.emit(&feed.Entry{Position: r.position, Waiting: latest(r.position.CaughtUp, written)})
+	return r.emit(&Entry{Position: r.position, Waiting: latest(r.position.CaughtUp, written)})
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -17,9 +18,7 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
-	"event-exporter/internal/telemetry"
 )
 
 // The defaults of [Options].
@@ -44,8 +43,16 @@ type Options struct {
 	// EventTTL is how long the cluster keeps an Event. The default is an hour.
 	EventTTL time.Duration
 	Log      zerolog.Logger
-	// Metrics is for the exporter itself. Other programs leave it nil.
-	Metrics *telemetry.Metrics
+	Metrics  *Metrics
+}
+
+// Metrics count a source's work.
+type Metrics struct {
+	// Relists and Errors take one label, the reason.
+	Relists, Errors *prometheus.CounterVec
+	Duplicates      prometheus.Counter
+	// LastContact is set to the time of each answer.
+	LastContact prometheus.Gauge
 }
 
 func (o *Options) setDefaults() {
@@ -55,15 +62,10 @@ func (o *Options) setDefaults() {
 	// Two watches show that a quiet sink is caught up, so they must end well within the TTL too.
 	o.WatchTimeout = max(min(cmp.Or(o.WatchTimeout, longestWatchTimeout), longestWatchTimeout, o.EventTTL/8), time.Second)
 	if o.Metrics == nil {
-		o.Metrics = telemetry.Discard()
+		unread := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "unread"}, []string{"reason"})
+		o.Metrics = &Metrics{unread, unread, unread.WithLabelValues(""), prometheus.NewGauge(prometheus.GaugeOpts{Name: "unread"})}
 	}
 }
-
-// A Feed calls emit for each entry after a position, in order. It retries every fault, and returns only when ctx ends or emit fails.
-type Feed = feed.Feed
-
-// An Entry has a Record, a Gap or neither, and always the Position to resume from once the entry is handled.
-type Entry = feed.Entry
 
 // A Source reads one cluster's Events.
 type Source struct {
@@ -77,7 +79,6 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	config = kube.Dedicated(config)
 	config.Timeout = 0 // a timeout here would cut watches short, so each request has its own
 	config.DisableCompression = true
-	config.Dial = withReadBuffer(config.Dial)
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err

@@ -21,8 +21,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
-	"event-exporter/internal/telemetry"
 )
 
 // An exchange is a request that must come next, and its answer. A probe
@@ -148,7 +146,7 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 	var logged strings.Builder
 	source, err := New(&rest.Config{Host: "http://api", Transport: s}, Options{
 		PageSize: 2, WatchTimeout: time.Minute, Timeout: time.Second, EventTTL: time.Hour,
-		Log: zerolog.New(&logged), Metrics: telemetry.Discard(),
+		Log: zerolog.New(&logged),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -156,7 +154,7 @@ func play(t *testing.T, from dedupe.Position, exchanges ...exchange) (yielded []
 	if from.CaughtUp.IsZero() {
 		from.CaughtUp = time.Now()
 	}
-	_ = source.Feed(dedupe.Scope{}, nil)(ctx, from, func(e *feed.Entry) error {
+	_ = source.Feed(dedupe.Scope{}, nil)(ctx, from, func(e *Entry) error {
 		switch {
 		case e.Record != nil:
 			yielded = append(yielded, e.Record.Name+"@"+e.Record.ResourceVersion)

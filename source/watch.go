@@ -15,7 +15,6 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 )
 
@@ -68,7 +67,7 @@ func (r *reader) watch(ctx context.Context) (state, error) {
 		}
 	}
 	if next := r.withNotedTime(r.position); next.CaughtUp.After(r.position.CaughtUp) {
-		if err := r.emit(&feed.Entry{Position: next}); err != nil {
+		if err := r.emit(&Entry{Position: next}); err != nil {
 			return stateVerified, err
 		}
 	}
@@ -149,18 +148,18 @@ func (r *reader) readFrames(frames decoder) error {
 	}
 }
 
-func (r *reader) entryFor(f frame) (*feed.Entry, error) {
+func (r *reader) entryFor(f frame) (*Entry, error) {
 	record := f.record
 	if err := r.prepare(record); err != nil {
 		return nil, err
 	}
 	if f.kind == watch.Deleted || f.kind == watch.Bookmark {
-		return &feed.Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, nil))}, nil
+		return &Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, nil))}, nil
 	}
 	if f.kind != watch.Added && f.kind != watch.Modified {
 		return nil, fmt.Errorf("a frame of the unknown type %q", event.Cut(string(f.kind), 20))
 	}
-	entry := &feed.Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, record)), Recurred: f.kind == watch.Modified}
+	entry := &Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, record)), Recurred: f.kind == watch.Modified}
 	if anchor := r.position.Anchor; anchor != nil && anchor.Witness == (dedupe.Witness{}) {
 		// The watch began without a witness, so its first record becomes the anchor.
 		entry.Position.Anchor = &dedupe.Anchor{Witness: entry.Position.Witness, CaughtUp: anchor.CaughtUp}

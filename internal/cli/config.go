@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 func (c *command) loadConfig(allowUnsetEnv bool) (*config.Config, error) {

@@ -14,9 +14,9 @@ import (
 
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/setting"
 )
 
 // A filterCommand is a tool with the flags that choose Events. The flags mirror the fields of a sink's rules.

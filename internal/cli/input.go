@@ -8,7 +8,7 @@ import (
 	"os"
 
 	"event-exporter/internal/cli/eventfile"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // readInput reads a file, or standard input if path is "-".

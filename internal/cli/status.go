@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"event-exporter/checkpoint"
 	"event-exporter/internal/cli/status"
 	"event-exporter/internal/config"
 )
@@ -41,7 +42,8 @@ func (c *checkpointCommand) newStatusClient() (*status.Client, error) {
 		return nil, err
 	}
 	location := status.Location{Namespace: cfg.Checkpoint.NamespaceIn(cluster), Name: cfg.Checkpoint.Name}
-	return &status.Client{API: api, Config: cfg, Location: location}, nil
+	store, err := checkpoint.NewStoreForConfig(cluster.Config, location.Namespace, location.Name)
+	return &status.Client{API: api, Store: store, Config: cfg, Location: location}, err
 }
 
 func (p *Program) statusCommand() *cobra.Command {

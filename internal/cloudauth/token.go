@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"event-exporter/internal/await"
+	"event-exporter/internal/cloudauth/await"
 )
 
 // renewBefore keeps a token from expiring between its use and its check.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/enrich"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 )
 

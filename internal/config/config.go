@@ -15,12 +15,12 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/enrich"
 	"event-exporter/internal/kube"
+	"event-exporter/internal/observe/termination"
 	"event-exporter/internal/route"
 	"event-exporter/internal/route/redact"
-	"event-exporter/internal/termination"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

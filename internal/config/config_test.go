@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks/all"
 )
 

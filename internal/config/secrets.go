@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // A keyedSecret is a secret with its place in the file.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"event-exporter/checkpoint"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

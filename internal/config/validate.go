@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"event-exporter/dedupe"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route"
+	"event-exporter/internal/setting"
 )
 
 const (

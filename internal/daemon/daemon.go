@@ -17,7 +17,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
-	"event-exporter/internal/leader"
+	"event-exporter/internal/kube/leader"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
@@ -78,10 +78,6 @@ func New(options Options) (*Daemon, error) {
 		d.closeSinks()
 		return nil, err
 	}
-	d.keeper = &checkpoint.Keeper{
-		Store: checkpoint.NewStore(d.api, d.namespace, c.Checkpoint.Name), Identity: d.identity,
-		Interval: c.Checkpoint.Interval, Log: d.Log, Metrics: d.metrics,
-	}
 	return d, nil
 }
 
@@ -93,6 +89,14 @@ func (d *Daemon) makeClients() (err error) {
 		return err
 	}
 	d.api, err = kube.NewClient(kube.Dedicated(api))
+	if err != nil {
+		return err
+	}
+	d.keeper = &checkpoint.Keeper{
+		Identity: d.identity, Interval: d.Config.Checkpoint.Interval,
+		Log: d.Log, Errors: d.metrics.CheckpointErrors, LastWrite: d.metrics.LastCheckpoint,
+	}
+	d.keeper.Store, err = checkpoint.NewStoreForConfig(api, d.namespace, d.Config.Checkpoint.Name)
 	return err
 }
 

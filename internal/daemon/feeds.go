@@ -9,7 +9,6 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/telemetry"
 	"event-exporter/source"
 )
@@ -26,7 +25,8 @@ type Feeds struct {
 func NewFeeds(c *config.Config, api *rest.Config, log zerolog.Logger, metrics *telemetry.Metrics) (*Feeds, error) {
 	events, err := source.New(api, source.Options{
 		ClusterName: c.ClusterName, Fields: c.Fields, PageSize: c.Source.PageSize, WatchTimeout: c.Source.WatchTimeout,
-		Timeout: c.Source.Timeout, EventTTL: c.Source.EventTTL, Log: log, Metrics: metrics,
+		Timeout: c.Source.Timeout, EventTTL: c.Source.EventTTL, Log: log,
+		Metrics: &source.Metrics{Relists: metrics.Relists, Errors: metrics.SourceErrors, Duplicates: metrics.Duplicates, LastContact: metrics.LastContact},
 	})
 	f := &Feeds{Source: events, redact: c.Redacted}
 	if err == nil && c.Enrich.Enabled {
@@ -43,7 +43,7 @@ func (f *Feeds) Start(ctx context.Context) {
 }
 
 // Wrap enriches and redacts the records of a feed. Each record waits for its lookups.
-func (f *Feeds) Wrap(records feed.Feed) feed.Feed {
+func (f *Feeds) Wrap(records source.Feed) source.Feed {
 	if f.enricher != nil {
 		records = f.enricher.Wrap(records)
 	}
@@ -51,7 +51,7 @@ func (f *Feeds) Wrap(records feed.Feed) feed.Feed {
 }
 
 // WrapForSinks is Wrap for the pipeline, which waits for a slow lookup by itself.
-func (f *Feeds) WrapForSinks(records feed.Feed) feed.Feed {
+func (f *Feeds) WrapForSinks(records source.Feed) source.Feed {
 	if f.enricher != nil {
 		records = f.enricher.WrapForSinks(records)
 	}

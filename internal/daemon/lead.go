@@ -11,10 +11,10 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
-	"event-exporter/internal/feed"
+	"event-exporter/internal/observe/termination"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/spool"
-	"event-exporter/internal/termination"
+	"event-exporter/source"
 )
 
 // lastWriteTimeout limits the last write of the checkpoint, which follows the drain.
@@ -108,13 +108,13 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 		s.Stored = state.Sinks[s.Name]
 		options.Sinks = append(options.Sinks, s)
 	}
-	replay := func(dedupe.Scope) feed.Feed { return nil }
+	replay := func(dedupe.Scope) source.Feed { return nil }
 	if s := d.openSpool(state); s != nil {
 		defer s.Close()
 		options.Spool = s
-		replay = func(scope dedupe.Scope) feed.Feed { return s.Replay(scope, d.feeds.Source.List) }
+		replay = func(scope dedupe.Scope) source.Feed { return s.Replay(scope, d.feeds.Source.List) }
 	}
-	options.Feed = func(scope dedupe.Scope) feed.Feed {
+	options.Feed = func(scope dedupe.Scope) source.Feed {
 		return d.feeds.WrapForSinks(d.feeds.Source.Feed(scope, replay(scope)))
 	}
 	d.contacted.Store(true)

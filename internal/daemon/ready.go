@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 const fileCheckInterval = time.Second

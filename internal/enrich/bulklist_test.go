@@ -18,7 +18,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 const podList = "/api/v1/namespaces/shop/pods"
@@ -46,7 +46,7 @@ func stormOf(t *testing.T, e *Enricher, names []string, record func(int) *event.
 	t.Helper()
 	began, got := time.Now(), 0
 	_ = e.Wrap(yielding(len(names), record))(
-		t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+		t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 			if found := summary(entry.Record); found != want(names[got]) {
 				return fmt.Errorf("got %q", found)
 			}
@@ -195,7 +195,7 @@ func TestListsThatHangArePaused(t *testing.T) {
 					r.Namespace = fmt.Sprint("team-", i%c.namespaces)
 					r.InvolvedObject.Namespace = r.Namespace
 					return r
-				}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+				}))(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 					if entry.Record.Unenriched() {
 						unenriched++
 					}
@@ -218,7 +218,7 @@ func TestPagesDoNotQueueBehindAnotherFeedsLookups(t *testing.T) {
 		var other sync.WaitGroup
 		other.Go(func() {
 			_ = e.Wrap(yielding(100_000, func(i int) *event.Record { return about("v1", "Service", fmt.Sprint("service-", i)) }))(
-				ctx, dedupe.Position{}, func(*feed.Entry) error { return nil })
+				ctx, dedupe.Position{}, func(*source.Entry) error { return nil })
 		})
 		defer other.Wait()
 		defer stop()

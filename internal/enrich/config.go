@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
 	"event-exporter/internal/route/redact"
+	"event-exporter/internal/setting"
 )
 
 // Config is the enrich key of the config.

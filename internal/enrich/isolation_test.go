@@ -10,7 +10,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 func aboutService(i int) *event.Record { return about("v1", "Service", fmt.Sprint("service-", i)) }
@@ -24,7 +24,7 @@ func TestAKindThatHangsDelaysAFeedOnceAndBriefly(t *testing.T) {
 				return aboutService(i)
 			}
 			return aboutPod(0)
-		}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+		}))(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 			switch {
 			case !entry.Waiting.IsZero():
 				waits++
@@ -70,7 +70,7 @@ func TestAllFeedsShareOneBudgetAndNoneStarves(t *testing.T) {
 						time.Sleep(time.Second) // until all feeds run
 					}
 					return aboutService(400*n + i)
-				}))(ctx, dedupe.Position{}, func(*feed.Entry) error {
+				}))(ctx, dedupe.Position{}, func(*source.Entry) error {
 					<-ctx.Done() // a dead sink
 					return ctx.Err()
 				})

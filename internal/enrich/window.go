@@ -9,7 +9,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 // cacheOnly is a cancelled context. A lookup with this context reads the cache and makes no request.
@@ -20,7 +20,7 @@ var cacheOnly = func() context.Context {
 }()
 
 // Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
-func (e *Enricher) Wrap(inner feed.Feed) feed.Feed {
+func (e *Enricher) Wrap(inner source.Feed) source.Feed {
 	return e.wrap(inner.Map(copyIfUnenriched), false)
 }
 
@@ -32,13 +32,13 @@ func copyIfUnenriched(r *event.Record) *event.Record {
 }
 
 // WrapForSinks is Wrap for the pipeline, where one slow answer must not hold up the later records. It passes the slow
-// record on with [feed.Entry.SlowLookup], and announces a record that waits for its lookup with [feed.Entry.Waiting].
+// record on with [source.Entry.SlowLookup], and announces a record that waits for its lookup with [source.Entry.Waiting].
 //
 // It changes the records in place, because copies cost 7% more CPU. So inner must not share them, or have asked for their JSON.
-func (e *Enricher) WrapForSinks(inner feed.Feed) feed.Feed { return e.wrap(inner, true) }
+func (e *Enricher) WrapForSinks(inner source.Feed) source.Feed { return e.wrap(inner, true) }
 
-func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {
-	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+func (e *Enricher) wrap(inner source.Feed, forSinks bool) source.Feed {
+	return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
 		ctx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
 		w := &window{
@@ -67,7 +67,7 @@ func (e *Enricher) wrap(inner feed.Feed, forSinks bool) feed.Feed {
 type window struct {
 	*Enricher
 	ctx      context.Context
-	emit     func(*feed.Entry) error
+	emit     func(*source.Entry) error
 	forSinks bool
 	queue    chan *windowItem
 	running  sync.WaitGroup
@@ -99,7 +99,7 @@ type windowLookup struct {
 }
 
 type windowItem struct {
-	entry *feed.Entry
+	entry *source.Entry
 	bytes int64
 	due   time.Time
 	// lookup is nil if the entry needs none.
@@ -109,7 +109,7 @@ type windowItem struct {
 }
 
 // add takes the next entry from the inner feed.
-func (w *window) add(entry *feed.Entry) error {
+func (w *window) add(entry *source.Entry) error {
 	if w.delay > 0 {
 		w.delay = max(w.delay-time.Since(w.idleSince), 0)
 	}
@@ -121,7 +121,7 @@ func (w *window) add(entry *feed.Entry) error {
 }
 
 // emitOrQueue waits for room in the window. It emits the entry at once if no request is needed and no entry is ahead of it.
-func (w *window) emitOrQueue(entry *feed.Entry) error {
+func (w *window) emitOrQueue(entry *source.Entry) error {
 	bytes := entryBytes(entry.Record)
 	for len(w.items) > 0 && (isClosed(w.items[0].emitted) || !w.budget.allows(w.bytes, bytes)) {
 		if err := w.removeOldest(); err != nil {
@@ -219,7 +219,7 @@ func (w *window) emitQueued() error {
 func (w *window) emitAfterLookup(item *windowItem) error {
 	if lookup := item.lookup; lookup != nil {
 		if w.forSinks && !isClosed(lookup.done) {
-			if err := w.emit(&feed.Entry{Waiting: item.due}); err != nil {
+			if err := w.emit(&source.Entry{Waiting: item.due}); err != nil {
 				return err
 			}
 		}
@@ -235,7 +235,7 @@ func (w *window) emitAfterLookup(item *windowItem) error {
 }
 
 // emitWithDelay stores the current delay in the entry's position, so that the delay survives a restart.
-func (w *window) emitWithDelay(entry *feed.Entry) error {
+func (w *window) emitWithDelay(entry *source.Entry) error {
 	entry.Position.LookupDelay = time.Duration(w.sharedDelay.Load()).Truncate(time.Second)
 	return w.emit(entry)
 }

@@ -12,16 +12,16 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 var errEnd = errors.New("the end of the feed")
 
 // yielding is a feed of n entries, which then fails with errEnd.
-func yielding(n int, record func(i int) *event.Record) feed.Feed {
-	return func(_ context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
+func yielding(n int, record func(i int) *event.Record) source.Feed {
+	return func(_ context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 		for i := range n {
-			if err := emit(&feed.Entry{Record: record(i)}); err != nil {
+			if err := emit(&source.Entry{Record: record(i)}); err != nil {
 				return err
 			}
 		}
@@ -43,7 +43,7 @@ func pass(t *testing.T, e *Enricher, n int, record func(i int) *event.Record) (g
 		r := record(i)
 		r.Generation = int64(i)
 		return r
-	}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+	}))(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 		if emitting.Swap(true) || entry.Record.Generation != int64(next) || entry.Record.Enrichment == nil {
 			t.Errorf("in place of record %d came %s", next, entry.Record.JSON())
 		}
@@ -135,7 +135,7 @@ func TestLookupsPutTheExportOnlySoFarBehind(t *testing.T) {
 			r := aboutPod(2*storm - 1 - i)
 			r.Generation = int64(i)
 			return r
-		}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+		}))(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 			if entry.Record.Unenriched() {
 				lastUnenriched, unenriched = int(entry.Record.Generation), unenriched+1
 			}
@@ -168,7 +168,7 @@ func TestAStalledSinkBoundsTheLookAheadAndCostsNoEnrichment(t *testing.T) {
 			_ = e.Wrap(yielding(600, func(i int) *event.Record {
 				read.Add(1)
 				return aboutPod(i).With(func(c *event.Record) { c.Message = message })
-			}))(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+			}))(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 				if !stalled {
 					stalled = true
 					if time.Sleep(time.Hour); read.Load() > most {
@@ -189,7 +189,7 @@ func TestWhatNeedsNoLookupKeepsItsPlace(t *testing.T) {
 		done := aboutPod(7).With(func(c *event.Record) { c.Enrichment = &event.Enrichment{} })
 		var got []*event.Record
 		_ = e.Wrap(yielding(3, func(i int) *event.Record { return []*event.Record{aboutPod(0), nil, done}[i] }))(
-			t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+			t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 				got = append(got, entry.Record)
 				return nil
 			})
@@ -208,15 +208,15 @@ func TestACachedRecordIsEmittedWithinTheFeedsOwnCall(t *testing.T) {
 				t.Fatalf("%d of %d records were emitted", emitted, i)
 			}
 			return aboutPod(0)
-		}))(t.Context(), dedupe.Position{}, func(*feed.Entry) error {
+		}))(t.Context(), dedupe.Position{}, func(*source.Entry) error {
 			emitted++
 			return nil
 		})
 	})
 }
 
-func thenQuiet(f feed.Feed) feed.Feed {
-	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+func thenQuiet(f source.Feed) source.Feed {
+	return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
 		if err := f(ctx, from, emit); !errors.Is(err, errEnd) {
 			return err
 		}
@@ -229,7 +229,7 @@ func TestEmitsErrorEndsTheFeed(t *testing.T) {
 	for _, n := range []int{1, 2 * maxAhead} {
 		simulate(t, func(t *testing.T, _ *server, e *Enricher) {
 			refusal, calls := errors.New("no more"), 0
-			err := e.Wrap(thenQuiet(yielding(n, aboutPod)))(t.Context(), dedupe.Position{}, func(*feed.Entry) error {
+			err := e.Wrap(thenQuiet(yielding(n, aboutPod)))(t.Context(), dedupe.Position{}, func(*source.Entry) error {
 				calls++
 				return refusal
 			})
@@ -246,7 +246,7 @@ func TestStoppingEmitsNothingUnenriched(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
 		began := time.Now()
-		err := e.Wrap(thenQuiet(yielding(10, aboutPod)))(ctx, dedupe.Position{}, func(entry *feed.Entry) error {
+		err := e.Wrap(thenQuiet(yielding(10, aboutPod)))(ctx, dedupe.Position{}, func(entry *source.Entry) error {
 			t.Errorf("emitted %s", entry.Record.JSON())
 			return nil
 		})
@@ -262,7 +262,7 @@ func TestStoppingEmitsNothingUnenriched(t *testing.T) {
 func enriched(t *testing.T, e *Enricher, records ...*event.Record) (out []*event.Record) {
 	t.Helper()
 	inner := yielding(len(records), func(i int) *event.Record { return records[i] })
-	err := e.Wrap(inner)(t.Context(), dedupe.Position{}, func(entry *feed.Entry) error {
+	err := e.Wrap(inner)(t.Context(), dedupe.Position{}, func(entry *source.Entry) error {
 		out = append(out, entry.Record)
 		return nil
 	})

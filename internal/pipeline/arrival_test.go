@@ -12,16 +12,16 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
+	"event-exporter/source"
 )
 
 // useEntries replaces the rig's feed with one that yields what the test sends.
-func (r *rig) useEntries() chan<- *feed.Entry {
-	entries := make(chan *feed.Entry)
-	r.options.Feed = func(dedupe.Scope) feed.Feed {
-		return func(ctx context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
+func (r *rig) useEntries() chan<- *source.Entry {
+	entries := make(chan *source.Entry)
+	r.options.Feed = func(dedupe.Scope) source.Feed {
+		return func(ctx context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 			for {
 				select {
 				case <-ctx.Done():
@@ -37,10 +37,10 @@ func (r *rig) useEntries() chan<- *feed.Entry {
 	return entries
 }
 
-func frameAt(n int, message string, written time.Time) *feed.Entry {
+func frameAt(n int, message string, written time.Time) *source.Entry {
 	record := sinktest.Record(n, message)
 	record.CreationTimestamp, record.Written = metav1.NewTime(written), written
-	return &feed.Entry{Record: record, Position: dedupe.Position{}.Advance(record.ResourceVersion, record)}
+	return &source.Entry{Record: record, Position: dedupe.Position{}.Advance(record.ResourceVersion, record)}
 }
 
 func TestTheLagShowsAWatchThatIsBehindThoughTheQueueIsEmpty(t *testing.T) {
@@ -65,7 +65,7 @@ func TestTheLagShowsAWatchThatIsBehindThoughTheQueueIsEmpty(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		wantWaiting("long after a late frame", time.Time{})
 
-		entries <- &feed.Entry{Waiting: longAgo}
+		entries <- &source.Entry{Waiting: longAgo}
 		time.Sleep(time.Minute)
 		wantWaiting("while the source knows of an Event that the watch owes", longAgo)
 	})

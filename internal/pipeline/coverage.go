@@ -18,7 +18,7 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

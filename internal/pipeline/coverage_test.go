@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"event-exporter/checkpoint"
-	"event-exporter/internal/feed"
 	"event-exporter/sinks"
+	"event-exporter/source"
 )
 
 func TestABatchLingersButIsNotLate(t *testing.T) {
@@ -176,7 +176,7 @@ func TestReportsCoverNoTimeBeforeTheFirstList(t *testing.T) {
 		r.start()
 		time.Sleep(time.Second)
 		listed := time.Now()
-		entries <- &feed.Entry{Listed: true, Snapshot: listed}
+		entries <- &source.Entry{Listed: true, Snapshot: listed}
 		time.Sleep(time.Second)
 		frame := frameAt(1, "a", time.Now())
 		frame.Position.CaughtUp = time.Now()

@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // startWaitingForLookup starts the pipeline on a record that its rules must wait for, and that they drop once found is set.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 // generationSize is how many Events each of the counter's two maps holds.
@@ -45,7 +45,7 @@ func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
 }
 
 // count returns how many occurrences the entry's record adds to the records before it.
-func (c *occurrenceCounter) count(e *feed.Entry) int {
+func (c *occurrenceCounter) count(e *source.Entry) int {
 	count := e.Record.Occurrences()
 	var previous int32
 	if count > 1 || e.Recurred {
@@ -72,7 +72,7 @@ func hashesOf(r *event.Record) (name, uid uint64) {
 }
 
 // swap stores the Event's count. It returns the previous count, or the best guess at it.
-func (c *occurrenceCounter) swap(e *feed.Entry, count int32) int32 {
+func (c *occurrenceCounter) swap(e *source.Entry, count int32) int32 {
 	r := e.Record
 	key, uid := hashesOf(r)
 	c.mu.Lock()

@@ -18,12 +18,12 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 	"event-exporter/internal/route"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
+	"event-exporter/source"
 )
 
 // A Sink is a destination with its settings and its stored state.
@@ -44,7 +44,7 @@ type Sink struct {
 type Spool interface {
 	Position(dedupe.Scope) dedupe.Position
 	// Append reports whether the spool had room for the entry.
-	Append(dedupe.Scope, *feed.Entry) bool
+	Append(dedupe.Scope, *source.Entry) bool
 	// KeepsUp reports whether the spool has plenty of room. If not, wake (which may be nil) is signalled once there is room.
 	KeepsUp(wake chan<- struct{}) bool
 }
@@ -55,7 +55,7 @@ type Options struct {
 	ClusterName string
 	Fields      map[string]string
 	Scopes      []dedupe.Scope
-	Feed        func(dedupe.Scope) feed.Feed
+	Feed        func(dedupe.Scope) source.Feed
 	Sinks       []Sink
 	Log         zerolog.Logger
 	Metrics     *telemetry.Metrics

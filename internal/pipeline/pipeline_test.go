@@ -12,9 +12,9 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
-	"event-exporter/internal/feed"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
+	"event-exporter/source"
 )
 
 var (
@@ -376,9 +376,9 @@ func TestNothingIsSentWithoutTheLease(t *testing.T) {
 // A stuckSpool has a disk that hangs.
 type stuckSpool struct{}
 
-func (stuckSpool) Position(dedupe.Scope) dedupe.Position { return dedupe.Position{} }
-func (stuckSpool) Append(dedupe.Scope, *feed.Entry) bool { return false }
-func (stuckSpool) KeepsUp(chan<- struct{}) bool          { return false }
+func (stuckSpool) Position(dedupe.Scope) dedupe.Position   { return dedupe.Position{} }
+func (stuckSpool) Append(dedupe.Scope, *source.Entry) bool { return false }
+func (stuckSpool) KeepsUp(chan<- struct{}) bool            { return false }
 
 func TestASpoolThatHangsIsSplitOff(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
@@ -396,9 +396,9 @@ func TestAWaitForALookupInTheFeedIsLag(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		r.add(batches)
 		due := time.Now()
-		r.options.Feed = func(dedupe.Scope) feed.Feed {
-			return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
-				_ = emit(&feed.Entry{Waiting: due})
+		r.options.Feed = func(dedupe.Scope) source.Feed {
+			return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
+				_ = emit(&source.Entry{Waiting: due})
 				time.Sleep(time.Minute)
 				return r.feed(ctx, from, emit)
 			}

@@ -11,8 +11,8 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/route"
+	"event-exporter/source"
 )
 
 const (
@@ -61,7 +61,7 @@ func (l *lane) probe(ctx context.Context, searchTime time.Duration) {
 	var found *event.Record
 	var foundBy *laneSubscriber
 	for _, s := range l.subscribers {
-		consider := func(e *feed.Entry) error {
+		consider := func(e *source.Entry) error {
 			// Only an Event's first occurrence is suitable, because a later version could overtake an earlier version.
 			if r := e.Record; r != nil && r.Occurrences() == 1 && l.filter.Decide(r, time.Now()) == route.Send {
 				l.mu.Lock()

@@ -16,11 +16,11 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
+	"event-exporter/source"
 )
 
 // A fakeSink takes what its answer does not refuse. Its lock is the rig's.
@@ -130,7 +130,7 @@ func scenario(t *testing.T, play func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, grown: make(chan struct{})}
 		r.options = pipeline.Options{
-			Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return r.feed },
+			Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) source.Feed { return r.feed },
 			Log: zerolog.Nop(), Metrics: telemetry.Discard(),
 			Lookup: func(_ context.Context, record *event.Record) *event.Record { return record },
 		}
@@ -184,7 +184,7 @@ func numbers(from, to int) (messages []string) {
 	return messages
 }
 
-func (r *rig) feed(ctx context.Context, at dedupe.Position, emit func(*feed.Entry) error) error {
+func (r *rig) feed(ctx context.Context, at dedupe.Position, emit func(*source.Entry) error) error {
 	count := func(n int) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -201,7 +201,7 @@ func (r *rig) feed(ctx context.Context, at dedupe.Position, emit func(*feed.Entr
 			if r.provesTime {
 				at.CaughtUp = time.Now()
 			}
-			if err := emit(&feed.Entry{Record: record, Position: at}); err != nil {
+			if err := emit(&source.Entry{Record: record, Position: at}); err != nil {
 				return err
 			}
 		}

@@ -10,9 +10,9 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
 	"event-exporter/internal/route"
+	"event-exporter/source"
 )
 
 // A subscriber takes the entries of one scope from a watch group, for a lane or for the spool.
@@ -35,7 +35,7 @@ const (
 
 // An arrival is an entry with what all subscribers need to know of it. Reading the clock once saves a quarter of the CPU with 200 sinks.
 type arrival struct {
-	*feed.Entry
+	*source.Entry
 	// now is by this machine's clock, and due by the API server's.
 	now, due time.Time
 	late     bool
@@ -43,7 +43,7 @@ type arrival struct {
 	resumeAt *dedupe.Position
 }
 
-func newArrival(e *feed.Entry, clock *kube.Clock) arrival {
+func newArrival(e *source.Entry, clock *kube.Clock) arrival {
 	a := arrival{Entry: e, now: time.Now(), due: e.Due(), resumeAt: &e.Position}
 	serverNow := clock.At(a.now)
 	if a.due.IsZero() || a.due.After(serverNow) {

@@ -9,7 +9,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
+	"event-exporter/source"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // A scopeReader runs the watch groups of one scope.
 type scopeReader struct {
 	pipeline *Pipeline
-	feed     feed.Feed
+	feed     source.Feed
 	ctx      context.Context //nolint:containedctx // new groups start while other groups run
 
 	mu     sync.Mutex
@@ -89,12 +89,12 @@ func (r *scopeReader) startGroup(subscribers []subscriber, from dedupe.Position)
 		for !subscribers[0].state(g.wake).hasRoom && len(subscribers) == 1 && ctx.Err() == nil {
 			g.wake.wait(ctx, nil)
 		}
-		_ = r.feed(ctx, from, func(e *feed.Entry) error { return g.deliver(ctx, e) }) // only ctx ends the feed
+		_ = r.feed(ctx, from, func(e *source.Entry) error { return g.deliver(ctx, e) }) // only ctx ends the feed
 	})
 }
 
 // deliver hands an entry to every subscriber.
-func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
+func (g *watchGroup) deliver(ctx context.Context, e *source.Entry) error {
 	if err := g.beginDelivery(ctx, e); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (g *watchGroup) deliver(ctx context.Context, e *feed.Entry) error {
 }
 
 // beginDelivery protects the group from being merged, and counts the entry in the metrics unless another group has done so.
-func (g *watchGroup) beginDelivery(ctx context.Context, e *feed.Entry) error {
+func (g *watchGroup) beginDelivery(ctx context.Context, e *source.Entry) error {
 	r := g.reader
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -152,7 +152,7 @@ func (g *watchGroup) beginDelivery(ctx context.Context, e *feed.Entry) error {
 }
 
 // endDelivery moves the group past the entry, and merges the groups that are at the same position into this group.
-func (g *watchGroup) endDelivery(e *feed.Entry) {
+func (g *watchGroup) endDelivery(e *source.Entry) {
 	r := g.reader
 	r.mu.Lock()
 	defer r.mu.Unlock()

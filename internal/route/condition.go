@@ -16,7 +16,7 @@ import (
 	"cel.dev/cel-go/ext"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // costLimit bounds one evaluation, in CEL's own units. Kubernetes allows its rules the same.

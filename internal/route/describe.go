@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/setting"
 )
 
 // Describe returns a line for each of a sink's rules that can leave records out, for a person to read.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // Repeats says which records of a recurring Event are sent. The zero value sends all of them.

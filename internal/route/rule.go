@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/setting"
 )
 
 // A Rule fits a record if all its fields do. A field fits if one of its patterns does.

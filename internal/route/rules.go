@@ -16,8 +16,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

@@ -9,8 +9,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
-	"event-exporter/internal/gaps"
+	"event-exporter/source"
 )
 
 // maxClockSkew is how far the clock of the spool's file system may be from this machine's.
@@ -24,8 +23,8 @@ type Lister func(ctx context.Context, scope dedupe.Scope, each func(*event.Recor
 
 // Replay returns a feed that replays the spool's entries after a position, and then returns nil.
 // Where the spool has a hole, the feed yields the Events from that time which list still finds.
-func (s *Spool) Replay(scope dedupe.Scope, list Lister) feed.Feed {
-	return func(ctx context.Context, from dedupe.Position, emit func(*feed.Entry) error) error {
+func (s *Spool) Replay(scope dedupe.Scope, list Lister) source.Feed {
+	return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
 		r := replay{Options: s.options, scope: scope, list: list, out: emit, position: from.Storable()}
 		since := from.CaughtUp
 		if isNewSink := from.Version == "" && len(from.Inherited) == 0; isNewSink {
@@ -56,7 +55,7 @@ type replay struct {
 	Options
 	scope dedupe.Scope
 	list  Lister
-	out   func(*feed.Entry) error
+	out   func(*source.Entry) error
 
 	// position is the reader's position. It moves with every emitted entry.
 	position dedupe.Position
@@ -85,7 +84,7 @@ func (r *replay) countOldHistories(d *disk, segments []segment) {
 	})
 }
 
-func (r *replay) emit(e *feed.Entry) error {
+func (r *replay) emit(e *source.Entry) error {
 	r.position = e.Position
 	e.Listed = true
 	if e.Record != nil {
@@ -116,11 +115,11 @@ func (r *replay) handleFrame(ctx context.Context, f *frame) error {
 	case r.replacesHistory(f):
 		gap := *f.Gap
 		gap.From = slices.MinFunc([]time.Time{gap.From, r.position.CaughtUp}, time.Time.Compare)
-		return r.emit(gaps.Entry(gap, f.Position, f.Position.Listing))
+		return r.emit(gapEntry(&gap, f.Position, f.Position.Listing))
 	}
 	// A list in the spool is a gap for a reader that lacks versions before it, as if the reader had made that list.
 	if list, end := f.list(); r.lacks(&r.position, list, end) {
-		if err := r.emit(gaps.Entry(gaps.Until(end, end, &r.position, r.scope, r.EventTTL), r.position, list)); err != nil {
+		if err := r.emit(gapEntry(r.position.GapUntil(end, end, r.scope, r.EventTTL), r.position, list)); err != nil {
 			return err
 		}
 	}
@@ -134,7 +133,7 @@ func (r *replay) handleFrame(ctx context.Context, f *frame) error {
 	if err != nil || (record == nil && !moves) {
 		return err
 	}
-	return r.emit(&feed.Entry{Record: record, Position: r.position.Join(f.Position), Recurred: f.Recurred})
+	return r.emit(&source.Entry{Record: record, Position: r.position.Join(f.Position), Recurred: f.Recurred})
 }
 
 // lacks reports whether a position is owed versions up to a moment, which no gap has admitted. End is just after that moment.
@@ -191,7 +190,7 @@ func (r *replay) handleEarlierScope(f *frame) error {
 	if err != nil {
 		return err
 	}
-	return r.emit(&feed.Entry{Record: record, Position: next, Recurred: f.Recurred})
+	return r.emit(&source.Entry{Record: record, Position: next, Recurred: f.Recurred})
 }
 
 func (r *replay) inheritedIndex(scope dedupe.Scope) int {
@@ -217,9 +216,9 @@ func (r *replay) handleSegmentStart(ctx context.Context, f *frame) error {
 	upTo := cmp.Or(list, &dedupe.Moment{Version: start.Highest(), Time: start.CaughtUp})
 	hasHole := !r.position.Includes(start)
 	if (hasHole || list != nil) && r.lacks(&r.position, upTo, end) {
-		gap := gaps.Until(end, now, &r.position, r.scope, r.EventTTL)
+		gap := r.position.GapUntil(end, now, r.scope, r.EventTTL)
 		r.Log.Warn().Time("from", gap.From).Time("to", gap.To).Msg("the spool lacks this time: it was full, damaged or missing")
-		if err := r.emit(gaps.Entry(gap, r.position, upTo)); err != nil {
+		if err := r.emit(gapEntry(gap, r.position, upTo)); err != nil {
 			return err
 		}
 	}
@@ -244,7 +243,7 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 		if beforeHole || !beforeStart {
 			return nil
 		}
-		entry := &feed.Entry{Record: record, Position: before, Recurred: record.CreationTimestamp.Time.Before(before.Written)}
+		entry := &source.Entry{Record: record, Position: before, Recurred: record.CreationTimestamp.Time.Before(before.Written)}
 		if inKeyOrder { // a position can record progress only through ordered keys
 			entry.Position = before.Scanned("", key, start.Mark)
 		}
@@ -253,5 +252,9 @@ func (r *replay) fillHole(ctx context.Context, start dedupe.Position) error {
 	if err != nil {
 		return err
 	}
-	return r.emit(&feed.Entry{Position: before.Join(start)})
+	return r.emit(&source.Entry{Position: before.Join(start)})
+}
+
+func gapEntry(gap *event.Gap, p dedupe.Position, list *dedupe.Moment) *source.Entry {
+	return &source.Entry{Gap: gap, Position: p.After(gap, list), Listed: true}
 }

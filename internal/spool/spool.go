@@ -16,8 +16,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/kube"
+	"event-exporter/source"
 )
 
 const (
@@ -130,7 +130,7 @@ func (s *Spool) Position(scope dedupe.Scope) dedupe.Position {
 
 // Append hands an entry to the writer, and reports whether there was room for the entry.
 // If the write fails later, the next segment's start shows the hole.
-func (s *Spool) Append(scope dedupe.Scope, e *feed.Entry) bool {
+func (s *Spool) Append(scope dedupe.Scope, e *source.Entry) bool {
 	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot, Recurred: e.Recurred}
 	if e.Record != nil {
 		f.Written = e.Record.Written.UTC()

@@ -21,9 +21,9 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/spool"
 	"event-exporter/sinks/sinktest"
+	"event-exporter/source"
 )
 
 // The Events of these tests were written a second apart, long ago.
@@ -42,11 +42,11 @@ func open(t *testing.T, dir string, maxBytes int64) *spool.Spool {
 	return s
 }
 
-func entry(n int) *feed.Entry {
+func entry(n int) *source.Entry {
 	r := sinktest.Record(n, fmt.Sprint("message ", n))
 	r.ResourceVersion, r.Written = strconv.Itoa(n), start.Add(time.Duration(n)*time.Second)
 	r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: "Deployment", Name: "checkout"}}
-	return &feed.Entry{Record: r, Position: dedupe.Position{CaughtUp: r.Written}.Advance(r.ResourceVersion, r), Recurred: n%2 == 0}
+	return &source.Entry{Record: r, Position: dedupe.Position{CaughtUp: r.Written}.Advance(r.ResourceVersion, r), Recurred: n%2 == 0}
 }
 
 func fill(s *spool.Spool, from, to int) {
@@ -66,7 +66,7 @@ func replay(t *testing.T, s *spool.Spool, from int, exist ...int) (versions []in
 		return errors.Join(errs...)
 	}
 	last := entry(from).Position
-	err := s.Replay(dedupe.Scope{}, list)(t.Context(), last, func(e *feed.Entry) error {
+	err := s.Replay(dedupe.Scope{}, list)(t.Context(), last, func(e *source.Entry) error {
 		if last = e.Position; e.Gap != nil {
 			gaps = append(gaps, *e.Gap)
 		} else if e.Record != nil {
@@ -203,7 +203,7 @@ func TestAListInTheSpoolIsAGapForAReaderBeforeItWhateverTheTimes(t *testing.T) {
 	fill(s, 1, 2)
 	before := entry(2).Position
 	before.Listing = &dedupe.Moment{Version: "70", Time: start}
-	s.Append(dedupe.Scope{}, &feed.Entry{Position: before, Snapshot: start})
+	s.Append(dedupe.Scope{}, &source.Entry{Position: before, Snapshot: start})
 	fill(s, 70, 71)
 	for from, want := range map[int]int{1: 1, 69: 1, 70: 0} {
 		if got, gaps := replay(t, s, from); got[len(got)-1] != 71 || len(gaps) != want {
@@ -242,7 +242,7 @@ func TestADiskThatHangsBlocksNobodyAndCostsNoRecord(t *testing.T) {
 			}
 		}
 		began, wake := time.Now(), make(chan struct{}, 1)
-		err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(*feed.Entry) error { return errors.New("a record from nowhere") })
+		err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(*source.Entry) error { return errors.New("a record from nowhere") })
 		if s.KeepsUp(wake) || err != nil || time.Since(began) > 5*time.Second {
 			t.Errorf("a reader waited %s, and got %v", time.Since(began), err)
 		}
@@ -266,7 +266,7 @@ func TestAReplayTellsWhichVersionsAreRecurrences(t *testing.T) {
 	s = open(t, dir, 1<<20)
 	defer s.Close()
 	var got []bool
-	err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(e *feed.Entry) error {
+	err := s.Replay(dedupe.Scope{}, nil)(t.Context(), entry(1).Position, func(e *source.Entry) error {
 		if e.Record != nil {
 			got = append(got, e.Recurred)
 		}

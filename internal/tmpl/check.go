@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/template/parse"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 func parseLayout(source string) (Layout, error) {

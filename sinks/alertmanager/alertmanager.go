@@ -19,7 +19,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"
 	"event-exporter/sinks/internal/httpx"

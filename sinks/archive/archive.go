@@ -14,7 +14,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/archive"
 	"event-exporter/internal/archive/store"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )

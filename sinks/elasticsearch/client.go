@@ -11,8 +11,8 @@ import (
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/cloudauth/awsauth"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )

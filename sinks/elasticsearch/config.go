@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/cloudauth/awsauth"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"

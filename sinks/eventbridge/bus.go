@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks/internal/awsapi"
 	"event-exporter/sinks/internal/batch"

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/lines"
 )

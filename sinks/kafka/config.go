@@ -18,8 +18,8 @@ import (
 
 	"github.com/segmentio/kafka-go/compress"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/cloudauth/awsauth"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/segmentio/kafka-go/sasl/plain"
 	"github.com/segmentio/kafka-go/sasl/scram"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/cloudauth/awsauth"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )

@@ -15,7 +15,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 )
 

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"time"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/labelset"

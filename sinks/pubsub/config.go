@@ -13,8 +13,8 @@ import (
 	"regexp"
 	"strings"
 
-	"event-exporter/internal/config/setting"
-	"event-exporter/internal/googleauth"
+	"event-exporter/internal/cloudauth/googleauth"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"

@@ -10,7 +10,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/cloudauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"

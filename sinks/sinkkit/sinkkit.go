@@ -15,7 +15,7 @@
 package sinkkit
 
 import (
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/backoff"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 )

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/awsapi"
 	"event-exporter/sinks/internal/batch"

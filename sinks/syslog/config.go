@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 )

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"event-exporter/internal/termination"
+	"event-exporter/internal/observe/termination"
 	"event-exporter/internal/testutil/rig"
 )
 

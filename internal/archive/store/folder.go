@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"event-exporter/internal/archive"
-	"event-exporter/internal/await"
+	"event-exporter/internal/cloudauth/await"
 )
 
 const (

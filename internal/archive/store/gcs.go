@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"event-exporter/internal/googleauth"
+	"event-exporter/internal/cloudauth/googleauth"
 )
 
 // gcsAPI speaks the JSON API of Google Cloud Storage.

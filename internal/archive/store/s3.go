@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"event-exporter/internal/archive"
-	"event-exporter/internal/awsauth"
 	"event-exporter/internal/cloudauth"
+	"event-exporter/internal/cloudauth/awsauth"
 )
 
 // s3API speaks to Amazon S3 and to compatible stores.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 const defaultTimeout = 30 * time.Second

@@ -26,6 +26,7 @@ type clusterChecker struct {
 	// namespace holds the checkpoint and the Leases.
 	namespace string
 	api       *kube.Client
+	store     *checkpoint.Store
 }
 
 func checkCluster(ctx context.Context, o Options) []Result {
@@ -62,6 +63,10 @@ func (c *clusterChecker) connect(ctx context.Context, api *rest.Config) (string,
 		return "", err
 	}
 	c.api = client
+	c.store, err = checkpoint.NewStoreForConfig(api, c.namespace, c.config.Checkpoint.Name)
+	if err != nil {
+		return "", err
+	}
 	answer := c.api.Core.Get().AbsPath("/version").SetHeader("Accept", "application/json").MaxRetries(0).Do(ctx)
 	if err := answer.Error(); err != nil {
 		return "", err
@@ -113,7 +118,7 @@ func (c *clusterChecker) checkNamespace(ctx context.Context, namespace string) [
 func (c *clusterChecker) checkCheckpoint(ctx context.Context) []Result {
 	const name = "checkpoint"
 	configMap := fmt.Sprintf("ConfigMap %s/%s", c.namespace, c.config.Checkpoint.Name)
-	state, err := checkpoint.NewStore(c.api, c.namespace, c.config.Checkpoint.Name).Load(ctx)
+	state, err := c.store.Load(ctx)
 	switch {
 	case apierrors.IsForbidden(err):
 		return []Result{{name, Fail, configMap + " may not be read", "grant get on it"}}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // A Level says how much a finding matters.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 const (

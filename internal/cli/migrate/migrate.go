@@ -16,8 +16,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/redact"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // newRuleFields holds what the old rules could not ask about, by the key that our rules have for it.

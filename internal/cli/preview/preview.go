@@ -15,8 +15,8 @@ import (
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

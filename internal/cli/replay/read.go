@@ -14,19 +14,19 @@ import (
 	"event-exporter/internal/archive"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/spool"
+	"event-exporter/source"
 )
 
 // maxLists limits the attempts at a list that keeps failing although each attempt finds new Events.
 const maxLists = 100
 
 // feed reads an archive or a file, or else the spool, oldest first, and then the Events that still exist. Unlike other feeds, it ends.
-func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
+func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 	scopes := r.Config.Source.Scopes()
 	send := func(record *event.Record) error {
 		r.read.Add(1)
-		return emit(&feed.Entry{Record: record, Listed: true})
+		return emit(&source.Entry{Record: record, Listed: true})
 	}
 	// seen holds hashes, at about 20 bytes a record, so it stays far smaller than the spool or etcd.
 	seen := map[uint64]struct{}{}
@@ -66,7 +66,7 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*feed.En
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return emit(&feed.Entry{Position: dedupe.Position{Mark: dedupe.Mark{Version: finalVersion}}, Listed: true})
+	return emit(&source.Entry{Position: dedupe.Position{Mark: dedupe.Mark{Version: finalVersion}}, Listed: true})
 }
 
 // listWithRetries repeats a failed list if it found new records, because the server cuts off a list that a slow sink holds up.

@@ -27,10 +27,10 @@ import (
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
+	"event-exporter/source"
 )
 
 const (
@@ -130,7 +130,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
 		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
-		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) feed.Feed { return r.feeds.WrapForSinks(r.feed) },
+		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) source.Feed { return r.feeds.WrapForSinks(r.feed) },
 		Sinks: []pipeline.Sink{{
 			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},

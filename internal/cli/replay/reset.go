@@ -31,7 +31,7 @@ type ResetRequest struct {
 
 // Consequence says what the request would repeat or give up.
 func (r *ResetRequest) Consequence(ctx context.Context, client *status.Client) (string, error) {
-	_, state, err := r.load(ctx, client)
+	state, err := r.load(ctx, client)
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +41,7 @@ func (r *ResetRequest) Consequence(ctx context.Context, client *status.Client) (
 	}
 	since := state.Sinks[r.Sink].CaughtUp()
 	return fmt.Sprintf("Sink %q of %s will start from now. Whatever it has not had is given up: at most the Events since %s (%s ago).",
-		r.Sink, r.Checkpoint, since.UTC().Format(time.RFC3339), output.Duration(client.API.Clock.Now().Sub(since))), nil
+		r.Sink, r.Checkpoint, since.UTC().Format(time.RFC3339), output.Duration(client.Store.Now().Sub(since))), nil
 }
 
 // Submit stores the request in the checkpoint, and changes nothing else.
@@ -53,31 +53,31 @@ func (r *ResetRequest) Submit(ctx context.Context, client *status.Client) error 
 	}
 	if err == nil && r.Skip {
 		// Write times are whole seconds. Wait for the next second, so that no Event written after the command is skipped.
-		_ = backoff.Sleep(ctx, r.Requested.Truncate(time.Second).Add(time.Second).Sub(client.API.Clock.Now())) // the request stands either way
+		_ = backoff.Sleep(ctx, r.Requested.Truncate(time.Second).Add(time.Second).Sub(client.Store.Now())) // the request stands either way
 	}
 	return err
 }
 
 func (r *ResetRequest) store(ctx context.Context, client *status.Client) error {
-	store, state, err := r.load(ctx, client)
+	state, err := r.load(ctx, client)
 	if err != nil {
 		return err
 	}
-	r.Requested = client.API.Clock.Now()
+	r.Requested = client.Store.Now()
 	sink := state.Sinks[r.Sink]
 	sink.Reset = &checkpoint.Reset{SkipExisting: r.Skip, Requested: r.Requested}
 	state.Sinks[r.Sink] = sink
 	r.Idle = sink.Idle
-	return store.Save(ctx, state)
+	return client.Store.Save(ctx, state)
 }
 
-func (r *ResetRequest) load(ctx context.Context, client *status.Client) (*checkpoint.Store, checkpoint.State, error) {
-	store, state, err := client.Load(ctx)
+func (r *ResetRequest) load(ctx context.Context, client *status.Client) (checkpoint.State, error) {
+	state, err := client.Load(ctx)
 	if _, known := state.Sinks[r.Sink]; err == nil && !known {
 		names := output.Sanitize(strings.Join(slices.Sorted(maps.Keys(state.Sinks)), ", "))
 		err = fmt.Errorf("the checkpoint %s has no position for sink %q; it has: %s", r.Checkpoint, r.Sink, names)
 	}
-	return store, state, err
+	return state, err
 }
 
 // Print says what happens next.

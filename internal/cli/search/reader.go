@@ -18,8 +18,8 @@ import (
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
-	"event-exporter/internal/feed"
 	"event-exporter/internal/telemetry"
+	"event-exporter/source"
 )
 
 // maxSearched is how many of the newest Events are looked up, at most, to fill a query that needs lookups.
@@ -68,7 +68,7 @@ func (r *Reader) Recent(ctx context.Context, progressOut io.Writer) (records []*
 	progress := output.NewProgress(progressOut)
 	defer progress.Clear()
 	done := 0
-	err = r.feeds.Wrap(feedOf(kept.records))(ctx, dedupe.Position{}, func(e *feed.Entry) error {
+	err = r.feeds.Wrap(feedOf(kept.records))(ctx, dedupe.Position{}, func(e *source.Entry) error {
 		progress.Show(fmt.Sprintf("Looked up %d of %d Events", done, len(kept.records)))
 		done++
 		if len(records) == r.query.Last {
@@ -91,7 +91,7 @@ func (r *Reader) list(ctx context.Context, scope dedupe.Scope, kept *newestRecor
 	if err := ignoreStop(r.feeds.Source.List(ctx, scope, func(*event.Record) error { return errStop })); err != nil {
 		return err
 	}
-	return ignoreStop(r.candidates(scope)(ctx, dedupe.Position{CaughtUp: time.Now()}, func(e *feed.Entry) error {
+	return ignoreStop(r.candidates(scope)(ctx, dedupe.Position{CaughtUp: time.Now()}, func(e *source.Entry) error {
 		if e.Record != nil && !e.Record.Time().Before(r.query.Since) {
 			kept.add(e.Record)
 		}
@@ -104,7 +104,7 @@ func (r *Reader) list(ctx context.Context, scope dedupe.Scope, kept *newestRecor
 }
 
 // candidates returns a scope's feed without the records that the query rejects whatever a lookup finds.
-func (r *Reader) candidates(scope dedupe.Scope) feed.Feed {
+func (r *Reader) candidates(scope dedupe.Scope) source.Feed {
 	return r.feeds.Source.Feed(scope, nil).Map(func(record *event.Record) *event.Record {
 		if redacted := r.config.Redacted(record); r.matcher.MayAccept(redacted) {
 			return redacted
@@ -119,7 +119,7 @@ func (r *Reader) Follow(ctx context.Context, show func(*event.Record) error) err
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var mu sync.Mutex
-	emit := func(e *feed.Entry) error {
+	emit := func(e *source.Entry) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if e.Gap != nil {
@@ -142,12 +142,12 @@ func (r *Reader) Follow(ctx context.Context, show func(*event.Record) error) err
 
 // Each calls each for every Event that exists and that the query may select, in no order. It does no lookups for those that skip picks.
 func (r *Reader) Each(ctx context.Context, skip func(*event.Record) bool, each func(*event.Record) error) error {
-	list := func(ctx context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
+	list := func(ctx context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 		offer := func(record *event.Record) error {
 			if skip(record) || !r.matcher.MayAccept(r.config.Redacted(record)) {
 				return nil
 			}
-			return emit(&feed.Entry{Record: record})
+			return emit(&source.Entry{Record: record})
 		}
 		for _, scope := range r.config.Source.Scopes() {
 			if err := r.feeds.Source.List(ctx, scope, offer); err != nil {
@@ -156,12 +156,12 @@ func (r *Reader) Each(ctx context.Context, skip func(*event.Record) bool, each f
 		}
 		return nil
 	}
-	return r.feeds.Wrap(list)(ctx, dedupe.Position{}, func(e *feed.Entry) error { return each(e.Record) })
+	return r.feeds.Wrap(list)(ctx, dedupe.Position{}, func(e *source.Entry) error { return each(e.Record) })
 }
 
 // Enrich does the lookups for records from another source, such as a file. It skips records that are already enriched.
 func (r *Reader) Enrich(ctx context.Context, records []*event.Record) (enriched []*event.Record, err error) {
-	err = r.feeds.Wrap(feedOf(records))(ctx, dedupe.Position{}, func(e *feed.Entry) error {
+	err = r.feeds.Wrap(feedOf(records))(ctx, dedupe.Position{}, func(e *source.Entry) error {
 		enriched = append(enriched, e.Record)
 		return nil
 	})
@@ -201,10 +201,10 @@ func (n *newestRecords) trim() {
 	}
 }
 
-func feedOf(records []*event.Record) feed.Feed {
-	return func(_ context.Context, _ dedupe.Position, emit func(*feed.Entry) error) error {
+func feedOf(records []*event.Record) source.Feed {
+	return func(_ context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 		for _, r := range records {
-			if err := emit(&feed.Entry{Record: r}); err != nil {
+			if err := emit(&source.Entry{Record: r}); err != nil {
 				return err
 			}
 		}

@@ -56,19 +56,19 @@ func (e *MissingError) OthersIn(namespace string) []Location {
 // A Client reads one exporter's checkpoint and Lease.
 type Client struct {
 	API      *kube.Client
+	Store    *checkpoint.Store
 	Location Location
 	// Config says how the exporter should behave. It may be the default config.
 	Config *config.Config
 }
 
-// Load reads the checkpoint, which must exist. It also returns the store through which to change the checkpoint.
-func (c *Client) Load(ctx context.Context) (*checkpoint.Store, checkpoint.State, error) {
-	store := checkpoint.NewStore(c.API, c.Location.Namespace, c.Location.Name)
-	state, err := store.Load(ctx)
+// Load reads the checkpoint, which must exist.
+func (c *Client) Load(ctx context.Context) (checkpoint.State, error) {
+	state, err := c.Store.Load(ctx)
 	if err == nil && state.Version == 0 {
 		err = &MissingError{Location: c.Location, Others: c.findCheckpoints(ctx)}
 	}
-	return store, state, err
+	return state, err
 }
 
 // findCheckpoints searches the client's namespace first. If there is no checkpoint there, it searches all namespaces.

@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"event-exporter/internal/kube"
-	"event-exporter/internal/leader"
+	"event-exporter/internal/kube/leader"
 )
 
 // OtherLeader returns the name of the leader's pod, or "" if there is no leader or this process runs in its pod.

@@ -93,7 +93,7 @@ type Sink struct {
 
 // Report reads the checkpoint and the Lease, and describes them.
 func (c *Client) Report(ctx context.Context) (Report, error) {
-	_, state, err := c.Load(ctx)
+	state, err := c.Load(ctx)
 	if err != nil {
 		return Report{}, err
 	}

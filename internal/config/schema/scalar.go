@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // These patterns match the strings that the decoder accepts as numbers, durations and sizes.

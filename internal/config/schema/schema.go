@@ -11,7 +11,7 @@ import (
 	"reflect"
 
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"event-exporter/internal/config"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
 	"event-exporter/internal/route/pattern"
+	"event-exporter/internal/setting"
 )
 
 const maxUncountedBytes = 1024

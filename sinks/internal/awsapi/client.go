@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"event-exporter/internal/awsauth"
+	"event-exporter/internal/cloudauth/awsauth"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/cloud"
 	"event-exporter/sinks/internal/httpx"

@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"event-exporter/internal/awsauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/cloudauth/awsauth"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks/internal/cloud"
 )
 

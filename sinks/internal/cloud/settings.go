@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"
 	"event-exporter/sinks/internal/lines"

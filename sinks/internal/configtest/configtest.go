@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/httpx"

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/internal/testutil/rig"
 	"event-exporter/internal/testutil/rig/servers"
 	"event-exporter/sinks"

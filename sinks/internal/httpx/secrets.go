@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"event-exporter/event"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 const (

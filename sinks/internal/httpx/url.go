@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"strings"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 // errBadURL does not quote the URL, which is often the credential.

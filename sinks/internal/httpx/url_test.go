@@ -3,7 +3,7 @@ package httpx_test
 import (
 	"testing"
 
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 	"event-exporter/sinks/internal/httpx"
 )
 

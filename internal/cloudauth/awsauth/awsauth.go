@@ -21,7 +21,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"event-exporter/internal/cloudauth"
-	"event-exporter/internal/config/setting"
+	"event-exporter/internal/setting"
 )
 
 const (

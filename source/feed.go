@@ -1,7 +1,4 @@
-// Package feed defines the stream that carries records towards the sinks.
-//
-// The API server and the spool are both read as feeds. Enrichment and redaction wrap a feed.
-package feed
+package source
 
 import (
 	"context"

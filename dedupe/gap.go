@@ -1,0 +1,29 @@
+package dedupe
+
+// A list shows only the latest version of the Events that still exist. So every list that takes
+// the place of a watch leaves a gap, however soon it comes. Times only label the gap.
+
+import (
+	"time"
+
+	"event-exporter/event"
+)
+
+// GapUntil returns the gap of a reader that lacks the versions from p up to the time end, and gets a list made at listedAt.
+func (p *Position) GapUntil(end, listedAt time.Time, scope Scope, eventTTL time.Duration) *event.Gap {
+	gap := &event.Gap{From: p.CaughtUp, To: later(end, p.CaughtUp), Cause: event.Compacted, Namespace: scope.Namespace}
+	if listedAt.Sub(p.CaughtUp) > eventTTL {
+		gap.Cause = event.Expired
+	}
+	return gap
+}
+
+// After returns the position once the gap before a list is reported, so that the same gap is not found again.
+func (p Position) After(gap *event.Gap, list *Moment) Position {
+	p.Listing = list
+	// After a compaction CaughtUp stays, because Events can still expire before the list reaches them.
+	if gap.Cause != event.Compacted {
+		p.CaughtUp = gap.To
+	}
+	return p
+}
