@@ -21,20 +21,11 @@ var cacheOnly = func() context.Context {
 
 // Wrap returns the feed with its records enriched, in the same order. Each record waits for its lookups.
 func (e *Enricher) Wrap(inner source.Feed) source.Feed {
-	return e.wrap(inner.Map(copyIfUnenriched), false)
-}
-
-func copyIfUnenriched(r *event.Record) *event.Record {
-	if r.Enrichment != nil {
-		return r
-	}
-	return r.With(func(*event.Record) {})
+	return e.wrap(inner, false)
 }
 
 // WrapForSinks is Wrap for the pipeline, where one slow answer must not hold up the later records. It passes the slow
 // record on with [source.Entry.SlowLookup], and announces a record that waits for its lookup with [source.Entry.Waiting].
-//
-// It changes the records in place, because copies cost 7% more CPU. So inner must not share them, or have asked for their JSON.
 func (e *Enricher) WrapForSinks(inner source.Feed) source.Feed { return e.wrap(inner, true) }
 
 func (e *Enricher) wrap(inner source.Feed, forSinks bool) source.Feed {
@@ -133,7 +124,7 @@ func (w *window) emitOrQueue(entry *source.Entry) error {
 	if !ready {
 		l := recordLookup{Enricher: w.Enricher, ctx: cacheOnly}
 		if found := l.enrichment(subjectOf(entry.Record)); !l.interrupted {
-			entry.Record.Enrichment = found
+			entry.Record = withEnrichment(entry.Record, found)
 			ready = true
 		}
 	}
@@ -224,7 +215,7 @@ func (w *window) emitAfterLookup(item *windowItem) error {
 			}
 		}
 		<-lookup.done
-		item.entry.Record.Enrichment = lookup.found
+		item.entry.Record = withEnrichment(item.entry.Record, lookup.found)
 		item.entry.SlowLookup = lookup.skippedSlow
 	}
 	// If the feed has ended, the lookup was cut short and did not fail. The record is not emitted, and is read again later.

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/hmac"
@@ -64,12 +65,7 @@ func (s *sink) encode(r *event.Record) ([]byte, error) {
 
 // request returns a request without its URL, given the JSON of each record.
 func (s *sink) request(documents [][]byte) httpx.Request {
-	request := httpx.Request{Method: s.config.Method, ContentType: s.config.Format.contentType()}
-	if s.config.Format.isBatch() {
-		request.Parts = s.body(documents)
-	} else {
-		request.Body = documents[0]
-	}
+	request := httpx.Request{Method: s.config.Method, ContentType: s.config.Format.contentType(), Body: s.body(documents)}
 	if s.config.HMAC.Secret.IsSet() {
 		request.Sign = s.sign
 	}
@@ -114,28 +110,15 @@ func (s *sink) TargetKey(r *event.Record) string {
 	return s.client.TargetKey(s.address.Chosen(r), r)
 }
 
-var newline, comma = []byte("\n"), []byte(",")
-
-// body returns the parts of a request's body, given the JSON of each record.
-func (s *sink) body(documents [][]byte) [][]byte {
-	parts := make([][]byte, 0, 2*len(documents)+2)
+// body returns a request's body, given the JSON of each record.
+func (s *sink) body(documents [][]byte) []byte {
 	switch s.config.Format {
 	case single, cloudEvents:
-		return documents
+		return documents[0]
 	case array:
-		parts = append(parts, []byte("["))
-		for i, document := range documents {
-			if i > 0 {
-				parts = append(parts, comma)
-			}
-			parts = append(parts, document)
-		}
-		return append(parts, []byte("]"))
+		return slices.Concat([]byte("["), bytes.Join(documents, []byte(",")), []byte("]"))
 	default:
-		for _, document := range documents {
-			parts = append(parts, document, newline)
-		}
-		return parts
+		return bytes.Join(append(documents, nil), []byte("\n"))
 	}
 }
 
@@ -172,7 +155,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: slices.Concat(s.body([][]byte{document})...)}, nil
+	return sinks.Payload{Target: httpx.Origin(to.url), Body: s.body([][]byte{document})}, nil
 }
 
 // Check may send an empty batch. A format without batches has no request that is sure to do nothing.
