@@ -78,7 +78,7 @@ func (k *Keeper) takeOver(ctx context.Context, resume func(State) State) (State,
 	}
 	if k.latest.Sinks != nil && (state.Writer == k.Identity || state.Version == 0) {
 		// No other replica has led since the last term, and this replica may have progress that it could not write.
-		state = withResets(k.latest, state)
+		state = withRequests(k.latest, state)
 	}
 	if err := k.confirmLeader(ctx); err != nil {
 		return State{}, err
@@ -93,7 +93,8 @@ func (k *Keeper) takeOver(ctx context.Context, resume func(State) State) (State,
 
 // Run writes progress when it has changed, at most once an interval. It returns when
 // ctx ends, or when an operator has asked for a [Reset], which the next Begin applies.
-func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink) {
+// It passes a request to discard on to discard, until that returns true.
+func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink, discard func(sink string) bool) {
 	retry := backoff.Backoff{First: k.Interval, Max: max(k.Interval, 15*time.Second)}
 	wait := k.Interval
 	wake := k.wake
@@ -106,6 +107,13 @@ func (k *Keeper) Run(ctx context.Context, progress func() map[string]Sink) {
 		}
 		if ctx.Err() != nil {
 			return
+		}
+		for name, sink := range k.latest.Sinks {
+			if !sink.Discard.IsZero() && discard(name) {
+				sink.Discard = time.Time{}
+				k.latest.Sinks = maps.Clone(k.latest.Sinks)
+				k.latest.Sinks[name] = sink
+			}
 		}
 		k.mu.Lock()
 		waiting := len(k.waiters)
@@ -166,7 +174,7 @@ func (k *Keeper) setProgress(progress map[string]Sink) {
 	next := k.latest
 	next.Sinks = maps.Clone(next.Sinks)
 	maps.Copy(next.Sinks, progress)
-	k.latest = withResets(next, k.latest)
+	k.latest = withRequests(next, k.latest)
 }
 
 // saveIfDue stores the progress if it has changed, or if a heartbeat is due.
@@ -207,7 +215,7 @@ func (k *Keeper) resolveConflict(ctx context.Context) error {
 	} else if stored.Writer != k.Identity {
 		k.Log.Warn().Str("writer", stored.Writer).Msg("another exporter wrote this checkpoint; give each a checkpoint.name of its own")
 	}
-	k.latest = withResets(k.latest, stored)
+	k.latest = withRequests(k.latest, stored)
 	return k.write(ctx, k.latest)
 }
 
@@ -256,14 +264,13 @@ func (k *Keeper) resetRequested() bool {
 	return false
 }
 
-// withResets returns state with the reset requests of other.
-func withResets(state, other State) State {
+// withRequests returns state with the operator's requests in other.
+func withRequests(state, other State) State {
 	state.Sinks = maps.Clone(state.Sinks)
 	for name, sink := range state.Sinks {
-		if request := other.Sinks[name].Reset; request != nil {
-			sink.Reset = request
-			state.Sinks[name] = sink
-		}
+		sink.Reset = cmp.Or(other.Sinks[name].Reset, sink.Reset)
+		sink.Discard = cmp.Or(other.Sinks[name].Discard, sink.Discard)
+		state.Sinks[name] = sink
 	}
 	return state
 }

@@ -1,16 +1,13 @@
 // Package checkpoint remembers where each sink resumes after a restart.
 //
-// A position never passes a record that its sink has yet to accept or reject, and it
+// A position never passes a record that its sink has yet to accept or give up, and it
 // is written at intervals. A crash may therefore repeat records, but loses none.
 package checkpoint
 
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,15 +15,8 @@ import (
 	"event-exporter/event"
 )
 
-const (
-	// formatVersion changes when an older release would misread the state.
-	formatVersion = 1
-	// keepRemoved is how long a sink's position is kept after the sink has left the config.
-	keepRemoved = 7 * 24 * time.Hour
-	// A ConfigMap holds 1 MiB. Above maxIndentedBytes the JSON is not indented, and above maxBytes removed sinks are dropped.
-	maxIndentedBytes = 512 << 10
-	maxBytes         = 1000 << 10
-)
+// keepRemoved is how long a sink's position is kept after the sink has left the config.
+const keepRemoved = 7 * 24 * time.Hour
 
 // State is the content of checkpoint.json.
 type State struct {
@@ -45,6 +35,10 @@ type State struct {
 type Sink struct {
 	// Positions has one entry for each watched scope.
 	Positions []dedupe.Scoped `json:"positions"`
+	// Owed has an entry for each scope in which the sink has delivered records past its position.
+	Owed []Owed `json:"owed,omitempty"`
+	// Parked describes the parked records, oldest first.
+	Parked []Parked `json:"parked,omitempty"`
 	// Waiting is when the oldest undelivered record began to wait. It is zero if there is none.
 	Waiting   time.Time `json:"waitingSince,omitzero"`
 	LastError *Failure  `json:"lastError,omitempty"`
@@ -61,13 +55,15 @@ type Sink struct {
 	Removed time.Time `json:"removed,omitzero"`
 	// Reset asks the leader to drop the positions. Writing the positions directly would race with the leader.
 	Reset *Reset `json:"reset,omitempty"`
+	// Discard, if set, is when an operator asked the leader to give up the parked records.
+	Discard time.Time `json:"discard,omitzero"`
 }
 
 // A Failure is an error from a sink.
 type Failure struct {
 	Time    time.Time `json:"time"`
 	Message string    `json:"message"`
-	// Ongoing says that the sink is still failing, or that a record is still set aside or waits for a lookup.
+	// Ongoing says that the sink has accepted nothing since.
 	Ongoing bool `json:"ongoing,omitempty"`
 }
 
@@ -92,6 +88,32 @@ type Reset struct {
 	// SkipExisting starts the sink from the time of the request, not from the beginning.
 	SkipExisting bool      `json:"skipExisting,omitempty"`
 	Requested    time.Time `json:"requested"`
+}
+
+// ParkedRecords adds up Parked.
+func (s Sink) ParkedRecords() (records int) {
+	for _, p := range s.Parked {
+		records += p.Records
+	}
+	return records
+}
+
+// HasBegun reports whether the sink has finished a list in any scope.
+func (s Sink) HasBegun() bool {
+	return slices.ContainsFunc(s.Positions, func(p dedupe.Scoped) bool { return p.Version != "" })
+}
+
+// Read returns the sink with its positions moved to how far it has read.
+func (s Sink) Read() Sink {
+	s.Positions = slices.Clone(s.Positions)
+	for i, p := range s.Positions {
+		if o := slices.IndexFunc(s.Owed, func(o Owed) bool { return o.Read.Scope == p.Scope }); o >= 0 {
+			read := s.Owed[o].Read
+			read.Witness, read.CaughtUp = p.Witness, slices.MaxFunc([]time.Time{p.CaughtUp, read.CaughtUp}, time.Time.Compare)
+			s.Positions[i] = read
+		}
+	}
+	return s
 }
 
 // CaughtUp is when the sink last had every Event of every scope.
@@ -147,7 +169,7 @@ func (s State) Resume(plans []Plan, scopes []dedupe.Scope, now time.Time) State 
 func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, now time.Time) Sink {
 	stored := s.Positions
 	if s.Reset != nil {
-		stored = nil
+		stored, s.Owed, s.Parked = nil, nil, nil
 		s.Covered = Covered{}
 		skipExisting = s.Reset.SkipExisting
 		if skipExisting {
@@ -155,51 +177,10 @@ func (s Sink) resume(scopes []dedupe.Scope, skipExisting bool, now time.Time) Si
 		}
 	}
 	s.Reset = nil
+	s.Owed = s.resumeOwed(scopes)
 	s.Positions = make([]dedupe.Scoped, len(scopes))
 	for i, scope := range scopes {
 		s.Positions[i] = dedupe.Scoped{Scope: scope, Position: dedupe.Resume(stored, scope, skipExisting, now)}
 	}
 	return s
-}
-
-func (s State) encode() ([]byte, error) {
-	s.Version = formatVersion
-	data, err := json.MarshalIndent(s, "", "  ")
-	if len(data) > maxIndentedBytes {
-		data, err = json.Marshal(s)
-	}
-	if len(data) > maxBytes {
-		s.Sinks = maps.Clone(s.Sinks)
-		maps.DeleteFunc(s.Sinks, func(_ string, sink Sink) bool { return !sink.Removed.IsZero() })
-		data, err = json.Marshal(s)
-	}
-	return data, err
-}
-
-func decode(data []byte) (State, error) {
-	// The version is read alone first, since a newer format need not fit this one's types.
-	var header struct {
-		Version int `json:"version"`
-	}
-	if err := json.Unmarshal(data, &header); err != nil {
-		return State{}, fmt.Errorf("it is corrupt: %w", err)
-	}
-	if header.Version > formatVersion {
-		return State{}, fmt.Errorf("a newer release wrote it, in format version %d, and this one reads up to %d; run that release", header.Version, formatVersion)
-	}
-	var s State
-	if err := json.Unmarshal(data, &s); err != nil {
-		return State{}, fmt.Errorf("it is corrupt: %w", err)
-	}
-	if s.Version < 1 || s.Sinks == nil {
-		return State{}, errors.New("it is corrupt: it lacks its version or its sinks")
-	}
-	for name, sink := range s.Sinks {
-		for _, position := range sink.Positions {
-			if err := position.Validate(); err != nil {
-				return State{}, fmt.Errorf("it is corrupt: sink %q: %w", name, err)
-			}
-		}
-	}
-	return s, nil
 }

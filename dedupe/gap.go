@@ -27,3 +27,8 @@ func (p Position) After(gap *event.Gap, list *Moment) Position {
 	}
 	return p
 }
+
+// Replaced returns the start of the history that has replaced p's. Every Event that exists is sent again.
+func (p *Position) Replaced(gap *event.Gap) Position {
+	return Position{History: max(gap.To.Unix(), p.History+1), CaughtUp: gap.To}
+}

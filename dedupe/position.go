@@ -43,6 +43,9 @@ type Anchor struct {
 // A Position says what has been handled of one [Scope]. It is a value:
 // its methods return a new position, and never change the slices that copies share.
 type Position struct {
+	// History orders positions across a wiped or restored etcd, whose versions cannot be compared.
+	// It is the Unix time at which the replacement was noticed, or zero if there has been none.
+	History int64 `json:"history,omitempty"`
 	// Mark applies to every Event. A watch resumes from it.
 	Mark
 	// Ranges have higher marks for the keys that an unfinished list has already handled.
@@ -209,9 +212,18 @@ func (p Position) Includes(q Position) bool {
 	return true
 }
 
-// Meets reports whether p and q are the same point of the same history, so that one watch serves both.
-func (p *Position) Meets(q *Position) bool {
-	return p.Version == q.Version && p.Version != "" && p.Witness == q.Witness && p.hasOneMark() && q.hasOneMark()
+// Reaches reports whether a reader at p lacks nothing that came before q, in any history or earlier scope.
+func (p *Position) Reaches(q *Position) bool {
+	if p.History != q.History {
+		return p.History > q.History
+	}
+	for _, earlier := range q.Inherited {
+		inherits := slices.ContainsFunc(p.Inherited, func(own Scoped) bool { return own.Scope == earlier.Scope && own.Includes(earlier.Position) })
+		if !inherits && Compare(p.Version, earlier.Highest()) < 0 {
+			return false
+		}
+	}
+	return p.Includes(*q)
 }
 
 func (p *Position) hasOneMark() bool {

@@ -74,7 +74,8 @@ func (s Scope) Matches(r *event.Record) bool {
 	return err == nil && selector.Matches(recordFields{r})
 }
 
-func (s Scope) overlaps(other Scope) bool {
+// Overlaps reports whether an Event can be in both scopes.
+func (s Scope) Overlaps(other Scope) bool {
 	return s.Namespace == "" || other.Namespace == "" || s.Namespace == other.Namespace
 }
 
@@ -105,14 +106,15 @@ func Resume(stored []Scoped, scope Scope, skipExisting bool, now time.Time) Posi
 	p := Position{CaughtUp: now, SkipExisting: skipExisting}
 	for _, s := range stored {
 		for _, earlier := range append(slices.Clone(s.Inherited), s) {
-			if earlier.SkipExisting || !earlier.overlaps(scope) {
+			if earlier.SkipExisting || !earlier.Overlaps(scope) {
 				continue
 			}
+			p.History = max(p.History, earlier.History)
 			if earlier.CaughtUp.Before(p.CaughtUp) {
 				p.CaughtUp = earlier.CaughtUp
 			}
 			// A witness outside the scope may no longer be readable.
-			readable := scope.overlaps(Scope{Namespace: earlier.Witness.Namespace})
+			readable := scope.Overlaps(Scope{Namespace: earlier.Witness.Namespace})
 			if readable && Compare(earlier.Witness.Version, p.Witness.Version) > 0 {
 				p.Witness = earlier.Witness
 			}

@@ -164,6 +164,15 @@ func (r *Record) JSON() []byte {
 	return r.encoded
 }
 
+// Weight estimates the memory of a record, which holds its text twice: decoded and as JSON. The record may be nil.
+func (r *Record) Weight() int {
+	const overhead = 1500
+	if r == nil {
+		return overhead / 3
+	}
+	return 2*len(r.JSON()) + overhead
+}
+
 // Truncate returns a copy whose message has at most n bytes, or r itself if the message is short enough.
 func (r *Record) Truncate(n int) *Record {
 	if len(r.Message) <= n {

@@ -33,8 +33,8 @@ type list struct {
 	pageSize int64
 	// answered says that the server has begun a page. Until then, a position from a replaced history is still the old one.
 	answered bool
-	// nextReplay is when to try the replay again, in case it can make the rest of the list needless.
-	nextReplay time.Time
+	// leavesGap says that the next page comes at a version which the position does not account for.
+	leavesGap bool
 	// exactVersion is the version to list at, or empty for the latest.
 	exactVersion string
 	// unsorted says that keys cannot mark progress, so no progress is recorded until the end.
@@ -62,9 +62,7 @@ func (r *reader) startList(ctx context.Context) (state, error) {
 			return r.state, err
 		}
 		l.exactVersion = r.position.ListVersion()
-	}
-	if l.exactVersion != "" {
-		l.nextReplay = r.nextReplayTime()
+		l.leavesGap = l.exactVersion == ""
 	}
 	r.list = l
 	return stateListing, nil
@@ -72,38 +70,15 @@ func (r *reader) startList(ctx context.Context) (state, error) {
 
 func (l *list) inOldHistory() bool { return l.reason == stateReplaced && !l.answered }
 
-// runReplay emits what the spool has kept beyond the position, and reports whether that gave a new position to start from.
-func (r *reader) runReplay(ctx context.Context) (moved bool, err error) {
-	if r.replay == nil {
-		return false, nil
-	}
-	from := r.position
-	inNewHistory := false
-	err = r.replay(ctx, from, func(e *Entry) error {
-		if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
-			inNewHistory = true
-			r.noted, r.owed = nil, dedupe.Mark{}
-		}
-		return r.emit(e)
-	})
-	if r.list.inOldHistory() {
-		return inNewHistory, err // a later position in the old history is of no use
-	}
-	return inNewHistory || r.position.Version != from.Version || r.position.ListVersion() != from.ListVersion(), err
-}
-
-// nextReplayTime is half the TTL from now. A slow sink can make a list last until Events expire, and then only the spool has them.
-func (r *reader) nextReplayTime() time.Time { return time.Now().Add(r.options.EventTTL / 2) }
-
 // continueList reads one page, and adapts the list to the errors that it can get round.
 func (r *reader) continueList(ctx context.Context) (state, error) {
 	l := r.list
-	if !time.Now().Before(l.nextReplay) {
-		if moved, err := r.runReplay(ctx); moved || err != nil {
-			return r.startingState(), err
+	if l.leavesGap && r.beforeGap != nil {
+		if err := r.beforeGap(ctx, r.position); err != nil {
+			return stateListing, emitError{err}
 		}
-		l.nextReplay = r.nextReplayTime()
 	}
+	l.leavesGap = false
 
 	done, err := r.listPage(ctx)
 	newToken := tokenAfterExpiry(err)
@@ -116,11 +91,11 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		// etcd has compacted the list's version. The remaining keys come at a newer version, which their range records.
 		l.continueToken = newToken
 		l.exactVersion = ""
-		l.nextReplay = time.Now()
+		l.leavesGap = true
 		return stateListing, nil
 	case l.exactVersion != "" && l.continueToken == "" && versionUnavailable(err):
 		l.exactVersion = ""
-		l.nextReplay = time.Now()
+		l.leavesGap = true
 		return stateListing, nil
 	case errors.Is(err, errUnsorted):
 		r.log.Warn().Err(err).Msg("listing again, so some records may repeat")
@@ -133,7 +108,7 @@ func (r *reader) continueList(ctx context.Context) (state, error) {
 		// The list must start over. With larger pages it will finish in the end.
 		l.continueToken, l.lastKey, l.pageVersion = "", "", ""
 		l.pageSize = min(l.pageSize*4, maxPageSize)
-		l.nextReplay = time.Now()
+		l.leavesGap = true
 	}
 	return stateListing, err
 }
@@ -230,7 +205,7 @@ func (r *reader) notePageVersion(page dedupe.Moment) error {
 	entry := &Entry{Position: r.position, Listed: true}
 	if replaced {
 		entry.Gap = new(r.replacedGap(end))
-		entry.Position = dedupe.Position{}.After(entry.Gap, &page) // so every Event that exists is sent again
+		entry.Position = r.position.Replaced(entry.Gap).After(entry.Gap, &page)
 	} else if err := r.checkServerNotBehind(page.Version); err != nil {
 		return err
 	} else if r.position.HasBegun() {

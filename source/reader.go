@@ -46,10 +46,10 @@ const (
 // A reader is one run of a feed.
 type reader struct {
 	*Source
-	scope  dedupe.Scope
-	replay Feed
-	output func(*Entry) error
-	log    zerolog.Logger
+	scope     dedupe.Scope
+	beforeGap func(context.Context, dedupe.Position) error
+	output    func(*Entry) error
+	log       zerolog.Logger
 
 	state    state
 	position dedupe.Position
@@ -73,7 +73,10 @@ type reader struct {
 }
 
 func (r *reader) run(ctx context.Context) error {
-	r.state = r.startingState()
+	r.state = stateUnverified
+	if r.position.Version == "" {
+		r.state = stateInitial
+	}
 	for ctx.Err() == nil {
 		var err error
 		switch r.state {
@@ -95,14 +98,6 @@ func (r *reader) run(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// startingState is the state for a position that came from the checkpoint or from the replay.
-func (r *reader) startingState() state {
-	if r.position.Version == "" {
-		return stateInitial
-	}
-	return stateUnverified
 }
 
 // stateAfter returns the state that follows an error. r.state is the state that the failed step had reached.

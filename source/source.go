@@ -87,20 +87,27 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	return &Source{options, client.Core, client.Clock}, nil
 }
 
-// Feed returns the feed of a scope. If replay is not nil, the feed runs it before any list. A replay is a feed
-// that yields stored entries which etcd no longer has, and then returns nil. The exporter's replay reads its spool.
-func (s *Source) Feed(scope dedupe.Scope, replay Feed) Feed {
+// Feed returns the feed of a scope. If beforeGap is not nil, the feed calls it before each
+// list that would leave a gap. An error ends the feed, so that the caller can read elsewhere.
+func (s *Source) Feed(scope dedupe.Scope, beforeGap func(context.Context, dedupe.Position) error) Feed {
 	log := s.options.Log
 	if scope.Namespace != "" {
 		log = log.With().Str("namespace", scope.Namespace).Logger()
 	}
 	return func(ctx context.Context, from dedupe.Position, emit func(*Entry) error) error {
 		r := reader{
-			Source: s, scope: scope, replay: replay, output: emit, position: from, log: log,
+			Source: s, scope: scope, beforeGap: beforeGap, output: emit, position: from, log: log,
 			retry: backoff.Backoff{First: time.Second, Max: 30 * time.Second},
 		}
 		return r.run(ctx)
 	}
+}
+
+// Serves reports whether etcd may still have the history from a version on. It is false only if the server says so.
+func (s *Source) Serves(ctx context.Context, scope dedupe.Scope, version string) bool {
+	query := metav1.ListOptions{Limit: 1, ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
+	_, err := s.readPage(ctx, scope.Namespace, query, nil, func(*event.Record) error { return nil })
+	return !versionUnavailable(err)
 }
 
 // List passes the latest version of every Event in a scope to each, in the order of their keys. It does not retry.

@@ -26,21 +26,21 @@ var replaySources = []string{"all", "cluster", "spool"}
 
 type replayCommand struct {
 	*checkpointCommand
-	sink, from, endpoint string
-	reset, skip, yes     bool
-	options              replay.Options
+	sink, from, endpoint      string
+	reset, skip, discard, yes bool
+	options                   replay.Options
 }
 
 func (p *Program) replayCommand() *cobra.Command {
 	c := &replayCommand{checkpointCommand: p.newCheckpointCommand(&cobra.Command{
 		Use:   "replay",
-		Short: "Send Events to one sink again, or reset or skip its position",
+		Short: "Send Events to one sink again, reset or skip its position, or discard its parked records",
 		Long: `Send the Events that still exist, or are in the spool, an archive or a file, to one sink again.
 
 This process sends them, by the sink's rules, and leaves the checkpoint alone.
 
---reset and --skip send nothing. They ask the running exporter to start the sink
-from the beginning, or from now, and need no config.`,
+--reset, --skip and --discard send nothing, and need no config. They ask the running exporter
+to start the sink from the beginning, to start it from now, or to give up its parked records.`,
 		Example: `  exporter replay --config config.yaml --sink search --since 30m
   exporter replay --config config.yaml --sink hook --from /data/refused.json
   exporter replay --config config.yaml --sink search --from s3://bucket/events --since 7d
@@ -60,12 +60,13 @@ from the beginning, or from now, and need no config.`,
 	flags.DurationVar(&c.options.GiveUpAfter, "give-up-after", 30*time.Second, "fail once the sink has taken no record for this long")
 	flags.BoolVar(&c.reset, "reset", false, "start the sink from the beginning, which repeats Events")
 	flags.BoolVar(&c.skip, "skip", false, "start the sink from now, which gives up what it is owed")
-	flags.BoolVarP(&c.yes, "yes", "y", false, "do not ask before --reset or --skip")
+	flags.BoolVar(&c.discard, "discard", false, "give up the sink's parked records")
+	flags.BoolVarP(&c.yes, "yes", "y", false, "do not ask before --reset, --skip or --discard")
 	for _, other := range []string{"since", "until", "from", "cluster", "endpoint", "dry-run", "give-up-after"} {
-		c.MarkFlagsMutuallyExclusive("reset", "skip", other)
+		c.MarkFlagsMutuallyExclusive("reset", "skip", "discard", other)
 	}
 	c.RunE = func(*cobra.Command, []string) error {
-		if c.reset || c.skip {
+		if c.reset || c.skip || c.discard {
 			return c.requestReset()
 		}
 		return c.replay()
@@ -78,7 +79,7 @@ func (c *replayCommand) validateFlags() error {
 	case c.configPath == "":
 		return errors.New("a replay needs --config, which says how to reach the sink")
 	case c.namespace != "" || c.name != "":
-		return errors.New("-n and --name find the checkpoint for --reset or --skip; a replay reads the config's source.namespaces")
+		return errors.New("-n and --name find the checkpoint for --reset, --skip or --discard; a replay reads the config's source.namespaces")
 	case o.GiveUpAfter <= 0:
 		return errors.New("--give-up-after must be more than 0")
 	}
@@ -185,7 +186,7 @@ func (c *replayCommand) requestReset() error {
 	if err != nil {
 		return err
 	}
-	request := &replay.ResetRequest{Checkpoint: client.Location, Sink: c.sink, Skip: c.skip}
+	request := &replay.ResetRequest{Checkpoint: client.Location, Sink: c.sink, Skip: c.skip, Discard: c.discard}
 	consequence, err := request.Consequence(c.Context(), client)
 	if err != nil {
 		return err

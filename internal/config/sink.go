@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ type Sink struct {
 	StartFrom   string        `yaml:"startFrom" enum:"beginning,now" doc:"Where to start without a position: beginning, or now for chat and alerts."`
 	RenamedFrom string        `yaml:"renamedFrom" doc:"The name whose position this sink takes over."`
 	QueueBytes  setting.Bytes `yaml:"queueBytes" min:"1Ki" max:"1Gi" doc:"The memory that its waiting records may take."`
-	GiveUpAfter GiveUpAfter   `yaml:"giveUpAfter" doc:"How long a record may keep failing while others are accepted, or wait for a lookup: a duration, 5m by default, or never."`
+	GiveUpAfter GiveUpAfter   `yaml:"giveUpAfter" doc:"How long a refused record stays parked: auto, a duration or never. With auto, 5m if there is a dead letter, or else as long as the spool holds it."`
 	DeadLetter  *Destination  `yaml:"deadLetter" doc:"Where to send the records that this sink gives up: one type key, such as file."`
 	Rules       route.Rules   `yaml:",inline"`
 
@@ -37,26 +38,28 @@ type Destination struct {
 	typeKeys []string
 }
 
-// GiveUpAfter is a duration, or zero for never.
+// GiveUpAfter is auto, never or a duration. The zero value is auto.
 type GiveUpAfter struct{ time.Duration }
 
-// UnmarshalText reads a duration or never.
+// UnmarshalText reads auto, never or a duration.
 func (g *GiveUpAfter) UnmarshalText(text []byte) (err error) {
-	word := strings.TrimSpace(string(text))
-	if strings.EqualFold(word, "never") {
+	switch word := strings.TrimSpace(string(text)); strings.ToLower(word) {
+	case "auto":
 		g.Duration = 0
-		return nil
-	}
-	g.Duration, err = setting.ParseDuration(word)
-	if err != nil || g.Duration < time.Second {
-		return errors.New("want never, or a duration of at least 1s with its unit, such as 5m or 1h")
+	case "never":
+		g.Duration = math.MaxInt64
+	default:
+		g.Duration, err = setting.ParseDuration(word)
+		if err != nil || g.Duration < time.Second {
+			return errors.New("want auto, never, or a duration of at least 1s with its unit, such as 5m or 1h")
+		}
 	}
 	return nil
 }
 
 // SetDefaults is called by the decoder.
 func (s *Sink) SetDefaults() {
-	*s = Sink{Enabled: true, QueueBytes: 4 << 20, GiveUpAfter: GiveUpAfter{5 * time.Minute}}
+	*s = Sink{Enabled: true, QueueBytes: 4 << 20}
 }
 
 // Extend is called by the decoder for each key that names a sink type.

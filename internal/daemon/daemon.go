@@ -1,6 +1,6 @@
 // Package daemon puts the parts together, and starts and stops them in order.
 //
-// A shutdown stops reading, drains the queues, writes the checkpoint and releases
+// A shutdown stops reading, drains the windows, writes the checkpoint and releases
 // the Lease, so that the next leader starts at once and repeats no record.
 package daemon
 
@@ -49,6 +49,8 @@ type Daemon struct {
 	sinks  []pipeline.Sink
 	api    *kube.Client
 	keeper *checkpoint.Keeper
+	// pipeline is the last one that was started.
+	pipeline atomic.Pointer[pipeline.Pipeline]
 
 	// These decide whether the replica is ready. contacted means that the API server has answered.
 	contacted, filesUsable, loadingCheckpoint atomic.Bool
@@ -129,6 +131,14 @@ func (d *Daemon) Run(ctx context.Context) error {
 
 // Metrics returns what /metrics serves.
 func (d *Daemon) Metrics() *telemetry.Metrics { return d.metrics }
+
+// Check returns the pipeline's invariants that do not hold.
+func (d *Daemon) Check() error {
+	if p := d.pipeline.Load(); p != nil {
+		return p.Check()
+	}
+	return nil
+}
 
 func (d *Daemon) closeSinks() {
 	for _, s := range d.sinks {

@@ -18,6 +18,7 @@ type Feeds struct {
 	Source *source.Source
 	// enricher is nil if enrichment is off.
 	enricher *enrich.Enricher
+	lookups  *enrich.Config
 	redact   func(*event.Record) *event.Record
 }
 
@@ -28,7 +29,7 @@ func NewFeeds(c *config.Config, api *rest.Config, log zerolog.Logger, metrics *t
 		Timeout: c.Source.Timeout, EventTTL: c.Source.EventTTL, Log: log,
 		Metrics: &source.Metrics{Relists: metrics.Relists, Errors: metrics.SourceErrors, Duplicates: metrics.Duplicates, LastContact: metrics.LastContact},
 	})
-	f := &Feeds{Source: events, redact: c.Redacted}
+	f := &Feeds{Source: events, lookups: &c.Enrich, redact: c.Redacted}
 	if err == nil && c.Enrich.Enabled {
 		f.enricher, err = enrich.New(api, c.Enrich, c.Source.Namespaces, log)
 	}
@@ -64,4 +65,12 @@ func (f *Feeds) Prepare(ctx context.Context, r *event.Record) *event.Record {
 		r = f.enricher.Lookup(ctx, r)
 	}
 	return f.redact(r)
+}
+
+// Conform applies this config to a record that was stored under another. A record that was never looked up is looked up now.
+func (f *Feeds) Conform(ctx context.Context, r *event.Record) *event.Record {
+	if f.enricher != nil && r.Enrichment == nil {
+		return f.Prepare(ctx, r)
+	}
+	return f.redact(f.lookups.Conform(r))
 }

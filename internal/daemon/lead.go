@@ -14,6 +14,7 @@ import (
 	"event-exporter/internal/observe/termination"
 	"event-exporter/internal/pipeline"
 	"event-exporter/internal/spool"
+	"event-exporter/internal/telemetry"
 	"event-exporter/source"
 )
 
@@ -99,24 +100,23 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 
 // export runs one pipeline, and stores its progress in the checkpoint.
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
+	c := d.Config
+	log := d.openSpool(state)
+	defer log.Close()
 	options := pipeline.Options{
-		ClusterName: d.Config.ClusterName, Fields: d.Config.Fields, Scopes: d.Config.Source.Scopes(), Log: d.Log, Metrics: d.metrics,
-		Lookup: d.feeds.Prepare, LookupWait: d.Config.Enrich.LongestWait(), MaySend: t.Valid,
-		Installation: state.Installation, Clock: &d.clock, Unexpanded: d.Config.Unexpanded,
+		ClusterName: c.ClusterName, Fields: c.Fields, Scopes: c.Source.Scopes(), Spool: log, EventTTL: c.Source.EventTTL,
+		Lookup: d.feeds.Prepare, LookupWait: c.Enrich.LongestWait(), MaySend: t.Valid,
+		Installation: state.Installation, Clock: &d.clock, Unexpanded: c.Unexpanded, Log: d.Log, Metrics: d.metrics,
 	}
 	for _, s := range d.sinks {
 		s.Stored = state.Sinks[s.Name]
 		options.Sinks = append(options.Sinks, s)
 	}
-	replay := func(dedupe.Scope) source.Feed { return nil }
-	if s := d.openSpool(state); s != nil {
-		defer s.Close()
-		options.Spool = s
-		replay = func(scope dedupe.Scope) source.Feed { return s.Replay(scope, d.feeds.Source.List) }
-	}
-	options.Feed = func(scope dedupe.Scope) source.Feed {
-		return d.feeds.WrapForSinks(d.feeds.Source.Feed(scope, replay(scope)))
-	}
+	reading, stopReading := context.WithCancel(ctx)
+	var appending sync.WaitGroup
+	defer appending.Wait()
+	defer stopReading()
+	appending.Go(func() { log.Run(reading) })
 	d.contacted.Store(true)
 	d.Log.Info().Msg("exporting")
 	if d.Ephemeral {
@@ -126,13 +126,13 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 
 	options.AwaitCheckpoint = d.keeper.Await
 	p := pipeline.New(options)
-	reading, stopReading := context.WithCancel(ctx)
+	d.pipeline.Store(p)
 	// The checkpoint is written during the drain too, in case the process is killed before the drain ends.
 	keeping, stopKeeping := context.WithCancel(t.Context())
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
 		defer stopReading()
-		d.keeper.Run(keeping, p.Progress)
+		d.keeper.Run(keeping, p.Progress, p.Discard)
 	})
 	p.Run(reading, t.Context(), d.Config.ShutdownGrace)
 	stopKeeping()
@@ -140,37 +140,24 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	d.keeper.End(context.WithoutCancel(ctx), p.Progress(), lastWriteTimeout)
 }
 
-// openSpool returns nil if the spool is turned off or cannot be opened.
 func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 	c := d.Config
-	if c.Spool.Dir == "" {
-		return nil
+	var needed []dedupe.Scoped
+	hasBegun := false
+	for _, s := range d.sinks {
+		stored := state.Sinks[s.Name]
+		needed = slices.Concat(needed, stored.Positions, stored.Read().Positions)
+		hasBegun = hasBegun || stored.HasBegun()
 	}
-	s, err := spool.Open(spool.Options{
-		Dir: c.Spool.Dir, MaxBytes: int64(c.Spool.MaxBytes), EventTTL: c.Source.EventTTL,
-		Scopes: c.Source.Scopes(), Now: state.Resumed, Clock: &d.clock, Needed: d.oldestPositions(state), Log: d.Log,
+	occurrences := telemetry.NewOccurrenceCounter(hasBegun)
+	return spool.Open(spool.Options{
+		Dir: c.Spool.Dir, MaxBytes: int64(c.Spool.MaxBytes), EventTTL: c.Source.EventTTL, Scopes: c.Source.Scopes(), Needed: needed, Now: state.Resumed,
+		API: d.feeds.Source, Prepare: d.feeds.WrapForSinks, Conform: d.feeds.Conform, Clock: &d.clock, Log: d.Log,
+		Count: func(e *source.Entry) {
+			d.metrics.Received.Inc()
+			d.metrics.Count(&e.Record.Event, occurrences.Count(e.Record, e.Recurred))
+		},
 	})
-	if err != nil {
-		d.Log.Error().Err(err).Msg("going on without the spool, so a sink's outage of a few minutes can leave a gap")
-	}
-	return s
-}
-
-// oldestPositions returns, for each scope that every sink has listed, the position of the sink that is furthest behind.
-// A new spool starts there, so that a failover needs no list of all Events, and no lookups for them.
-func (d *Daemon) oldestPositions(state checkpoint.State) (oldest []dedupe.Scoped) {
-	for i := range d.Config.Source.Scopes() {
-		var positions []dedupe.Scoped
-		for _, s := range d.sinks {
-			positions = append(positions, state.Sinks[s.Name].Positions[i])
-		}
-		p := slices.MinFunc(positions, func(a, b dedupe.Scoped) int { return dedupe.Compare(a.Version, b.Version) })
-		if p.Version != "" {
-			p.Ranges, p.Listing, p.Inherited = nil, nil, nil // another sink may lack the records that these fields cover
-			oldest = append(oldest, p)
-		}
-	}
-	return oldest
 }
 
 // warnAboutMissingNamespaces catches a typo, which the API server would answer with an empty list.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"event-exporter/event"
 	"event-exporter/internal/route/pattern"
 	"event-exporter/internal/route/redact"
 	"event-exporter/internal/setting"
@@ -46,6 +47,19 @@ func (c *Config) Exports(key string) bool { return c.exports(key, "") }
 // exports lets a manifest pass only by its very key, and never by a wildcard.
 func (c *Config) exports(key, value string) bool {
 	return pattern.Any(c.Annotations, key) && (!redact.IsManifest(key, value) || c.Names(key))
+}
+
+// Conform returns a record that was enriched under another config, without the annotations that this one does not export.
+func (c *Config) Conform(r *event.Record) *event.Record {
+	found := r.Context()
+	if len(found.Annotations)+len(found.NamespaceAnnotations) == 0 {
+		return r
+	}
+	for _, annotations := range []*map[string]string{&found.Annotations, &found.NamespaceAnnotations} {
+		*annotations = maps.Clone(*annotations)
+		maps.DeleteFunc(*annotations, func(key, value string) bool { return !c.Enabled || !c.exports(key, value) })
+	}
+	return withEnrichment(r, &found)
 }
 
 // Names reports whether Annotations spells the key out, alone or as an alternative.

@@ -1,14 +1,11 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
 	"time"
 
-	"event-exporter/checkpoint"
-	"event-exporter/dedupe"
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
@@ -16,101 +13,118 @@ import (
 )
 
 const (
-	// minQueueRecords is how many records a queue takes whatever their size, so that a few huge, refused records cannot fill it.
-	minQueueRecords = 4
 	// inFlightGrace is how long the requests in flight may take after the drain has ended.
 	inFlightGrace = 2 * time.Second
 	drainPoll     = 5 * time.Millisecond
 )
 
-// A lane is everything between the watch groups and one sink.
+// A lane is everything between the log and one sink.
 type lane struct {
-	name        string
-	filter      *route.Filter
-	giveUpAfter time.Duration
-	options     *Options
-	metrics     *telemetry.Sink
+	*Pipeline
+	name    string
+	filter  *route.Filter
+	metrics *telemetry.Sink
 	// occurrences is nil unless the sink is a [sinks.Counter].
-	occurrences *occurrenceCounter
+	occurrences *telemetry.OccurrenceCounter
+	began       time.Time
+	reading     context.Context //nolint:containedctx // timers start lookups
 	workers     sync.WaitGroup
-	// These signals wake runInbox and runProbes.
-	inboxSignal, stuckSignal signal
 
 	mu sync.Mutex
-	// subscribers has one element for each scope.
-	subscribers   []*laneSubscriber
-	waitingGroups []signal
-	// inbox holds the items whose CEL condition has yet to be evaluated.
-	inbox itemList
+	// room wakes the readers that wait for room in the window.
+	room sync.Cond
+	// cursors has one element for each scope.
+	cursors []*cursor
 	// deadLetter may be nil. senders lists sender and, if there is one, deadLetter.
 	sender, deadLetter *sender
 	senders            []*sender
 	status             laneStatus
+	parkedItems        int
 	runningLookups     int
-	lastLookupAt       time.Time
-	// probes holds, by record id, the items that were queued ahead of their entry.
-	probes map[string]*item
+	lastLookupAt       instant
 }
 
-func newLane(s Sink, options *Options) *lane {
-	log := options.Log.With().Str("sink", s.Name).Logger()
-	metrics := options.Metrics.Sink(s.Name)
+func newLane(p *Pipeline, s Sink) *lane {
+	log := p.Log.With().Str("sink", s.Name).Logger()
+	metrics := p.Metrics.Sink(s.Name)
 	l := &lane{
-		name: s.Name, filter: route.New(s.Rules).LogTo(log), giveUpAfter: cmp.Or(s.GiveUpAfter, never), options: options,
-		inboxSignal: newSignal(), stuckSignal: newSignal(),
-		metrics: metrics, status: newLaneStatus(log, metrics, s.Stored), probes: map[string]*item{},
+		Pipeline: p, name: s.Name, filter: route.New(s.Rules).LogTo(log), began: time.Now(),
+		metrics: metrics, status: newLaneStatus(log, metrics, s.Stored),
 	}
+	l.room.L = &l.mu
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if _, counts := s.Sink.(sinks.Counter); counts {
-		l.occurrences = newOccurrenceCounter(s)
+		l.occurrences = telemetry.NewOccurrenceCounter(s.Stored.HasBegun())
 	}
-	l.sender = l.addSender(s.Sink, s.QueueBytes, newSenderStatus("the sink", "", log, metrics, s.Stored.LastError), metrics.Delivered)
+	status := newSenderStatus("the sink", "", log, metrics, s.Stored.LastError)
+	l.sender = l.addSender(s.Sink, s.QueueBytes, newPatience(s.GiveUpAfter, s.DeadLetter != nil), status, metrics.Delivered)
 	if r := l.sender.reporter; r != nil {
-		r.resume(s, options)
+		r.resume(s, &p.Options)
 	}
 	if s.DeadLetter != nil {
 		status := newSenderStatus("the dead letter", "dead letter: ", log, metrics, nil)
-		l.deadLetter = l.addSender(s.DeadLetter, s.QueueBytes, status, metrics.DeadLetters)
+		l.deadLetter = l.addSender(s.DeadLetter, s.QueueBytes/2, newPatience(s.GiveUpAfter, false), status, metrics.DeadLetters)
 	}
-	for i, stored := range s.Stored.Positions {
-		l.subscribers = append(l.subscribers, &laneSubscriber{
-			lane: l, scope: options.Scopes[i], ledger: checkpoint.NewLedger(stored.Position), lastAdded: &stored.Position,
-		})
+	for _, start := range s.Stored.Positions {
+		c := newCursor(l, start)
+		l.cursors = append(l.cursors, c)
+		for _, owed := range s.Stored.Owed {
+			if owed.Read.Scope == start.Scope {
+				c.resume(owed)
+			}
+		}
 	}
 	return l
 }
 
-// run sends until reading ends, and then drains the queues.
+// run sends until reading ends, and then drains the windows.
 func (l *lane) run(reading, abort context.Context, grace time.Duration) {
 	l.metrics.SetBacklog(l.backlog)
 	defer l.metrics.SetBacklog(nil)
+	l.locked(func() { l.reading = reading })()
 	// A cancelled request may still have been accepted, so requests are cancelled only at the very end.
 	sending, cancelSends := context.WithCancel(context.WithoutCancel(abort))
 	defer cancelSends()
-	filtering, stopFiltering := context.WithCancel(abort)
+	reporting, stopReporting := context.WithCancel(abort)
 	for _, s := range l.senders {
-		for range s.throttle.limits.InFlight {
+		for range s.limits.InFlight {
 			l.workers.Go(func() { s.run(sending) })
 		}
 		if s.reporter != nil {
-			l.workers.Go(func() { s.reporter.run(filtering) })
+			l.workers.Go(func() { s.reporter.run(reporting) })
 		}
 	}
-	l.workers.Go(func() { l.runInbox(filtering) })
-	l.workers.Go(func() { l.runLookups(filtering, reading) })
-	l.workers.Go(func() { l.runProbes(reading) })
+	for _, c := range l.cursors {
+		l.workers.Go(func() { c.run(reading) })
+		l.workers.Go(func() { c.runRereads(reading) })
+	}
 
 	<-reading.Done()
+	l.locked(l.room.Broadcast)()
 	l.drain(abort, max(grace-inFlightGrace, grace/2))
-	stopFiltering()
+	stopReporting()
 	l.eachSender((*sender).close)
 	defer time.AfterFunc(min(inFlightGrace, grace/2), cancelSends).Stop()
 	l.workers.Wait()
-	reporting, cancel := context.WithTimeout(context.WithoutCancel(abort), lastReportTimeout)
+	last, cancel := context.WithTimeout(context.WithoutCancel(abort), lastReportTimeout)
 	defer cancel()
 	for _, s := range l.senders {
 		if s.reporter != nil {
-			_ = s.reporter.report(reporting) // after a failure, the next leader repeats the records
+			_ = s.reporter.report(last) // after a failure, the next leader repeats the records
 		}
+	}
+}
+
+// drain waits for the queues to empty, but not for parked records, nor for a sink that has stopped answering.
+func (l *lane) drain(abort context.Context, limit time.Duration) {
+	l.eachSender(func(s *sender) {
+		s.draining = true
+		s.review()
+	})
+	for began, drained := l.now(), false; !drained && l.now()-began < limit && backoff.Sleep(abort, drainPoll) == nil; {
+		drained = true
+		l.eachSender(func(s *sender) { drained = drained && s.isDrained(began, limit/2) })
 	}
 }
 
@@ -122,110 +136,82 @@ func (l *lane) eachSender(do func(*sender)) {
 	}
 }
 
-// drain waits for the queues to empty, but not for a sink that is failing or has stopped answering.
-func (l *lane) drain(abort context.Context, limit time.Duration) {
-	l.eachSender((*sender).startDrain)
-	l.sender.queue.lookupSignal.notify()
-	for began := time.Now(); time.Since(began) < limit; {
-		if err := backoff.Sleep(abort, drainPoll); err != nil || l.isDrained(began, limit/2) {
-			return
-		}
+func (l *lane) senderOf(it *item) *sender {
+	if it.body != nil && it.record.Rejected != nil && l.deadLetter != nil {
+		return l.deadLetter
+	}
+	return l.sender
+}
+
+// locked returns f with the lane's lock around it.
+func (l *lane) locked(f func()) func() {
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		f()
 	}
 }
 
-// isDrained ignores the inbox. Its items are newer than all that were sent, so they cause no repeats after a restart.
-func (l *lane) isDrained(began time.Time, maxQuiet time.Duration) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	awaitsSlowLookup := slices.ContainsFunc(l.sender.queue.awaitingLookup.items(), func(it *item) bool { return it.slowLookup })
-	stillSending := slices.ContainsFunc(l.senders, func(s *sender) bool { return !s.isDrained(began, maxQuiet) })
-	return !awaitsSlowLookup && !stillSending
+func (l *lane) unlocked(f func()) {
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	f()
 }
 
-// size adds up the items that the lane keeps in memory.
-func (l *lane) size() (weight, count int) {
-	weight, count = l.inbox.weight, l.inbox.len()
-	for _, s := range l.senders {
-		weight += s.queue.weight
-		count += s.queue.count
-	}
-	return weight, count
-}
+func (l *lane) now() instant                   { return l.at(time.Now()) }
+func (l *lane) at(t time.Time) instant         { return t.Sub(l.began) + 1 }
+func (l *lane) serverTime(i instant) time.Time { return l.Clock.At(l.began.Add(i - 1)) }
 
 func (l *lane) isFull() bool {
-	weight, count := l.size()
-	return weight >= l.sender.queue.capacity && count >= minQueueRecords
+	return l.sender.isFull() || (l.parked.Load() >= hardMaxParked && l.parkedItems >= hardMaxParked/len(l.lanes))
 }
 
-func (l *lane) state() queueState {
-	weight, _ := l.size()
-	idle := (l.sender.queue.ready.len() == 0 || l.sender.lingerLeft() > 0) && l.inbox.len() == 0
-	hasRoom := weight < l.sender.queue.capacity/2 || (idle && !l.isFull())
-	return queueState{hasRoom: hasRoom, idle: idle, failing: l.sender.throttle.failing()}
-}
-
-// queueChanged wakes the goroutines that depend on the queues: runProbes and the watch groups.
-func (l *lane) queueChanged() {
-	if l.isStuck() {
-		l.stuckSignal.notify()
+// roomChanged wakes the readers once there is enough room to make reading worthwhile.
+func (l *lane) roomChanged() {
+	if s := l.sender; s.weight-s.waitingWeight < s.capacity/2 || s.ready.len() == 0 {
+		l.room.Broadcast()
 	}
-	if state := l.state(); state.hasRoom || state.failing {
-		for _, wake := range l.waitingGroups {
-			wake.notify()
+}
+
+// awaitRoomToReread keeps old records from filling the window ahead of new ones.
+func (l *lane) awaitRoomToReread(ctx context.Context) error {
+	s := l.sender
+	for ctx.Err() == nil && (s.isFull() || s.ready.weight+s.retries.weight+s.trials.weight >= s.capacity/4) {
+		l.room.Wait()
+	}
+	return ctx.Err()
+}
+
+func (l *lane) countParked(n int) {
+	l.parked.Add(int64(n))
+	if l.parkedItems += n; l.parkedItems > 0 {
+		return
+	}
+	for _, s := range l.senders {
+		s.status.recovered()
+		for hash, t := range s.targets {
+			if t.failures == 0 && !t.holds(l.now()) {
+				delete(s.targets, hash)
+			}
 		}
-		l.waitingGroups = nil
 	}
 }
 
-func (l *lane) progress() checkpoint.Sink {
+func (l *lane) discard() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stored := checkpoint.Sink{LastError: l.sender.status.lastError, Gaps: l.status.gaps, Undecided: l.status.undecided}
-	if l.deadLetter != nil {
-		stored.LastError = moreUrgent(stored.LastError, l.deadLetter.status.lastError)
+	if slices.ContainsFunc(l.cursors, func(c *cursor) bool { return c.earlier != nil }) {
+		return false
 	}
-	stored.Waiting = l.waitingSince().UTC().Truncate(time.Second)
-	stored.Positions = l.positions()
-	if r := l.sender.reporter; r != nil {
-		stored.Covered = r.reported
-		if r.held != nil {
-			stored.Positions = r.held
-		}
+	isChosen := func(it *item) bool { return l.countsAsParked(it) && it.state != stateSending }
+	l.sender.reporter.markDirty()
+	records := 0
+	for _, c := range l.cursors {
+		records += c.drop(isChosen)
 	}
-	return stored
-}
-
-func (l *lane) positions() (positions []dedupe.Scoped) {
-	for _, s := range l.subscribers {
-		positions = append(positions, dedupe.Scoped{Scope: s.scope, Position: s.ledger.Position()})
-	}
-	return positions
-}
-
-// waitingSince returns when the oldest undelivered record was due, or zero if there is no such record.
-func (l *lane) waitingSince() (oldest time.Time) {
-	for _, s := range l.subscribers {
-		due := s.waitingSince()
-		if !due.IsZero() && (oldest.IsZero() || due.Before(oldest)) {
-			oldest = due
-		}
-	}
-	// A record is not late while it may wait for its batch to fill.
-	late := oldest.Add(l.sender.throttle.limits.Linger)
-	if oldest.IsZero() || late.After(l.options.Clock.Now()) {
-		return time.Time{}
-	}
-	return late
-}
-
-func (l *lane) backlog() (lag time.Duration, queueBytes int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if since := l.waitingSince(); !since.IsZero() {
-		lag = l.options.Clock.Now().Sub(since)
-	}
-	queueBytes, _ = l.size()
-	return lag, queueBytes
+	l.sender.reporter.noteGivenUp(records)
+	l.status.discarded(records)
+	return true
 }
 
 // A signal wakes one goroutine. A notification is kept until that goroutine waits.

@@ -1,16 +1,20 @@
-// Package pipeline carries records from the feeds to the sinks, and acknowledgements back.
+// Package pipeline carries records from the log to the sinks, and acknowledgements back.
 //
-// Each sink has a lane: a queue that is bounded in bytes, and a sender that retries. Lanes at the same position form a
-// watch group and share a feed. A full lane blocks its feed, because the API server is the buffer. If that keeps another
-// lane idle, the full lane leaves the group and catches up on its own feed. The price of isolation is that second watch.
+// Each sink has a lane. Its cursors pull from the log, apply the rules, and fill a window of bounded size, from which
+// a sender makes attempts. A record that fails is parked, and the others go on. Parked records leave memory when they
+// need room, and are read again by their versions. So nothing is thrown away to make room. The price is that a
+// sink's position stays before its oldest parked record, and the checkpoint must say what is done beyond it.
 //
-// A record passes through [watchGroup.deliver], [laneSubscriber.tryAdd], [sender.add], [sender.run] and
-// [sender.handleResult] to [item.ack]. For a record that fails, see policy.go.
+// A record passes through [cursor.offer], [sender.add], [sender.run] and [sender.settle] to [cursor.remove].
+// For a record that fails, see rule.go.
 package pipeline
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -32,7 +36,7 @@ type Sink struct {
 	Sink       sinks.Sink
 	Rules      route.Rules
 	QueueBytes int
-	// GiveUpAfter is how long a record may get doubtful answers while other records are accepted. Zero means for ever.
+	// GiveUpAfter is zero for auto, and the longest duration for never.
 	GiveUpAfter time.Duration
 	// DeadLetter, which may be nil, gets the records that Sink gives up.
 	DeadLetter sinks.Sink
@@ -40,25 +44,26 @@ type Sink struct {
 	Stored checkpoint.Sink
 }
 
-// A Spool takes every entry, on the feed's goroutine. Its methods never block.
+// A Spool is the log. Package spool describes its methods.
 type Spool interface {
-	Position(dedupe.Scope) dedupe.Position
-	// Append reports whether the spool had room for the entry.
-	Append(dedupe.Scope, *source.Entry) bool
-	// KeepsUp reports whether the spool has plenty of room. If not, wake (which may be nil) is signalled once there is room.
-	KeepsUp(wake chan<- struct{}) bool
+	Feed(scope dedupe.Scope, skip func(version string) bool) source.Feed
+	Behind(dedupe.Scope) time.Time
+	Holds(scope dedupe.Scope, due time.Time) bool
 }
 
-// Options describe a pipeline. Spool, MaySend and AwaitCheckpoint may be nil.
+// Options describe a pipeline. MaySend and AwaitCheckpoint may be nil.
 type Options struct {
 	// ClusterName and Fields go into the records of gaps.
 	ClusterName string
 	Fields      map[string]string
 	Scopes      []dedupe.Scope
-	Feed        func(dedupe.Scope) source.Feed
-	Sinks       []Sink
-	Log         zerolog.Logger
-	Metrics     *telemetry.Metrics
+	Spool       Spool
+	// ReadOnce says that the spool cannot yield a record twice, so parked records stay in memory.
+	ReadOnce bool
+	EventTTL time.Duration
+	Sinks    []Sink
+	Log      zerolog.Logger
+	Metrics  *telemetry.Metrics
 
 	// Installation names this exporter in an archive's receipts.
 	Installation string
@@ -67,7 +72,6 @@ type Options struct {
 	// Unexpanded keeps the values of the config's variables out of an archive's receipts.
 	Unexpanded setting.Unexpanded
 
-	Spool Spool
 	// Lookup enriches a record again after its lookup failed or was slow.
 	Lookup func(context.Context, *event.Record) *event.Record
 	// LookupWait is how long a record waits for a slow lookup that no rule needs.
@@ -82,44 +86,31 @@ type Options struct {
 
 // A Pipeline can be run only once.
 type Pipeline struct {
-	options     Options
-	lanes       []*lane
-	occurrences *occurrenceCounter
-	feeds       sync.WaitGroup
+	Options
+	lanes []*lane
+	// parked counts the parked items of all lanes.
+	parked atomic.Int64
 }
 
 // New makes a pipeline.
 func New(options Options) *Pipeline {
-	p := &Pipeline{options: options, occurrences: newOccurrenceCounter(options.Sinks...)}
+	p := &Pipeline{Options: options}
 	for _, sink := range options.Sinks {
-		p.lanes = append(p.lanes, newLane(sink, &p.options))
+		p.lanes = append(p.lanes, newLane(p, sink))
 	}
 	return p
 }
 
-// Run delivers until stop ends, and then drains the queues for up to grace. When abort ends, Run starts no more sends.
+// Run delivers until stop ends, and then drains the windows for up to grace. When abort ends, Run starts no more sends.
 func (p *Pipeline) Run(stop, abort context.Context, grace time.Duration) {
 	reading, stopReading := context.WithCancel(stop)
 	defer stopReading()
 	defer context.AfterFunc(abort, stopReading)()
-
 	var lanes sync.WaitGroup
 	for _, l := range p.lanes {
 		lanes.Go(func() { l.run(reading, abort, grace) })
 	}
-	for i, scope := range p.options.Scopes {
-		var subscribers []subscriber
-		for _, l := range p.lanes {
-			subscribers = append(subscribers, l.subscribers[i])
-		}
-		if p.options.Spool != nil {
-			subscribers = append(subscribers, spoolSubscriber{p.options.Spool, scope})
-		}
-		reader := &scopeReader{pipeline: p, feed: p.options.Feed(scope), ctx: reading}
-		reader.start(subscribers)
-	}
 	lanes.Wait()
-	p.feeds.Wait()
 }
 
 // Progress returns where each sink would resume, by the sink's name.
@@ -130,3 +121,18 @@ func (p *Pipeline) Progress() map[string]checkpoint.Sink {
 	}
 	return progress
 }
+
+// Discard gives up a sink's parked records. It returns false if the sink is not running, or has yet to find them after a start.
+func (p *Pipeline) Discard(sink string) bool {
+	return slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.name == sink && l.discard() })
+}
+
+// Check returns the invariants that do not hold.
+func (p *Pipeline) Check() (err error) {
+	for _, l := range p.lanes {
+		err = errors.Join(err, l.check())
+	}
+	return err
+}
+
+func (p *Pipeline) maySend() bool { return p.MaySend == nil || p.MaySend() }

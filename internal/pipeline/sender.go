@@ -10,19 +10,17 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/utils/lru"
 
 	"event-exporter/event"
-	"event-exporter/internal/backoff"
 	"event-exporter/sinks"
 )
 
 const (
-	// never is the giveUpAfter of a sink that waits for ever.
-	never = time.Duration(math.MaxInt64)
 	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
 	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
 	burstRecords = 8
+	// retryInterval is the budget of retries while they keep failing.
+	retryInterval = 100 * time.Millisecond
 )
 
 // batchFillTime grows with the number of sinks, because each may get only a small share of a burst.
@@ -31,67 +29,128 @@ func batchFillTime(sinks int) time.Duration {
 	return time.Duration(min(max(sinks, 3), 100)) * time.Millisecond
 }
 
-// A sender delivers one queue to one destination: a lane's sink, or its dead letter. The lane's lock guards it.
+// A sender delivers one window to one destination: a lane's sink, or its dead letter. The lane's lock guards it.
 type sender struct {
+	window
 	lane      *lane
 	sink      sinks.Sink
-	queue     queue
-	throttle  throttle
+	patience  patience
 	status    senderStatus
 	delivered prometheus.Counter
 	// reporter is nil unless the sink wants to be told what it has covered.
 	reporter *reporter
-	policyState
+	// The items up to newsSequence do not linger.
+	newsSequence uint64
 
-	// work wakes a worker when there may be something to do. alarm signals work at a later time.
-	work         sync.Cond
-	alarm        *time.Timer
-	inFlight     int
-	lastWasRetry bool
+	// whole stands for the sink. targets holds those targets that have failed, by their hash.
+	whole   target
+	targets map[uint32]*target
+	// Attempts are numbered as they start. A good attempt is one in which the sink accepted a record.
+	lastAttempt, lastGood uint32
+	// mendedAt is when the sink last accepted a record that had failed, or had been delayed by a gate.
+	acceptedAt, mendedAt instant
+	size, retrySize      batchSize
+	// failedRetries counts those in a row. nextRetry and nextAttempt are when the budget and limits.Interval allow the next.
+	failedRetries          int
+	nextRetry, nextAttempt instant
+	// maxInFlight grows with each good attempt, up to the sink's limit. It applies to ready items.
+	inFlight, retriesInFlight, maxInFlight int
+
+	// work wakes a worker when there may be something to do. alarm does so later, and reviewTimer calls review.
+	work               sync.Cond
+	alarm, reviewTimer *time.Timer
+	nextReview         instant
+	// turn makes the queues take turns.
+	turn int
 	// offered counts the records that have come to the lane since the last batch, including those that its rules skipped.
-	offered int
-	// fillingBatch is true during batchFillTime.
-	fillingBatch bool
-	closed       bool
+	offered          int
+	fillUntil        instant
+	draining, closed bool
 }
 
-func (l *lane) addSender(sink sinks.Sink, capacity int, status senderStatus, delivered prometheus.Counter) *sender {
-	s := &sender{lane: l, sink: sink, throttle: newThrottle(sink.Limits()), status: status, delivered: delivered}
-	s.queue = queue{capacity: capacity, byObject: s.throttle.limits.ByObject, newest: map[string]*item{}, lookupSignal: newSignal()}
-	if limit := l.options.MaxLinger; limit > 0 {
-		s.throttle.limits.Linger = min(s.throttle.limits.Linger, limit)
+func (l *lane) addSender(sink sinks.Sink, capacity int, patience patience, status senderStatus, delivered prometheus.Counter) *sender {
+	limits := sink.Limits()
+	limits.Records, limits.InFlight, limits.Bytes = max(limits.Records, 1), max(limits.InFlight, 1), cmp.Or(limits.Bytes, math.MaxInt)
+	limits.Linger = min(limits.Linger, cmp.Or(l.MaxLinger, never))
+	s := &sender{
+		window: window{limits: limits, capacity: capacity, newest: map[uint64]*item{}},
+		lane:   l, sink: sink, patience: patience, status: status, delivered: delivered, targets: map[uint32]*target{},
+		size: newBatchSize(limits.Records, limits.Records), retrySize: newBatchSize(1, limits.Records), maxInFlight: 1, nextReview: never,
 	}
-	s.queue.summarizer, _ = sink.(sinks.Summarizer)
 	s.reporter = newReporter(s)
-	s.targets.sink, _ = sink.(sinks.Targeter)
-	s.targets.failed = lru.New(maxTargets)
-	// A short giveUpAfter needs short rounds, or a flaky sink would not get enough tries to show that it is flaky.
-	s.rounds = backoff.Backoff{First: minRetryDelay, Max: min(max(l.giveUpAfter/conclusiveFailures, minRetryDelay), maxRetryDelay)}
 	s.work.L = &l.mu
-	s.alarm = time.AfterFunc(never, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		s.work.Signal()
-	})
+	s.alarm = time.AfterFunc(never, l.locked(s.work.Signal))
+	s.reviewTimer = time.AfterFunc(never, l.locked(s.review))
 	l.senders = append(l.senders, s)
 	return s
 }
 
+// add takes a new item, which has a body.
 func (s *sender) add(it *item) {
-	s.queue.add(it)
-	// A worker sets the alarm for the first record that lingers.
-	if s.hasBatch() || (s.throttle.limits.Linger > 0 && s.queue.ready.len() == 1) {
-		s.work.Signal()
+	earlier := s.chain(it, it.record)
+	it.state, it.target = stateBehind, 0
+	if earlier != nil && earlier.isParked() {
+		s.park(it, earlier.isExcused(s.lastGood))
 	}
+	if earlier != nil && earlier.body == nil {
+		it.cursor.evict(it)
+		return
+	}
+	if s.load(it); earlier == nil {
+		s.admit(it)
+	} else if it.isParked() {
+		s.reviewIn(minDelay)
+	}
+}
+
+// admit takes an item that has become the first of its chain, or has got its body back.
+func (s *sender) admit(it *item) {
+	switch {
+	case it.undecided:
+		s.wait(it, stateLookup)
+	case it.failedAt != 0:
+		s.wait(it, stateFailed)
+	case it.body == nil:
+		s.wait(it, stateHeld)
+	default:
+		s.enqueue(&s.ready, it)
+		if summarizer, ok := s.sink.(sinks.Summarizer); ok && summarizer.IsNews(it.record) {
+			s.newsSequence = max(s.newsSequence, it.sequence)
+		}
+		// A worker sets the alarm for the first record that lingers.
+		if s.ready.len() == 1 || s.readyIn() <= 0 {
+			s.work.Signal()
+		}
+	}
+}
+
+func (s *sender) enqueue(q *queue, it *item) {
+	it.state = stateQueued
+	q.push(it)
+}
+
+// release takes the first item out of its chain, and lets the next go.
+func (s *sender) release(it *item) {
+	if follower := s.unchain(it); follower != nil && follower.state == stateBehind {
+		s.admit(follower)
+	}
+}
+
+// finish ends an item that is in no queue.
+func (s *sender) finish(it *item) {
+	s.unload(it)
+	s.release(it)
+	it.cursor.remove(it)
 }
 
 // run is one worker, which makes attempts until the sender is closed. There is a worker for each request that may be in flight.
 func (s *sender) run(ctx context.Context) {
-	s.lane.mu.Lock()
-	defer s.lane.mu.Unlock()
+	l := s.lane
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for !s.closed {
-		a, ok := s.startAttempt()
-		if !ok {
+		a := s.startAttempt()
+		if a == nil {
 			s.work.Wait()
 			continue
 		}
@@ -99,181 +158,139 @@ func (s *sender) run(ctx context.Context) {
 		for i, it := range a.items {
 			records[i] = it.record
 		}
-		inBurst := max(len(records), s.offered) >= burstRecords
+		began := l.now()
+		if max(len(records), s.offered) >= burstRecords {
+			s.fillUntil = began + batchFillTime(len(l.Sinks))
+		}
 		s.offered = 0
 
-		s.lane.mu.Unlock()
-		start := time.Now()
+		l.mu.Unlock()
 		err := s.sink.Send(ctx, records)
-		s.lane.metrics.SendDuration.Observe(time.Since(start).Seconds())
-		s.lane.mu.Lock()
+		l.metrics.SendDuration.Observe((l.now() - began).Seconds())
+		l.mu.Lock()
 
-		s.inFlight--
 		// A cancelled request is not the sink's failure, but the records that the sink had accepted by then count.
 		results, _ := errors.AsType[sinks.PerRecord](err)
 		if err == nil || ctx.Err() == nil || slices.Contains(results, nil) {
-			s.handleResult(&a, err)
-			s.lane.queueChanged()
-		}
-		if inBurst && !s.fillingBatch {
-			s.fillingBatch = true
-			time.AfterFunc(batchFillTime(len(s.lane.options.Sinks))-time.Since(start), s.stopFillingBatch)
+			s.settle(a, err)
+			l.roomChanged()
 		}
 	}
 }
 
-func (s *sender) stopFillingBatch() {
-	s.lane.mu.Lock()
-	defer s.lane.mu.Unlock()
-	s.fillingBatch = false
-	s.work.Signal()
-}
-
-// hasBatch reports whether a batch is worth sending now. While a batch is in flight, the next is sent only if it is full.
-func (s *sender) hasBatch() bool {
-	ready := &s.queue.ready
-	full := ready.len() >= s.throttle.limits.Records || ready.weight >= s.queue.capacity/4
-	sendReady := ready.len() > 0 && s.lingerLeft() <= 0 && (full || (s.inFlight == 0 && !s.waitsToFill()))
-	return s.inFlight < s.throttle.maxInFlight && (sendReady || s.queue.retries.len() > 0)
-}
-
-// waitsToFill is false while a later version of an Event needs a batch of its own, because each version would add a [batchFillTime].
-func (s *sender) waitsToFill() bool {
-	limits := &s.throttle.limits
-	versionsShareBatch := limits.Ordered || limits.AnyOrder
-	return s.fillingBatch && (versionsShareBatch || s.queue.count == len(s.queue.newest))
-}
-
-// lingerLeft returns how much longer the ready records wait for their batch to fill.
-func (s *sender) lingerLeft() time.Duration {
-	q := &s.queue
-	limits := &s.throttle.limits
-	if limits.Linger == 0 || q.ready.len() == 0 || q.count >= limits.Records || q.weight >= q.capacity/2 || s.throttle.draining {
+// readyIn returns how long the ready items wait for their batch to fill. While a batch is in flight, the next is sent only if it is full.
+func (s *sender) readyIn() time.Duration {
+	if s.ready.len() == 0 || s.inFlight >= s.maxInFlight {
+		return never
+	}
+	first := s.ready.items[0]
+	if s.limits.Linger > 0 && !s.draining && !first.isParked() && first.sequence > s.newsSequence &&
+		s.count < s.size.records && s.weight-s.waitingWeight < s.capacity/2 {
+		return first.queuedAt + s.limits.Linger - s.lane.now()
+	}
+	switch {
+	case s.ready.len() >= s.size.records || s.ready.weight >= s.capacity/4:
 		return 0
+	case s.inFlight > 0:
+		return never
+	case first.follower != nil && !s.limits.Ordered:
+		return 0 // each version needs a batch of its own, and would add a batchFillTime
 	}
-	if q.ready.first().sequence <= q.newsSequence {
-		return 0
-	}
-	return time.Until(q.ready.first().queuedAt.Add(limits.Linger))
+	return s.fillUntil - s.lane.now()
 }
 
-// startAttempt takes the next batch, if one is due. If there will be work later, it sets the alarm.
-func (s *sender) startAttempt() (attempt, bool) {
-	q := &s.queue
-	for q.count > 0 {
-		if q.aside.len() > 0 && (!time.Now().Before(s.nextReview) || q.weight >= q.capacity) {
-			s.reviewSetAside()
+// startAttempt takes the next batch, if one is due. If there will be one later, it sets the alarm.
+func (s *sender) startAttempt() *attempt {
+	for {
+		now := s.lane.now()
+		queues := [...]*queue{&s.ready, &s.retries, &s.ready, &s.trials}
+		delays := [...]time.Duration{s.readyIn(), never, never, never}
+		delays[2] = delays[0]
+		if s.retriesInFlight < max(s.limits.InFlight/2, 1) {
+			if s.retries.len() > 0 {
+				delays[1] = s.nextRetry - now
+			}
+			if s.trials.len() > 0 {
+				delays[3] = 0
+			}
 		}
-		if delay := s.throttle.delay(); delay > 0 {
-			s.alarm.Reset(delay)
-			break
+		delay := slices.Min(delays[:])
+		if !s.draining {
+			delay = max(delay, s.nextAttempt-time.Duration(s.limits.Burst)*s.limits.Interval-now)
 		}
-		if q.aside.len() > 0 {
-			s.alarm.Reset(time.Until(s.nextReview))
-		} else if left := s.lingerLeft(); left > 0 {
-			s.alarm.Reset(left)
+		if delay > 0 || !s.lane.maySend() {
+			if delay > 0 && delay != never {
+				s.alarm.Reset(delay)
+			}
+			return nil
 		}
-		if maySend := s.lane.options.MaySend; !s.hasBatch() || (maySend != nil && !maySend()) {
-			break
+		for s.turn = (s.turn + 1) % len(queues); delays[s.turn] > 0; {
+			s.turn = (s.turn + 1) % len(queues)
 		}
-		a := s.chooseBatch()
-		s.lane.queueChanged()
-		if len(a.items) == 0 {
-			continue // all the items were for failing targets
+		a := &attempt{from: queues[s.turn], number: s.lastAttempt + 1, lastGood: s.lastGood}
+		if a.items = s.takeBatch(a.from, now); len(a.items) == 0 {
+			continue // their gates are closed
 		}
-		s.throttle.attemptStarted(&a)
-		s.inFlight++
-		if s.hasBatch() {
+		s.lastAttempt, s.nextAttempt = a.number, max(s.nextAttempt, now)+s.limits.Interval
+		if a.from == &s.ready {
+			s.inFlight++
+		} else {
+			s.retriesInFlight++
+		}
+		if a.from == &s.retries && !s.retriesWork() {
+			s.nextRetry = now + retryInterval
+		}
+		if s.readyIn() != never || s.retries.len()+s.trials.len() > 0 {
 			s.work.Signal()
 		}
-		return a, true
-	}
-	return attempt{}, false
-}
-
-// chooseBatch lets retries take turns with the other records.
-func (s *sender) chooseBatch() attempt {
-	q := &s.queue
-	s.lastWasRetry = q.retries.len() > 0 && (q.ready.len() == 0 || !s.lastWasRetry)
-	switch {
-	case s.lastWasRetry:
-		return attempt{items: s.takeBatch(&q.retries, s.throttle.limits.Records), isRetry: true}
-	case s.throttle.sinkFailures > failuresBeforeDelay && !s.throttle.inOutage:
-		// The oldest records may all belong to one tenant. The newest record is the likeliest to show that the sink works.
-		var newest itemList
-		newest.push(q.ready.takeLast())
-		return attempt{items: s.takeBatch(&newest, 1)}
-	default:
-		return attempt{items: s.takeBatch(&q.ready, s.throttle.limits.Records)}
+		return a
 	}
 }
 
-// takeBatch removes the next batch from a list. Unless they are retries, the items for failing targets are set aside instead.
-func (s *sender) takeBatch(list *itemList, maxRecords int) []*item {
-	batch := make([]*item, 0, min(maxRecords, list.len()))
-	bytes := 0
-	// An ordered sink can take later versions of an Event in the same batch.
-	var laterVersions itemList
-	for list.len() > 0 || laterVersions.len() > 0 {
-		from := list
-		if laterVersions.len() > 0 && (list.len() == 0 || laterVersions.first().sequence < list.first().sequence) {
-			from = &laterVersions
+func (s *sender) retriesWork() bool { return s.failedRetries < failuresInARow }
+
+// takeBatch removes the next batch from a queue. The items whose gate is closed wait instead.
+func (s *sender) takeBatch(q *queue, now instant) (batch []*item) {
+	most := map[*queue]int{&s.ready: s.size.records, &s.retries: s.retrySize.records, &s.trials: 1}[q]
+	batch = make([]*item, 0, min(most, q.len()))
+	// An ordered sink can take the followers in the same batch.
+	var followers queue
+	for bytes := 0; len(batch) < most && q.len()+followers.len() > 0; {
+		from := q
+		if followers.len() > 0 && (q.len() == 0 || followers.items[0].sequence < q.items[0].sequence) {
+			from = &followers
 		}
-		it := from.first()
-		if from == list && list != &s.queue.retries && s.targetIsBackedOff(it) {
-			from.dropFirst()
-			s.setAside(it)
+		it := from.items[0]
+		if from == q && q != &s.trials && s.gateBefore(it, now) != nil {
+			s.waitAtGate(from.pop())
 			continue
 		}
-		maxRecords = min(maxRecords, cmp.Or(it.batchLimit, maxRecords))
-		bytes += it.bytes + 1 // with a separator
-		if len(batch) > 0 && (len(batch) >= maxRecords || bytes > s.throttle.limits.Bytes) {
+		if bytes += it.bytes + 1; len(batch) > 0 && bytes > s.limits.Bytes {
 			break
 		}
-		from.dropFirst()
-		it.sending = true
-		batch = append(batch, it)
-		if s.nextMayShareBatch(it) {
-			laterVersions.push(it.next)
+		it.state = stateSending
+		batch = append(batch, from.pop())
+		// A follower for another target would be stored even if the item failed.
+		if next := it.follower; next != nil && s.limits.Ordered && next.body != nil && !next.undecided && s.targetOf(next) == s.targetOf(it) {
+			followers.push(next)
 		}
 	}
 	return batch
 }
 
-// nextMayShareBatch reports whether the version after an item may go in the item's batch.
-// A version for another target may not, because it would be stored even if the item failed.
-func (s *sender) nextMayShareBatch(it *item) bool {
-	if it.next == nil || it.next.lookup != nil {
-		return false
-	}
-	limits := s.throttle.limits
-	return limits.AnyOrder || (limits.Ordered && s.targets.same(it, it.next))
-}
-
-// startDrain drops the delays that a shutdown has no time for.
-func (s *sender) startDrain() {
-	s.throttle.draining = true
-	s.throttle.backoffUntil = time.Time{}
-	s.rounds.Reset()
-	s.nextRound, s.nextReview = time.Time{}, time.Time{}
-	s.work.Broadcast()
-}
-
-// isDrained reports whether the drain may end. It ends anyway once the sink has accepted nothing for maxQuiet.
-// A failing sink, and records that are set aside, get only a second.
-func (s *sender) isDrained(began time.Time, maxQuiet time.Duration) bool {
-	idle := s.inFlight == 0 && s.queue.ready.len() == 0 && s.queue.retries.len() == 0
-	if idle && s.queue.aside.len() == 0 {
-		return true
-	}
-	if idle || s.throttle.failing() {
+// isDrained reports whether a drain that began at the given instant may end. It ends
+// anyway once the sink has accepted nothing for maxQuiet, or for a second if it is failing.
+func (s *sender) isDrained(began instant, maxQuiet time.Duration) bool {
+	if s.whole.failures > 0 || s.inFlight+s.ready.len() == 0 {
 		maxQuiet = min(maxQuiet, time.Second)
 	}
-	return time.Since(latest(began, s.throttle.lastAcceptedAt)) > maxQuiet
+	idle := s.inFlight+s.retriesInFlight+s.ready.len()+s.trials.len() == 0 && (s.retries.len() == 0 || !s.retriesWork())
+	return idle || s.lane.now()-max(began, s.acceptedAt) > maxQuiet
 }
 
 func (s *sender) close() {
 	s.closed = true
 	s.work.Broadcast()
 	s.alarm.Stop()
+	s.reviewTimer.Stop()
 }

@@ -5,13 +5,13 @@ package pipeline
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
-	"event-exporter/internal/route"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -23,12 +23,11 @@ const (
 	maxKindBytes, maxNameBytes = 63, 253
 )
 
-// A laneStatus reports the records that a lane has missed or skipped, and whether the lane has fallen behind.
+// A laneStatus reports the records that a lane has missed or skipped.
 type laneStatus struct {
-	log, behindLog, undecidedLog zerolog.Logger
-	metrics                      *telemetry.Sink
+	log, undecidedLog zerolog.Logger
+	metrics           *telemetry.Sink
 
-	loggedBehind bool
 	// The checkpoint may still refer to these values, so they are replaced and never changed.
 	gaps      []event.Gap
 	undecided *checkpoint.Undecided
@@ -36,7 +35,7 @@ type laneStatus struct {
 
 func newLaneStatus(log zerolog.Logger, metrics *telemetry.Sink, stored checkpoint.Sink) laneStatus {
 	return laneStatus{
-		log: log, behindLog: rateLimited(log, 1), undecidedLog: rateLimited(log, 1),
+		log: log, undecidedLog: rateLimited(log, 1),
 		metrics: metrics, gaps: stored.Gaps, undecided: stored.Undecided,
 	}
 }
@@ -52,14 +51,8 @@ func (s *laneStatus) gap(g event.Gap) {
 	s.gaps = append(slices.Clone(newest), g)
 }
 
-// decided counts the rules' decision. undecided says that the rules had to do without a lookup that they needed.
-func (s *laneStatus) decided(r *event.Record, decision route.Decision, undecided bool) {
-	if decision == route.Skip {
-		s.metrics.Filtered.Inc()
-	}
-	if !undecided {
-		return
-	}
+// judgedWithoutLookup counts a record whose rules had to do without a lookup that they needed.
+func (s *laneStatus) judgedWithoutLookup(r *event.Record) {
 	s.metrics.Undecided.Inc()
 	next := &checkpoint.Undecided{Records: 1, Time: time.Now().UTC().Truncate(time.Second), Kind: kindOf(r)}
 	if s.undecided != nil {
@@ -69,17 +62,9 @@ func (s *laneStatus) decided(r *event.Record, decision route.Decision, undecided
 	withRecord(s.undecidedLog.Warn(), r).Msg("a record was judged without a lookup that a rule needed; see onUnenriched")
 }
 
-func (s *laneStatus) setBehind(behind bool) {
-	if behind == s.loggedBehind {
-		return
-	}
-	if !behind {
-		s.log.Info().Msg("the sink has caught up, and shares the watch again")
-		s.loggedBehind = false
-	} else if line := s.behindLog.Warn(); line.Enabled() {
-		line.Msg("the sink fell behind; it will catch up on a watch of its own")
-		s.loggedBehind = true
-	}
+func (s *laneStatus) discarded(records int) {
+	s.metrics.Rejected.WithLabelValues("discarded").Add(float64(records))
+	s.log.Warn().Int("records", records).Msg("the parked records were discarded, as an operator asked")
 }
 
 // A senderStatus reports the failures of one destination.
@@ -92,64 +77,53 @@ type senderStatus struct {
 	// loggedError is the error that was logged last. It is empty once the destination has recovered.
 	loggedError string
 	lastError   *checkpoint.Failure
+	// lookups describes the last lookup that failed.
+	lookups target
 }
 
 func newSenderStatus(subject, prefix string, log zerolog.Logger, metrics *telemetry.Sink, stored *checkpoint.Failure) senderStatus {
-	s := senderStatus{
+	return senderStatus{
 		subject: subject, prefix: prefix, metrics: metrics, lastError: stored,
 		log: log, failureLog: rateLimited(log, 2), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10),
 	}
-	// This process may have been started to fix the stored error. If it has not, the error is soon reported again.
-	s.recovered()
-	return s
 }
 
-func (s *senderStatus) ongoing() bool { return s.lastError != nil && s.lastError.Ongoing }
-
-func (s *senderStatus) setError(message string, ongoing bool) {
-	s.lastError = &checkpoint.Failure{Time: time.Now().UTC().Truncate(time.Second), Message: s.prefix + message, Ongoing: ongoing}
+func (s *senderStatus) setError(message string) {
+	s.lastError = &checkpoint.Failure{Time: time.Now().UTC().Truncate(time.Second), Message: s.prefix + message}
 }
 
-// failed reports the last item that failed in an attempt. alone says that no other item failed.
-func (s *senderStatus) failed(it *item, alone bool) {
-	s.metrics.Errors.Inc()
-	text := errorText(it.history.err)
-	outage := it.history.verdict == sinks.Retry
-	if outage || !alone {
-		s.setError(text, true)
+// failed reports the first failure of an attempt. wholeSink says that the sink takes nothing.
+func (s *senderStatus) failed(f failure, wholeSink bool) {
+	text := errorText(f.err)
+	if wholeSink || !f.named {
+		s.setError(text)
 	} else {
-		s.setError(fmt.Sprintf("set aside %s: %s", describe(it.record), text), true)
+		s.setError(fmt.Sprintf("parked %s: %s", describe(f.record), text))
 	}
 	// A batch that is being halved is logged only once the record at fault is known.
-	if text == s.loggedError || (!outage && !alone) {
+	logged := fmt.Sprint(wholeSink, text)
+	if logged == s.loggedError || (!wholeSink && !f.named) {
 		return
 	}
 	line := s.failureLog.Warn()
 	if !line.Enabled() {
 		return
 	}
-	s.loggedError = text
-	if outage {
-		line.Err(it.history.err).Msg(s.subject + " is failing; its records are kept and retried")
+	if s.loggedError = logged; wholeSink {
+		line.Err(f.err).Msg(s.subject + " is failing; its records are kept and retried")
 	} else {
-		withRecord(line, it.record).Err(it.history.err).
-			Msg(s.subject + " refuses a record, which is set aside and retried; it can be given up only after another record is accepted")
+		withRecord(line, f.record).Err(f.err).Msg(s.subject + " did not take a record, which is parked and retried")
 	}
 }
 
 func (s *senderStatus) cannotReport(err error) {
 	s.metrics.Errors.Inc()
-	s.setError(errorText(err), true)
+	s.setError(errorText(err))
 	s.failureLog.Warn().Err(err).Msg(s.subject + " is failing; retrying")
 	s.loggedError = errorText(err)
 }
 
 func (s *senderStatus) recovered() {
-	if !s.ongoing() {
-		return
-	}
-	s.lastError = new(*s.lastError) // the checkpoint may still refer to the old value
-	s.lastError.Ongoing = false
 	if s.loggedError != "" {
 		s.log.Info().Msg(s.subject + " is no longer failing")
 		s.loggedError = ""
@@ -159,22 +133,22 @@ func (s *senderStatus) recovered() {
 // gaveUp logs without a rate limit, because the log may be the only trace of the record.
 func (s *senderStatus) gaveUp(r *event.Record, target string, why *event.Rejection, toDeadLetter bool) {
 	details := func(line *zerolog.Event) {
-		withRecord(line, r).Str("target", event.Cut(target, maxNameBytes)).Str("reason", why.Reason).Str("error", why.Error)
+		withRecord(line, r).Str("target", target).Str("reason", why.Reason).Str("error", why.Error)
 	}
 	if toDeadLetter {
 		s.log.Warn().Func(details).Msg("the sink gave a record up, which goes to the dead letter")
-		s.setError(fmt.Sprintf("sent to the dead letter: %s: %s", describe(r), why.Error), s.ongoing())
+		s.setError(fmt.Sprintf("sent to the dead letter: %s: %s", describe(r), why.Error))
 	} else {
-		s.log.Error().Func(details).Msg(s.subject + " rejected a record for good")
-		s.setError(fmt.Sprintf("rejected: %s: %s", describe(r), why.Error), s.ongoing())
+		s.log.Error().Func(details).Msg(s.subject + " gave a record up for good")
+		s.setError(fmt.Sprintf("gave up %s: %s", describe(r), why.Error))
 	}
 }
 
-// discarded reports records that the destination dropped without saying which. They cannot go to a dead letter.
-func (s *senderStatus) discarded(records int, err error) {
-	reason := rejectionReasons[sinks.Invalid]
+// discardedBySink reports records that the destination dropped without saying which. They cannot go to a dead letter.
+func (s *senderStatus) discardedBySink(records int, err error) {
+	reason := givenUpReasons[sinks.Invalid]
 	s.metrics.Rejected.WithLabelValues(reason).Add(float64(records))
-	s.setError("rejected: "+errorText(err), s.ongoing())
+	s.setError("rejected: " + errorText(err))
 	s.discardLog.Error().Err(err).Int("records", records).Str("reason", reason).
 		Msg(s.subject + " rejected records for good, and did not say which")
 }
@@ -183,20 +157,9 @@ func (s *senderStatus) discarded(records int, err error) {
 func (s *senderStatus) lookupFailed(r *event.Record, why string) {
 	const advice = "grant it, or set onUnenriched to send or skip"
 	s.metrics.Errors.Inc()
-	s.setError(fmt.Sprintf("%s, so an Event about a %q waits; %s", why, kindOf(r), advice), true)
+	s.setError(fmt.Sprintf("%s, so an Event about a %q waits; %s", why, kindOf(r), advice))
+	s.lookups = target{problem: s.lastError.Message, namespace: strings.Clone(r.Namespace)}
 	s.lookupLog.Warn().Str("why", why).Str("kind", kindOf(r)).Msg("records wait for a lookup; " + advice)
-}
-
-// moreUrgent picks the error to show. A dead letter's outage comes first, because it holds the position whatever the sink does.
-func moreUrgent(sink, deadLetter *checkpoint.Failure) *checkpoint.Failure {
-	switch {
-	case sink == nil, deadLetter != nil && deadLetter.Ongoing:
-		return deadLetter
-	case deadLetter == nil, sink.Ongoing, sink.Time.After(deadLetter.Time):
-		return sink
-	default:
-		return deadLetter
-	}
 }
 
 // rateLimited keeps a flapping sink, or trouble with many records, from flooding the log.

@@ -89,7 +89,7 @@ var quickFunctions = []string{
 }
 
 // mayBeSlow is false for a condition with no loop and only quickFunctions. Such a
-// condition needs neither the cost limit nor a goroutine of its own, which saves a fifth of the CPU in a burst.
+// condition needs no cost limit, which saves a fifth of the CPU in a burst.
 func mayBeSlow(checked *ast.AST) bool {
 	return len(ast.MatchDescendants(ast.NavigateAST(checked), func(e ast.NavigableExpr) bool {
 		return e.Kind() == ast.ComprehensionKind || (e.Kind() == ast.CallKind && !slices.Contains(quickFunctions, e.AsCall().FunctionName()))

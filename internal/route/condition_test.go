@@ -105,7 +105,7 @@ func TestOnlyAConditionThatReadsTheRecordOnceSkipsTheCostLimit(t *testing.T) {
 		`event.type == "Warning" && event.message.replace("", event.message) == ""`:                 true,
 		`[event.message + event.message][0] == ""`:                                                  true,
 	} {
-		if got := New(mustParse(t, when(expression))).MayBeSlow(); got != want {
+		if got := mustParse(t, when(expression)).When.mayBeSlow; got != want {
 			t.Errorf("%s: MayBeSlow is %t", expression, got)
 		}
 	}

@@ -84,8 +84,8 @@ func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Deci
 	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
 }
 
-// MayBeSlow reports whether the rules include a CEL condition that can take long to evaluate.
-func (f *Filter) MayBeSlow() bool { return f.when.mayBeSlow }
+// UsesTime reports whether a decision depends on when it is made. Not reading the clock saves a tenth of the CPU with 200 sinks.
+func (f *Filter) UsesTime() bool { return f.maxAge > 0 || f.throttle != nil }
 
 // A cause is the config key that determined a decision.
 type cause int

@@ -17,8 +17,6 @@ const (
 	MayWait Wait = iota
 	// LookupUnderWay holds every record that the sink may want, since the lookup is slow and has not failed.
 	LookupUnderWay
-	// Crowded says that waiting records fill half the queue.
-	Crowded
 	// TimeUp says that the record has waited for giveUpAfter.
 	TimeUp
 )
@@ -46,13 +44,12 @@ func (f *Filter) applyOnUnenriched(v *verdict, r *event.Record, wait Wait) {
 // withFailuresDismissed returns a copy of r in which each failed lookup that is not worth more waiting has found no labels.
 //
 // Every install must be able to read pods and namespaces. If their lookup is forbidden, the record waits for the permission.
-// If their lookup times out, the API server itself is in trouble, so the record keeps waiting even when the queue is crowded.
 func withFailuresDismissed(r *event.Record, wait Wait) *event.Record {
 	found := r.Context()
 	if isAboutPod(r) && fromObject.failed(r) {
 		found.ObjectFailed = found.ObjectForbidden || wait != TimeUp
 	} else {
-		found.ObjectFailed = found.ObjectFailed && !found.ObjectForbidden && wait == MayWait
+		found.ObjectFailed = found.ObjectFailed && !found.ObjectForbidden && wait != TimeUp
 	}
 	found.NamespaceFailed = found.NamespaceFailed && (found.NamespaceForbidden || wait != TimeUp)
 	return r.With(func(c *event.Record) { c.Enrichment = &found })

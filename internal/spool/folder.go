@@ -4,73 +4,270 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
-	"strconv"
-	"syscall"
+	"slices"
+	"sync"
 	"time"
+
+	"event-exporter/dedupe"
+	"event-exporter/source"
 )
 
-var segmentName = regexp.MustCompile(`^(\d{12})\.spool$`)
+const (
+	// maxPendingBytes bounds the frames that wait for the disk. The feed waits maxDiskWait for room, and then leaves a hole.
+	maxPendingBytes = 4 << 20
+	maxDiskWait     = time.Second
+	// A chunk of chunkBytes wakes the writer. Otherwise the writer runs once every syncInterval.
+	chunkBytes = 256 << 10
+)
 
-// A segment is one file of the spool.
-type segment struct {
-	path     string
-	number   int
-	size     int64
-	modified time.Time
-	// unsynced says that the segment has been written since the last sync.
-	unsynced bool
+// A folder is the part of the log that is on disk. It encodes the entries, and hands them to the writer's goroutine.
+type folder struct {
+	options Options
+	disk    disk
+	lock    *os.File
+	// wake starts the writer's next round. Closing starts its last round, after which the writer closes closed.
+	wake, closing, closed chan struct{}
+	// damageLogged holds the numbers of the segments that the log has reported as damaged.
+	damageLogged sync.Map
+
+	mu sync.Mutex
+	// positions holds each scope's position after its last entry, and numbers each scope's index there.
+	positions []dedupe.Scoped
+	numbers   map[dedupe.Scope]int
+	// moved holds the scopes whose position no frame spells out.
+	moved map[dedupe.Scope]bool
+	// segmentBytes is how much of the last segment has been encoded. If it is zero, the next frame starts a segment.
+	segmentBytes int64
+	// pendingBytes also counts the chunks that the writer has taken and not yet written.
+	pending      []chunk
+	pendingBytes int
+	// dropping says that the disk is not keeping up, so that frames are left out.
+	dropping bool
+	scratch  []byte
+	// written is closed when the writer's next round has ended.
+	written chan struct{}
+	// segments is a copy of the writer's list after its last round.
+	segments []segment
 }
 
-// listSegments returns the folder's segments, oldest first. Other files are left alone.
-func listSegments(dir string) ([]segment, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, fmt.Errorf("read spool.dir: %w", err)
+// A chunk is a run of frames. If it begins a segment, it has the positions there.
+type chunk struct {
+	starts []dedupe.Scoped
+	data   *[]byte
+}
+
+var chunkBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// openFolder locks the folder, and returns the last positions that can be read.
+// Writing goes on in a new segment, so a damaged segment is never repaired.
+func openFolder(options Options) (f *folder, stored []dedupe.Scoped, err error) {
+	f = &folder{
+		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		numbers: map[dedupe.Scope]int{}, moved: map[dedupe.Scope]bool{}, written: make(chan struct{}),
 	}
-	var segments []segment
-	for _, entry := range entries {
-		match := segmentName.FindStringSubmatch(entry.Name())
-		info, err := entry.Info()
-		switch {
-		case match == nil, errors.Is(err, os.ErrNotExist): // a full spool removes its oldest segment
-		case err != nil:
-			return nil, fmt.Errorf("read spool.dir: %w", err)
-		default:
-			number, _ := strconv.Atoi(match[1])
-			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), modified: info.ModTime()})
+	f.lock, err = withTimeout(&f.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
+	if err != nil {
+		return nil, nil, err
+	}
+	f.segments, err = withTimeout(&f.disk, func() ([]segment, error) { return listSegments(options.Dir) })
+	for i := len(f.segments) - 1; i >= 0 && err == nil; i-- {
+		var last []dedupe.Scoped
+		last, err = f.index(&f.segments[i], stored == nil)
+		if stored == nil {
+			stored = last
 		}
 	}
-	return segments, nil
-}
-
-func nextSegment(dir string, segments []segment) segment {
-	number := 1
-	if len(segments) > 0 {
-		number = segments[len(segments)-1].number + 1
-	}
-	return segment{path: filepath.Join(dir, fmt.Sprintf("%012d.spool", number)), number: number}
-}
-
-// lockFolder makes the folder, and keeps a second writer out until the returned file is closed or the process dies.
-func lockFolder(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("make spool.dir (is a writable volume mounted there?): %w", err)
-	}
-	folder, err := os.Open(dir) //nolint:gosec // the operator names it
 	if err != nil {
-		return nil, fmt.Errorf("open spool.dir: %w", err)
+		return nil, nil, errors.Join(err, f.lock.Close())
 	}
-	// Other errors are ignored, so that a file system without locks can still be used.
-	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) //nolint:gosec // a descriptor fits
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, errors.Join(fmt.Errorf("another exporter is writing to %s; give each its own spool.dir", dir), folder.Close())
+	if stored == nil {
+		options.Log.Info().Str("dir", options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
 	}
-	return folder, nil
+	return f, stored, nil
 }
 
-func diskFull(dir string, needed uint64) bool {
-	var fs syscall.Statfs_t
-	return syscall.Statfs(dir, &fs) == nil && fs.Bavail*uint64(fs.Bsize) < needed //nolint:gosec // a block size is positive
+var errIndexed = errors.New("the start frames have been read")
+
+// index reads a segment's start frames. With toEnd, it goes on, and returns the last positions.
+func (f *folder) index(seg *segment, toEnd bool) (last []dedupe.Scoped, err error) {
+	err = f.disk.readSegment(*seg, func(fr *frame) error {
+		p := dedupe.Scoped{Scope: fr.Scope, Position: fr.Position}
+		if fr.Start {
+			seg.starts = append(seg.starts, p)
+		} else if !toEnd {
+			return errIndexed
+		}
+		last = append(slices.DeleteFunc(last, func(earlier dedupe.Scoped) bool { return earlier.Scope == p.Scope }), p)
+		return nil
+	})
+	switch {
+	case errors.Is(err, errNewerFormat):
+		return nil, fmt.Errorf("%s is left as it is, because %w; run that release, or empty spool.dir", seg.path, err)
+	case errors.Is(err, errHung):
+		return nil, fmt.Errorf("read %s: %w", seg.path, errHung)
+	case errors.Is(err, errDamaged):
+		f.warnOfDamage(*seg, err)
+	}
+	return last, nil
+}
+
+// warnOfDamage logs one warning for each damaged segment. A segment that a full spool has just removed is not damaged.
+func (f *folder) warnOfDamage(seg segment, err error) {
+	if _, already := f.damageLogged.LoadOrStore(seg.number, true); !already && !errors.Is(err, os.ErrNotExist) {
+		f.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
+	}
+}
+
+// begin starts the writer.
+func (f *folder) begin(starts []dedupe.Scoped) {
+	f.positions = starts
+	for i, start := range starts {
+		f.numbers[start.Scope] = i
+	}
+	go f.runWriter(&writer{Options: f.options, segments: slices.Clone(f.segments)})
+}
+
+// append encodes an entry. If it is never written, the next segment's start shows the hole.
+func (f *folder) append(scope dedupe.Scope, e *source.Entry) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pendingBytes >= maxPendingBytes && !f.dropping {
+		written := f.written
+		signal(f.wake)
+		f.mu.Unlock()
+		select {
+		case <-written:
+		case <-time.After(maxDiskWait):
+		}
+		f.mu.Lock()
+		f.dropping = f.pendingBytes >= maxPendingBytes
+	}
+	// Most entries without a record are deletions. One frame in each round stands for them all.
+	if e.Record != nil || e.Listed || e.Gap != nil {
+		f.encode(scope, e)
+	}
+	f.positions[f.numbers[scope]].Position = e.Position
+	f.moved[scope] = !e.Listed
+}
+
+func (f *folder) encode(scope dedupe.Scope, e *source.Entry) {
+	if f.dropping {
+		f.segmentBytes = 0
+		return
+	}
+	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, e, false)
+	last := len(f.pending) - 1
+	if f.segmentBytes == 0 || f.segmentBytes+int64(len(f.scratch)) > segmentLimit(f.options.MaxBytes) {
+		data := []byte(header)
+		starts := slices.Clone(f.positions)
+		for i := range starts {
+			starts[i].Position = starts[i].Storable()
+			data = appendFrame(data, i, starts[i].Scope, &source.Entry{Position: starts[i].Position}, true)
+		}
+		f.pending = append(f.pending, chunk{starts, &data})
+		f.segmentBytes = int64(len(data))
+		f.pendingBytes += len(data)
+	} else if last < 0 || len(*f.pending[last].data) >= chunkBytes {
+		f.pending = append(f.pending, chunk{data: chunkBuffers.Get().(*[]byte)})
+	}
+	data := f.pending[len(f.pending)-1].data
+	*data = append(*data, f.scratch...)
+	f.segmentBytes += int64(len(f.scratch))
+	if f.pendingBytes += len(f.scratch); f.pendingBytes >= chunkBytes {
+		signal(f.wake)
+	}
+}
+
+// skipTo leaves a hole up to a position.
+func (f *folder) skipTo(scope dedupe.Scope, p dedupe.Position) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.encodeMoves()
+	f.positions[f.numbers[scope]].Position = p
+	f.segmentBytes = 0
+}
+
+func (f *folder) encodeMoves() {
+	for _, p := range f.positions {
+		if f.moved[p.Scope] {
+			f.encode(p.Scope, &source.Entry{Position: p.Position})
+		}
+	}
+	clear(f.moved)
+}
+
+// list returns the segments that have been written, oldest first. The folder may be nil.
+func (f *folder) list() []segment {
+	if f == nil {
+		return nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.segments
+}
+
+// flush is list, once readers can see every entry that was appended.
+func (f *folder) flush() ([]segment, error) {
+	if f == nil {
+		return nil, nil
+	}
+	_, err := withTimeout(&f.disk, func() (struct{}, error) {
+		f.mu.Lock()
+		f.encodeMoves()
+		written := f.written
+		f.mu.Unlock()
+		signal(f.wake)
+		select {
+		case <-written:
+		case <-f.closed:
+		}
+		return struct{}{}, nil
+	})
+	return f.list(), err
+}
+
+// runWriter passes the pending chunks to the writer, in rounds, until the folder is closed. It then unlocks the folder.
+func (f *folder) runWriter(w *writer) {
+	defer close(f.closed)
+	defer f.lock.Close()
+	ticker := time.NewTicker(syncInterval)
+	defer ticker.Stop()
+	for last := false; !last; {
+		syncDue := true
+		select {
+		case <-f.wake:
+			syncDue = false
+		case <-ticker.C:
+		case <-f.closing:
+			last = true
+		}
+		f.mu.Lock()
+		if syncDue {
+			f.encodeMoves()
+		}
+		chunks, bytes, written := f.pending, f.pendingBytes, f.written
+		f.pending, f.written = nil, make(chan struct{})
+		f.mu.Unlock()
+
+		w.writeRound(chunks, syncDue, last)
+		for _, c := range chunks {
+			*c.data = (*c.data)[:0]
+			chunkBuffers.Put(c.data)
+		}
+
+		f.mu.Lock()
+		f.pendingBytes -= bytes
+		f.dropping = false
+		if !w.failedAt.IsZero() {
+			f.segmentBytes = 0
+		}
+		f.segments = slices.Clone(w.segments)
+		f.mu.Unlock()
+		close(written)
+	}
+}
+
+func (f *folder) close() {
+	close(f.closing)
+	_, _ = withTimeout(&f.disk, func() (struct{}, error) { return <-f.closed, nil }) // the writer logs a hang itself
 }

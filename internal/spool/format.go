@@ -1,8 +1,12 @@
 package spool
 
-// A segment is a header line and then frames. A frame is the length of its payload and the
-// payload's CRC-32C, both as 32 bits with the high byte first, and the payload: a line of JSON
-// that describes an entry, followed by the entry's record if it has one.
+// A segment is a header line and then frames. A frame is the length of its payload and the payload's CRC-32C, both as
+// 32 bits with the high byte first, and the payload. A segment's first frames give each scope's position at its start.
+//
+// A payload is a line of JSON that describes an entry, followed by the entry's record if it has one.
+// In format 1, the record is JSON. In format 2, it is as record.go says, and a record from a watch has a short
+// payload: a zero byte, the number of its scope's start frame, the position's caughtUp, and the record.
+// Its position follows from the one before.
 
 import (
 	"bytes"
@@ -13,17 +17,19 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 	"time"
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/source"
 )
 
 const (
-	headerPrefix  = "event-exporter spool "
-	header        = headerPrefix + "1\n"
-	frameOverhead = 8
-	maxFrameBytes = 64 << 20
+	headerPrefix            = "event-exporter spool "
+	header, headerOfFormat1 = headerPrefix + "2\n", headerPrefix + "1\n"
+	frameOverhead           = 8
+	maxFrameBytes           = 64 << 20
 )
 
 var (
@@ -41,27 +47,46 @@ type frame struct {
 	Scope    dedupe.Scope    `json:"scope"`
 	Position dedupe.Position `json:"position"`
 	Gap      *event.Gap      `json:"gap,omitempty"`
-	// Snapshot is the time of a list. The list's records follow.
-	Snapshot time.Time `json:"snapshot,omitzero"`
-	// Written is the record's write time, which the record's JSON does not hold.
-	Written time.Time `json:"written,omitzero"`
-	// Recurred is the entry's hint, without which a counter would take the Event's whole count as new.
-	Recurred bool `json:"recurred,omitempty"`
+	Snapshot time.Time       `json:"snapshot,omitzero"`
+	Listed   bool            `json:"listed,omitempty"`
+	// In format 2, the record holds these two.
+	Written  time.Time `json:"written,omitzero"`
+	Recurred bool      `json:"recurred,omitempty"`
 
-	recordJSON []byte
+	slowLookup bool
+	// version is empty if the frame has no record. The record is either decoded, or still encoded.
+	version string
+	record  *event.Record
+	encoded []byte
+	// isShort says that the position was derived. isOld says that an earlier process wrote the frame.
+	isShort, isOld bool
 }
 
-// record returns nil if the frame has no record.
-func (f *frame) record() (*event.Record, error) {
-	if len(f.recordJSON) == 0 {
-		return nil, nil
+func frameOf(scope dedupe.Scope, e *source.Entry) *frame {
+	f := &frame{Scope: scope, Position: e.Position, Gap: e.Gap, Snapshot: e.Snapshot, Listed: e.Listed, Recurred: e.Recurred, slowLookup: e.SlowLookup}
+	if r := e.Record; r != nil {
+		f.version, f.Written, f.record = r.ResourceVersion, r.Written, r
 	}
-	r, err := event.Parse(f.recordJSON)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamaged, err)
+	return f
+}
+
+// entry returns the frame's entry, without its record.
+func (f *frame) entry() *source.Entry {
+	return &source.Entry{Gap: f.Gap, Position: f.Position, Listed: f.Listed, Recurred: f.Recurred, Snapshot: f.Snapshot, SlowLookup: f.slowLookup}
+}
+
+// decodeRecord is for a frame that has a version.
+func (f *frame) decodeRecord() (r *event.Record, err error) {
+	if f.record != nil {
+		return f.record, nil
 	}
-	r.Written = f.Written
-	return r, nil
+	if f.record, err = decodeRecord(f.encoded); err != nil {
+		return nil, err
+	}
+	if w := dedupe.WitnessOf(f.record); f.isShort && w.Usable() {
+		f.Position.Witness = w
+	}
+	return f.record, nil
 }
 
 // list returns the list that the frame belongs to, and a time just after that list was made. The time is zero if there is none.
@@ -78,35 +103,109 @@ func (f *frame) list() (list *dedupe.Moment, end time.Time) {
 	return nil, f.Snapshot
 }
 
+// appendFrame encodes an entry of the scope with the given number.
+func appendFrame(to []byte, number int, scope dedupe.Scope, e *source.Entry, isStart bool) []byte {
+	at := len(to)
+	to = append(to, make([]byte, frameOverhead)...)
+	if e.Record != nil && !e.Listed {
+		to = binary.AppendVarint(binary.AppendVarint(append(to, 0), int64(number)), e.Position.CaughtUp.Unix())
+	} else {
+		// A line that cannot be encoded stays empty, and is read as damage.
+		line, _ := json.Marshal(&frame{Start: isStart, Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot, Listed: e.Listed})
+		to = append(append(to, line...), '\n')
+	}
+	if e.Record != nil {
+		to = appendRecord(to, e)
+	}
+	payload := to[at+frameOverhead:]
+	binary.BigEndian.PutUint32(to[at:], uint32(len(payload))) //nolint:gosec // an Event is a few megabytes at most
+	binary.BigEndian.PutUint32(to[at+4:], crc32.Checksum(payload, crcTable))
+	return to
+}
+
+// A frameDecoder reads the frames of one segment. A frame is valid until the next is read.
+type frameDecoder struct {
+	in               io.Reader
+	isFormat1, isOld bool
+	// positions holds each scope's position after the last frame, in the order of the start frames.
+	positions []dedupe.Scoped
+	payload   []byte
+	frame     frame
+}
+
+// next returns io.EOF if the file ends before another whole frame.
+func (d *frameDecoder) next() (*frame, error) {
+	f := &d.frame
+	if i := slices.IndexFunc(d.positions, func(p dedupe.Scoped) bool { return p.Scope == f.Scope }); f.isShort {
+		d.positions[i].Witness = f.Position.Witness // if the last record was decoded
+	}
+	*f = frame{isOld: d.isOld}
+	err := d.readPayload()
+	switch {
+	case err != nil:
+		return nil, err
+	case !d.isFormat1 && bytes.HasPrefix(d.payload, []byte{0}):
+		return f, d.decodeShort(f)
+	}
+	line, encoded, _ := bytes.Cut(d.payload, []byte{'\n'})
+	if json.Unmarshal(line, f) != nil || f.Position.Validate() != nil {
+		return nil, errDamaged
+	}
+	if i := slices.IndexFunc(d.positions, func(p dedupe.Scoped) bool { return p.Scope == f.Scope }); i >= 0 {
+		d.positions[i].Position = f.Position
+	} else {
+		d.positions = append(d.positions, dedupe.Scoped{Scope: f.Scope, Position: f.Position})
+	}
+	switch {
+	case len(encoded) == 0:
+		return f, nil
+	case !d.isFormat1:
+		return f, f.peek(encoded)
+	}
+	if f.record, err = event.Parse(encoded); err != nil || dedupe.CheckVersion(f.record.ResourceVersion) != nil {
+		return nil, errDamaged
+	}
+	f.record.Written, f.version, f.Listed = f.Written, f.record.ResourceVersion, len(f.Position.Ranges) > 0
+	return f, nil
+}
+
+func (d *frameDecoder) decodeShort(f *frame) error {
+	in := fieldReader{rest: d.payload[1:]}
+	number, caughtUp := in.number(), time.Unix(in.number(), 0).UTC()
+	if number < 0 || number >= int64(len(d.positions)) || f.peek(in.rest) != nil {
+		return errDamaged
+	}
+	p := &d.positions[number]
+	p.Position = p.Advance(f.version, nil)
+	p.Written = slices.MaxFunc([]time.Time{p.Written, f.Written}, time.Time.Compare)
+	p.CaughtUp = slices.MaxFunc([]time.Time{p.CaughtUp, caughtUp}, time.Time.Compare)
+	f.Scope, f.Position, f.isShort = p.Scope, p.Position, true
+	return nil
+}
+
+func (d *frameDecoder) readPayload() error {
+	var prefix [frameOverhead]byte
+	if _, err := io.ReadFull(d.in, prefix[:]); err != nil {
+		return endOrDamage(err)
+	}
+	size, checksum := int(binary.BigEndian.Uint32(prefix[:])), binary.BigEndian.Uint32(prefix[4:])
+	if size > maxFrameBytes {
+		return errDamaged
+	}
+	d.payload = slices.Grow(d.payload[:0], size)[:size]
+	if _, err := io.ReadFull(d.in, d.payload); err != nil {
+		return endOrDamage(err)
+	}
+	if crc32.Checksum(d.payload, crcTable) != checksum {
+		return errDamaged
+	}
+	return nil
+}
+
 // endOrDamage returns io.EOF if the file has ended, even inside a frame. Any other error is damage, and no end.
 func endOrDamage(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return io.EOF
 	}
 	return fmt.Errorf("%w: %w", errDamaged, err)
-}
-
-// readFrame returns io.EOF if the file ends before another whole frame.
-func readFrame(in io.Reader) (*frame, error) {
-	var prefix [frameOverhead]byte
-	if _, err := io.ReadFull(in, prefix[:]); err != nil {
-		return nil, endOrDamage(err)
-	}
-	size, checksum := binary.BigEndian.Uint32(prefix[:]), binary.BigEndian.Uint32(prefix[4:])
-	if size > maxFrameBytes {
-		return nil, errDamaged
-	}
-	payload := make([]byte, size)
-	if _, err := io.ReadFull(in, payload); err != nil {
-		return nil, endOrDamage(err)
-	}
-	if crc32.Checksum(payload, crcTable) != checksum {
-		return nil, errDamaged
-	}
-	line, recordJSON, _ := bytes.Cut(payload, []byte{'\n'})
-	f := &frame{recordJSON: recordJSON}
-	if err := json.Unmarshal(line, f); err != nil || f.Position.Validate() != nil {
-		return nil, errDamaged
-	}
-	return f, nil
 }

@@ -1,132 +1,289 @@
 package spool
 
+// A reader's position need not be one that the log has had: it may come from another replica, or from the API server.
+// So a reader starts at the newest place that it has reached, and leaves out what it has had, until it is in step.
+
 import (
-	"bufio"
-	"bytes"
+	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
+	"slices"
 	"time"
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/backoff"
+	"event-exporter/source"
 )
 
-// openFile is a variable so that a test can make the disk fail.
-var openFile = func(path string) (io.ReadCloser, error) { return os.Open(path) } //nolint:gosec // in the operator's spool.dir
+// A reader is one run of [Spool.Feed].
+type reader struct {
+	*Spool
+	scope dedupe.Scope
+	tail  *tail
+	skip  func(version string) bool
+	out   func(*source.Entry) error
 
-// Holds reports whether a folder is a spool.
-func Holds(dir string) bool {
-	segments, _ := listSegments(dir) // a folder that cannot be read has none
-	return len(segments) > 0
+	// position moves with every emitted entry. inStep says that it is the log's own, so that entries pass unchanged.
+	position *dedupe.Position
+	inStep   bool
+	// notBefore is set for a new sink whose first list has expired. Records that were written earlier are left out.
+	notBefore time.Time
+	// lastGapEnd is the end of the last gap that was emitted.
+	lastGapEnd time.Time
+	// hungSince is when the reader began to wait for the disk, or zero.
+	hungSince time.Time
+	retry     backoff.Backoff
 }
 
-// Coverage says which time a spool covers.
-type Coverage struct {
-	// From and To are zero if the spool is empty. While an exporter writes, To can be behind by as long as two watches last.
-	From, To time.Time
-	Scopes   []dedupe.Scope
-	// Gaps are those that the exporter found. Holes are the times that were not written, or cannot be read; they have no cause.
-	Gaps, Holes []event.Gap
-	// Damage names the segments that could not be read to their end.
-	Damage error
+// A holeError says that the log lacks entries which the reader needs, up to the position end.
+type holeError struct{ end *dedupe.Position }
 
-	positions map[dedupe.Scope]dedupe.Position
-}
+func (holeError) Error() string { return "the log has a hole" }
 
-// Read calls each for every record in a folder, oldest first. It only reads, so an exporter
-// may be writing to the folder. It goes on after a damaged segment.
-func Read(dir string, each func(*event.Record) error) (Coverage, error) {
-	c := Coverage{positions: map[dedupe.Scope]dedupe.Position{}}
-	segments, err := listSegments(dir)
-	if err != nil {
-		return c, err
-	}
-	noteDamage := func(seg segment, err error) {
-		c.Damage = errors.Join(c.Damage, fmt.Errorf("cannot read all of %s: %w", seg.path, err))
-	}
-	err = new(disk).readSegments(segments, noteDamage, func(f *frame) error {
-		c.add(f)
-		record, err := f.record()
-		if record == nil {
-			return err
+// An outError is the error of the reader's consumer.
+type outError struct{ error }
+
+func (r *reader) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		err := r.readLog(ctx)
+		if hole, ok := errors.AsType[holeError](err); ok {
+			err = r.crossHole(ctx, hole.end)
 		}
-		return each(record)
+		if stop, ok := errors.AsType[outError](err); ok {
+			return stop.error
+		}
+	}
+	return ctx.Err()
+}
+
+// readLog reads the tail until the reader is overtaken, or else the folder up to the tail.
+func (r *reader) readLog(ctx context.Context) error {
+	r.inStep = false
+	var place uint64
+	start := r.tail.join(&place)
+	if r.canStartAt(start) {
+		defer r.tail.leave(&place)
+		return r.readTail(ctx, &place, start)
+	}
+	r.tail.leave(&place)
+
+	segments, err := r.folder.flush()
+	if err == nil {
+		err = r.readFolder(ctx, segments)
+	}
+	if !errors.Is(err, errHung) {
+		r.hungSince = time.Time{}
+	} else if err = nil; r.hungSince.IsZero() {
+		r.hungSince = time.Now()
+	}
+	if err == nil && !r.canStartAt(start) {
+		return holeError{start}
+	}
+	return err
+}
+
+// canStartAt reports whether the entries after a position of the log are all that the reader lacks.
+func (r *reader) canStartAt(start *dedupe.Position) bool {
+	p := r.position
+	if !p.Reaches(start) {
+		return false
+	}
+	// A sink that has yet to finish its first list must not get an older list, and everything since.
+	isNew := p.Version == "" && len(p.Inherited) == 0 && r.notBefore.IsZero() && (p.History == 0 || p.CaughtUp.Unix() > p.History)
+	return !isNew || !start.CaughtUp.Before(p.CaughtUp)
+}
+
+func (r *reader) readTail(ctx context.Context, place *uint64, start *dedupe.Position) error {
+	err := r.arriveAt(start)
+	for taken := make([]*source.Entry, 0, maxTake); err == nil; clear(taken) {
+		if taken = r.tail.take(ctx, place, taken[:0]); len(taken) == 0 {
+			break
+		}
+		for _, e := range taken {
+			if err != nil {
+				break
+			} else if r.inStep {
+				err = r.emit(e)
+			} else {
+				err = r.compare(ctx, frameOf(r.scope, e))
+			}
+		}
+	}
+	return err
+}
+
+func (r *reader) readFolder(ctx context.Context, segments []segment) error {
+	if len(segments) == 0 {
+		return nil
+	}
+	first := 0
+	for i, seg := range slices.Backward(segments) {
+		// Format 1 does not number etcd's histories. A start that is later in time, and lower in version, is from a newer one.
+		start, ok := seg.startOf(r.scope)
+		if ok && r.canStartAt(start) && (start.Version == r.position.Version || start.CaughtUp.Sub(r.position.CaughtUp) < time.Minute) {
+			first = i
+			break
+		}
+	}
+	// Damage does not end the reading, because the next segment's start shows what is missing.
+	return r.folder.disk.readSegments(segments[first:], r.folder.warnOfDamage, func(f *frame) error {
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case f.Scope != r.scope:
+			return r.compareInherited(ctx, f)
+		case f.Start:
+			return r.arriveAt(&f.Position)
+		case r.inStep:
+			return r.emitFrame(ctx, f, f.entry())
+		}
+		return r.compare(ctx, f)
 	})
-	return c, err
 }
 
-func (c *Coverage) add(f *frame) {
-	reached := timeOf(f.Position)
-	if c.From.IsZero() {
-		c.From = reached
+func (r *reader) emit(e *source.Entry) error {
+	r.position = &e.Position
+	if e.Gap != nil {
+		r.lastGapEnd = e.Gap.To
 	}
-	if reached.After(c.To) {
-		c.To = reached
-	}
-	last, known := c.positions[f.Scope]
-	switch {
-	case !known:
-		c.Scopes = append(c.Scopes, f.Scope)
-	case f.Start && advances(last, f.Position):
-		c.Holes = append(c.Holes, event.Gap{From: timeOf(last), To: reached, Namespace: f.Scope.Namespace})
-	case f.Gap != nil:
-		c.Gaps = append(c.Gaps, *f.Gap)
-	}
-	c.positions[f.Scope] = f.Position
-}
-
-// timeOf returns the time that a position has reached. A write time in the future is a client's, and proves nothing.
-func timeOf(p dedupe.Position) time.Time {
-	if p.Written.After(p.CaughtUp) && p.Written.Before(time.Now()) {
-		return p.Written
-	}
-	return p.CaughtUp
-}
-
-// readSegments calls each for the frames of all segments. If a segment cannot be read to its end, it calls onDamage and goes on.
-func (d *disk) readSegments(segments []segment, onDamage func(segment, error), each func(*frame) error) error {
-	for _, seg := range segments {
-		err := d.readSegment(seg, each)
-		if errors.Is(err, errDamaged) || errors.Is(err, errNewerFormat) {
-			onDamage(seg, err)
-		} else if err != nil {
-			return err
-		}
+	if err := r.out(e); err != nil {
+		return outError{err}
 	}
 	return nil
 }
 
-// readSegment calls each for the frames in a segment, up to any damage.
-// A segment that ends inside a frame is not damaged: a crash or a write in progress leaves such an end.
-func (d *disk) readSegment(seg segment, each func(*frame) error) error {
-	file, err := withTimeout(d, func() (io.ReadCloser, error) { return openFile(seg.path) })
+func (r *reader) emitGap(gap *event.Gap, list *dedupe.Moment) error {
+	return r.emit(&source.Entry{Gap: gap, Position: r.position.After(gap, list), Listed: true})
+}
+
+// emitFrame emits an entry with the frame's record, unless the reader has had the record or has no use for it.
+func (r *reader) emitFrame(ctx context.Context, f *frame, e *source.Entry) error {
+	if f.version == "" || f.Written.Before(r.notBefore) || (r.skip != nil && r.skip(f.version)) {
+		return r.emit(e)
+	}
+	record, err := f.decodeRecord()
 	if err != nil {
-		return fmt.Errorf("%w: %w", errDamaged, err)
+		return err
 	}
-	defer func() { go file.Close() }() // in a goroutine, because Close hangs if the disk hangs
-	in := bufio.NewReaderSize(diskReader{d, io.LimitReader(file, seg.size)}, bufferBytes)
-	switch line, err := in.ReadSlice('\n'); {
-	case err != nil && !errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: %w", errDamaged, err)
-	case errors.Is(err, io.EOF) && bytes.HasPrefix([]byte(header), line):
-		return nil // the segment ends inside its header
-	case err != nil || !bytes.HasPrefix(line, []byte(headerPrefix)):
-		return errDamaged
-	case string(line) != header:
-		return errNewerFormat
+	if r.inStep {
+		e.Position = f.Position // which now has the record as its witness
+	} else if covered, _ := r.position.Covers(record); covered || !r.scope.Matches(record) || r.position.Skips(record) {
+		return r.emit(e)
 	}
-	for {
-		f, err := readFrame(in)
-		if errors.Is(err, io.EOF) {
-			return nil
+	if e.Record = record; f.isOld {
+		e.Record = r.options.Conform(ctx, record)
+	}
+	return r.emit(e)
+}
+
+// arriveAt takes the reader to the start of a segment or of the tail.
+func (r *reader) arriveAt(start *dedupe.Position) error {
+	r.inStep = false
+	if !r.canStartAt(start) {
+		return holeError{start}
+	}
+	if err := r.reportList(&frame{Position: *start}); err != nil {
+		return err
+	}
+	r.tryStep(start)
+	return nil
+}
+
+// tryStep puts the reader in step if its position means the same as the log's.
+func (r *reader) tryStep(log *dedupe.Position) {
+	p := r.position
+	r.inStep = log.Reaches(p) && p.Reaches(log) && p.SkipExisting == log.SkipExisting &&
+		!log.CaughtUp.Before(p.CaughtUp) && (p.Listing == nil || log.Accounts(p.Listing.Version))
+	if r.inStep {
+		r.notBefore = time.Time{}
+	}
+}
+
+// compare emits whatever a reader that is not in step lacks of a frame.
+func (r *reader) compare(ctx context.Context, f *frame) error {
+	p := r.position
+	if f.Position.History < p.History {
+		return nil
+	}
+	if gap := f.Gap; gap != nil && gap.Cause == event.HistoryReplaced && (f.Position.History > p.History || (p.History == 0 && gap.To.After(p.CaughtUp))) {
+		e := f.entry()
+		e.Gap = new(*gap)
+		e.Gap.From = slices.MinFunc([]time.Time{gap.From, p.CaughtUp}, time.Time.Compare)
+		r.inStep = true
+		return r.emit(e)
+	}
+	if f.version != "" && f.Written.After(p.CaughtUp) && f.Written.After(p.Written) && dedupe.Compare(f.version, p.Version) <= 0 {
+		if record, err := f.decodeRecord(); err != nil {
+			return err
+		} else if _, suspect := p.Covers(record); suspect {
+			return r.restartIn(r.tail.history(), holeError{r.tail.oldest()})
 		}
-		if err != nil {
+	}
+	if err := r.reportList(f); err != nil {
+		return err
+	}
+	p = r.position
+	// In a list, a record whose key cannot be stored is not covered by its own frame's position. The reader may still lack it.
+	inNewerList := f.Position.Listing != nil && !p.Accounts(f.Position.Listing.Version) || f.Listed && dedupe.Compare(p.Version, f.Position.Highest()) < 0
+	if advances(p, &f.Position) || inNewerList {
+		e := f.entry()
+		e.Gap, e.Position = nil, p.Join(f.Position)
+		e.Position.SkipExisting = p.SkipExisting && e.Position.Version == ""
+		if p.Version != "" || p.Listing != nil {
+			e.Snapshot = time.Time{} // only a first list is announced without a gap
+		}
+		if err := r.emitFrame(ctx, f, e); err != nil {
 			return err
 		}
-		if err := each(f); err != nil {
-			return err
-		}
 	}
+	r.tryStep(&f.Position)
+	return nil
+}
+
+// reportList makes a list in the log a gap for a reader that lacks versions before it, as if the reader had made that list.
+func (r *reader) reportList(f *frame) error {
+	list, end := f.list()
+	if f.Position.History != r.position.History || !r.lacks(r.position, list, end) {
+		return nil
+	}
+	return r.emitGap(r.position.GapUntil(end, end, r.scope, r.options.EventTTL), list)
+}
+
+// lacks reports whether a position is owed versions up to a moment, which no gap has admitted. End is just after that moment.
+// The time decides only where versions cannot: if the moment is not known, or if it may be from before the sink was added.
+func (r *reader) lacks(p *dedupe.Position, upTo *dedupe.Moment, end time.Time) bool {
+	if !p.HasBegun() || (upTo != nil && (p.Accounts(upTo.Version) || dedupe.Compare(upTo.Version, p.ListVersion()) <= 0)) {
+		return false
+	}
+	return (upTo != nil && r.notBefore.IsZero()) || (end.After(p.CaughtUp) && end.After(r.lastGapEnd))
+}
+
+// advances reports whether next covers any version or time that current does not cover.
+func advances(current, next *dedupe.Position) bool {
+	return !current.Includes(*next) || next.CaughtUp.After(current.CaughtUp)
+}
+
+// compareInherited moves the position that the reader has inherited from the frame's scope, if there is such a position.
+func (r *reader) compareInherited(ctx context.Context, f *frame) error {
+	i := slices.IndexFunc(r.position.Inherited, func(s dedupe.Scoped) bool { return s.Scope == f.Scope })
+	if i < 0 || r.inStep {
+		return nil
+	}
+	earlier := &r.position.Inherited[i].Position
+	if list, end := f.list(); f.Position.History > earlier.History || r.lacks(earlier, list, end) || (f.Start && !earlier.Includes(f.Position)) {
+		return holeError{r.tail.oldest()}
+	}
+	if f.Start || f.Position.History < earlier.History || !advances(earlier, &f.Position) {
+		return nil
+	}
+	e := f.entry()
+	e.Gap, e.Snapshot, e.Position = nil, time.Time{}, *r.position
+	next := &e.Position
+	next.Inherited = slices.Clone(next.Inherited)
+	next.Inherited[i].Position = earlier.Join(f.Position)
+	// A position without a version of its own has the times of the inherited position that is furthest behind.
+	if next.Version == "" {
+		next.CaughtUp = slices.MinFunc(next.Inherited, func(a, b dedupe.Scoped) int { return a.CaughtUp.Compare(b.CaughtUp) }).CaughtUp
+	}
+	return r.emitFrame(ctx, f, e)
 }

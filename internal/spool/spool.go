@@ -1,233 +1,213 @@
-// Package spool keeps a copy of the feeds on disk, for outages that outlast the cluster's Events.
+// Package spool is the log: one feed for each scope appends to it, and every sink reads it at its own pace.
 //
-// The spool is only a cache. No sink's position depends on it, and no sink waits for its disk. Entries that it lacks
-// are asked of the API server or reported as a gap. When the spool is full, its oldest segment is removed.
+// The newest entries are decoded, in memory, and shared. Older ones are in a folder, if there is one. A reader is addressed
+// by its position alone, so it can go on in any log: what a log lacks comes from the API server, or is reported as a gap.
+// The price is that the log never waits long for a reader or for its disk. When it is full, its oldest entries go.
 package spool
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"os"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"event-exporter/dedupe"
+	"event-exporter/event"
+	"event-exporter/internal/backoff"
 	"event-exporter/internal/kube"
 	"event-exporter/source"
 )
 
-const (
-	// maxPendingBytes bounds the frames that wait for the disk.
-	maxPendingBytes = 4 << 20
-	// wakeBytes of pending frames wake the writer. Otherwise the writer runs once every syncInterval.
-	wakeBytes = 256 << 10
-	// frameBytes is the memory that a frame takes besides its record.
-	frameBytes = 512
-)
+// An API reads Events from the API server, as a [source.Source] does.
+type API interface {
+	Feed(scope dedupe.Scope, beforeGap func(context.Context, dedupe.Position) error) source.Feed
+	List(ctx context.Context, scope dedupe.Scope, each func(*event.Record) error) error
+	Serves(ctx context.Context, scope dedupe.Scope, version string) bool
+}
 
 // Options are a spool's settings.
 type Options struct {
+	// Dir is empty for a spool that is in memory only.
 	Dir      string
 	MaxBytes int64
 	EventTTL time.Duration
 	Scopes   []dedupe.Scope
-	// Now is the starting time for a scope that is new to the spool.
-	Now   time.Time
-	Clock *kube.Clock
-	// Needed holds, for some scopes, the position of the sink that is furthest behind. An empty spool starts there.
+	// Needed holds the positions from which the sinks will read. Now is the time of the positions that are new.
 	Needed []dedupe.Scoped
-	Log    zerolog.Logger
+	Now    time.Time
+
+	API API
+	// Prepare enriches and redacts the records that come from the API server.
+	Prepare func(source.Feed) source.Feed
+	// Conform applies today's config to a record that an earlier process stored.
+	Conform func(context.Context, *event.Record) *event.Record
+	// Count is called once for each record that is appended.
+	Count func(*source.Entry)
+	Clock *kube.Clock
+	Log   zerolog.Logger
 }
 
-// A Spool is a folder of segments that one process has opened for writing.
+// A Spool can be run only once.
 type Spool struct {
 	options Options
-	disk    disk
-	// wake starts the writer's next round. Closing starts its last round, after which the writer closes closed.
-	wake, closing, closed chan struct{}
-	// damageLogged holds the numbers of the segments that the log has reported as damaged.
-	damageLogged sync.Map
-
-	mu        sync.Mutex
-	positions map[dedupe.Scope]dedupe.Position
-	// pending frames wait for the writer. pendingBytes also counts the frames that the writer has taken and not yet written.
-	pending      []*frame
-	pendingBytes int
-	// waiters are signalled when the writer's next round ends.
-	waiters []chan<- struct{}
-	// segments is a copy of the writer's list after its last round.
-	segments []segment
+	tails   map[dedupe.Scope]*tail
+	// folder is nil if the spool is in memory only.
+	folder *folder
 }
 
-// Open locks a folder, and resumes from the positions that are stored there.
-func Open(options Options) (*Spool, error) {
-	s := &Spool{
-		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-		positions: map[dedupe.Scope]dedupe.Position{},
+// Open locks the folder, and resumes from the positions that are stored there. If that fails, the spool is in memory only.
+func Open(options Options) *Spool {
+	s := &Spool{options: options, tails: map[dedupe.Scope]*tail{}}
+	var stored []dedupe.Scoped
+	if options.Dir != "" {
+		var err error
+		s.folder, stored, err = openFolder(options)
+		if err != nil {
+			options.Log.Error().Err(err).Msg("going on without the spool, so a sink's outage of a few minutes can leave a gap")
+		}
 	}
-	folder, err := withTimeout(&s.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
-	if err != nil {
-		return nil, err
-	}
-	stored, err := s.load()
-	if err != nil {
-		return nil, errors.Join(err, folder.Close())
-	}
+	var starts []dedupe.Scoped
 	for _, scope := range options.Scopes {
-		s.positions[scope] = dedupe.Resume(stored, scope, false, options.Now)
+		start := s.startOf(scope, dedupe.Resume(stored, scope, false, options.Now))
+		starts = append(starts, dedupe.Scoped{Scope: scope, Position: start})
+		s.tails[scope] = newTail(start, len(options.Scopes), s.folder != nil, options.Clock)
 	}
-	w := &writer{Options: options, segments: slices.Clone(s.segments), positions: maps.Clone(s.positions)}
-	go s.runWriter(w, folder)
-	return s, nil
+	if s.folder != nil {
+		s.folder.begin(starts)
+	}
+	return s
 }
 
-// load lists the segments, and returns the last positions that can be read, or else Options.Needed.
-// Writing goes on in a new segment, so a damaged segment is never repaired.
-func (s *Spool) load() (stored []dedupe.Scoped, err error) {
-	s.segments, err = withTimeout(&s.disk, func() ([]segment, error) { return listSegments(s.options.Dir) })
-	if err != nil {
-		return nil, err
-	}
-	for _, seg := range slices.Backward(s.segments) {
-		err := s.disk.readSegment(seg, func(f *frame) error {
-			stored = slices.DeleteFunc(stored, func(p dedupe.Scoped) bool { return p.Scope == f.Scope })
-			stored = append(stored, dedupe.Scoped{Scope: f.Scope, Position: f.Position})
-			return nil
+// startOf returns where a scope's feed starts: where the folder ends, or else where the sink that is furthest behind is.
+func (s *Spool) startOf(scope dedupe.Scope, stored dedupe.Position) dedupe.Position {
+	needed := s.neededIn(scope)
+	switch {
+	case len(needed) > 0 && (!stored.HasBegun() || stored.History < needed[0].History):
+		return needed[0]
+	case s.folder == nil:
+		// No lookups are spent on the Events that exist, if no sink wants them.
+		stored.SkipExisting = !slices.ContainsFunc(s.options.Needed, func(p dedupe.Scoped) bool {
+			return p.Scope == scope && (!p.SkipExisting || !p.CaughtUp.Equal(stored.CaughtUp))
 		})
-		switch {
-		case errors.Is(err, errNewerFormat):
-			return nil, fmt.Errorf("%s is left as it is, because %w; run that release, or empty spool.dir", seg.path, err)
-		case errors.Is(err, errHung):
-			return nil, fmt.Errorf("read %s: %w", seg.path, errHung)
-		case err != nil:
-			s.warnOfDamage(seg, err)
+	}
+	return stored
+}
+
+// neededIn returns the sinks' positions in the newest history of a scope, oldest first.
+func (s *Spool) neededIn(scope dedupe.Scope) (needed []dedupe.Position) {
+	var history int64
+	for _, p := range s.options.Needed {
+		if p.Scope == scope && p.HasBegun() {
+			p.SkipExisting = false
+			needed = append(needed, p.Position)
+			history = max(history, p.History)
 		}
-		if len(stored) > 0 {
-			return stored, nil
+	}
+	needed = slices.DeleteFunc(needed, func(p dedupe.Position) bool { return p.History < history })
+	slices.SortStableFunc(needed, func(a, b dedupe.Position) int {
+		if order := dedupe.Compare(firstVersion(&a), firstVersion(&b)); order != 0 || a.Reaches(&b) == b.Reaches(&a) {
+			return cmp.Or(order, a.CaughtUp.Compare(b.CaughtUp))
+		} else if a.Reaches(&b) {
+			return 1
 		}
-	}
-	s.options.Log.Info().Str("dir", s.options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
-	return s.options.Needed, nil
-}
-
-// warnOfDamage logs one warning for each damaged segment.
-func (s *Spool) warnOfDamage(seg segment, err error) {
-	if _, already := s.damageLogged.LoadOrStore(seg.number, true); !already {
-		s.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
-	}
-}
-
-// Position returns where the spool's copy of a scope ends.
-func (s *Spool) Position(scope dedupe.Scope) dedupe.Position {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.positions[scope]
-}
-
-// Append hands an entry to the writer, and reports whether there was room for the entry.
-// If the write fails later, the next segment's start shows the hole.
-func (s *Spool) Append(scope dedupe.Scope, e *source.Entry) bool {
-	f := &frame{Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot, Recurred: e.Recurred}
-	if e.Record != nil {
-		f.Written = e.Record.Written.UTC()
-		f.recordJSON = e.Record.JSON()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pendingBytes >= maxPendingBytes {
-		return false
-	}
-	s.positions[scope] = f.Position
-	s.pending = append(s.pending, f)
-	s.pendingBytes += frameBytes + len(f.recordJSON)
-	if s.pendingBytes >= wakeBytes {
-		signal(s.wake)
-	}
-	return true
-}
-
-// KeepsUp reports whether the disk takes frames as fast as they come. If not, wake is signalled after the writer's next round.
-func (s *Spool) KeepsUp(wake chan<- struct{}) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	keepsUp := s.pendingBytes < maxPendingBytes/2
-	if !keepsUp && wake != nil && !slices.Contains(s.waiters, wake) {
-		s.waiters = append(s.waiters, wake)
-	}
-	return keepsUp
-}
-
-// flush waits until readers can see every entry that was appended, and returns the segments.
-// If the disk hangs, the reader gets only the entries that are already written.
-func (s *Spool) flush() []segment {
-	_, _ = withTimeout(&s.disk, func() (struct{}, error) {
-		written := make(chan struct{}, 1)
-		s.mu.Lock()
-		s.waiters = append(s.waiters, written)
-		s.mu.Unlock()
-		signal(s.wake)
-		select {
-		case <-written:
-		case <-s.closed:
-		}
-		return struct{}{}, nil
+		return -1
 	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.segments)
+	return needed
 }
 
-// runWriter passes the pending frames to the writer, in rounds, until the spool is closed. It then unlocks the folder.
-func (s *Spool) runWriter(w *writer, folder *os.File) {
-	defer close(s.closed)
-	defer folder.Close()
-	ticker := time.NewTicker(syncInterval)
-	defer ticker.Stop()
-	for last := false; !last; {
-		syncDue := false
-		select {
-		case <-s.wake:
-		case <-ticker.C:
-			syncDue = true
-		case <-s.closing:
-			last = true
-		}
-		s.mu.Lock()
-		frames, bytes := s.pending, s.pendingBytes
-		waiters := s.waiters
-		s.pending = nil
-		s.waiters = nil
-		s.mu.Unlock()
+// firstVersion is the oldest version that etcd must serve for a feed to go on from p without a gap.
+func firstVersion(p *dedupe.Position) string { return cmp.Or(p.Version, p.ListVersion()) }
 
-		w.writeRound(frames, syncDue, last)
-
-		s.mu.Lock()
-		s.pendingBytes -= bytes
-		s.segments = slices.Clone(w.segments)
-		if len(s.waiters) > 0 {
-			signal(s.wake)
-		}
-		s.mu.Unlock()
-		for _, waiter := range waiters {
-			signal(waiter)
+// Run appends to the log until ctx ends.
+func (s *Spool) Run(ctx context.Context) {
+	var feeds sync.WaitGroup
+	defer feeds.Wait()
+	for _, scope := range s.options.Scopes {
+		feeds.Go(func() { s.follow(ctx, scope) })
+	}
+	for backoff.Sleep(ctx, time.Second) == nil {
+		for _, t := range s.tails {
+			t.dropRead()
 		}
 	}
 }
 
-// signal sends on c without blocking.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+var errStale = errors.New("etcd no longer has the log's position, but it has a sink's")
+
+// follow runs a scope's feed. If the log is stale, it leaves a hole, and goes on
+// from the oldest position of a sink that etcd still serves. A list would give that sink a gap.
+func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
+	t := s.tails[scope]
+	from := *t.oldest()
+	findServed := func(ctx context.Context, at dedupe.Position) error {
+		later := slices.DeleteFunc(s.neededIn(scope), func(p dedupe.Position) bool {
+			return p.History != at.History || dedupe.Compare(firstVersion(&p), firstVersion(&at)) <= 0
+		})
+		i := sort.Search(len(later), func(i int) bool { return s.options.API.Serves(ctx, scope, firstVersion(&later[i])) })
+		if i == len(later) {
+			return nil
+		}
+		from = later[i]
+		return errStale
+	}
+	appendEntry := func(e *source.Entry) error {
+		if t.noteLag(e); !e.Waiting.IsZero() {
+			return nil
+		}
+		if e.Record != nil {
+			s.options.Count(e)
+		}
+		if s.folder != nil {
+			s.folder.append(scope, e)
+		}
+		return t.append(ctx, e)
+	}
+	for errors.Is(s.options.Prepare(s.options.API.Feed(scope, findServed))(ctx, from, appendEntry), errStale) {
+		if s.folder != nil {
+			s.folder.skipTo(scope, from)
+		}
+		t.skipTo(from)
 	}
 }
 
-// Close writes the pending frames, and unlocks the folder. It does not wait for a disk that hangs.
+// Feed returns a reader of the log. Skip, if not nil, names the versions whose records the reader
+// has no use for, and is called before a record is decoded or enriched. The entries are shared, and must not be changed.
+func (s *Spool) Feed(scope dedupe.Scope, skip func(version string) bool) source.Feed {
+	return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
+		r := reader{
+			Spool: s, scope: scope, tail: s.tails[scope], skip: skip, out: emit, position: new(from.Storable()),
+			retry: backoff.Backoff{First: time.Second, Max: 30 * time.Second},
+		}
+		return r.run(ctx)
+	}
+}
+
+// Behind returns since when a scope's next record has been due, if the log is known to lack it. Otherwise it is zero.
+func (s *Spool) Behind(scope dedupe.Scope) time.Time { return s.tails[scope].behind() }
+
+// Holds reports whether the log, or else the cluster, can be expected to hold a record that was due at this time.
+func (s *Spool) Holds(scope dedupe.Scope, due time.Time) bool {
+	return s.options.Clock.Now().Sub(due) < s.options.EventTTL || !s.oldest(scope).CaughtUp.After(due)
+}
+
+// oldest returns the position at which the log of a scope begins.
+func (s *Spool) oldest(scope dedupe.Scope) *dedupe.Position {
+	for _, seg := range s.folder.list() {
+		if start, ok := seg.startOf(scope); ok {
+			return start
+		}
+	}
+	return s.tails[scope].oldest()
+}
+
+// Close follows Run. It writes what is pending and unlocks the folder, but does not wait for a disk that hangs.
 func (s *Spool) Close() {
-	close(s.closing)
-	_, _ = withTimeout(&s.disk, func() (struct{}, error) { return <-s.closed, nil }) // the writer logs a hang itself
+	if s.folder != nil {
+		s.folder.close()
+	}
 }

@@ -1,12 +1,9 @@
 package spool
 
 import (
-	"bufio"
 	"errors"
 	"os"
 	"time"
-
-	"event-exporter/dedupe"
 )
 
 const (
@@ -19,42 +16,37 @@ const (
 	bufferBytes     = 64 << 10
 )
 
+func segmentLimit(maxBytes int64) int64 { return min(maxBytes/minSegments, maxSegmentBytes) }
+
 // createFile is a variable so that a test can make the disk hang.
 var createFile = func(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // in the operator's spool.dir
 }
 
-// A writer puts frames into segments. It has its own goroutine, so it may wait for the disk.
+// A writer puts chunks into segments. It has its own goroutine, so it may wait for the disk.
 type writer struct {
 	Options
 	segments []segment
-	// positions holds each scope's position after the frames so far, whether or not those frames could be written.
-	positions map[dedupe.Scope]dedupe.Position
-
-	// file is the last segment, or nil if the next frame starts a new segment.
-	file    *os.File
-	buffer  *bufio.Writer
-	encoder frameEncoder
+	// file is the last segment, or nil until a chunk begins a segment.
+	file *os.File
 	// failedAt is the time of the last failure. It is zero while writing works.
 	failedAt time.Time
 }
 
-// writeRound writes frames so that readers can see them. The last round also syncs and closes the segment.
-func (w *writer) writeRound(frames []*frame, syncDue, last bool) {
+// writeRound writes chunks so that readers can see them. The last round also closes the segment.
+func (w *writer) writeRound(chunks []chunk, syncDue, last bool) {
 	hangTimer := time.AfterFunc(diskTimeout, func() {
-		w.Log.Error().Err(errHung).Msg("cannot write the spool; the sinks go on, and the spool catches up when its disk is back")
+		w.Log.Error().Err(errHung).Msg("cannot write the spool; the sinks go on, and the spool will lack this time")
 	})
-	for _, f := range frames {
-		if w.failedAt.IsZero() || time.Since(w.failedAt) >= retryInterval {
-			w.noteResult(w.writeFrame(f))
+	for _, c := range chunks {
+		if c.starts != nil && (w.failedAt.IsZero() || time.Since(w.failedAt) >= retryInterval) {
+			w.noteResult(w.startSegment(c))
+		} else if w.file != nil {
+			w.noteResult(w.write(*c.data))
 		}
-		w.positions[f.Scope] = f.Position
 	}
 	// A failed step closes the file, so each step checks the file again.
-	if w.file != nil {
-		w.noteResult(w.buffer.Flush())
-	}
-	if w.file != nil && (syncDue || last) {
+	if w.file != nil && syncDue {
 		w.noteResult(w.sync())
 	}
 	if w.file != nil && last {
@@ -65,41 +57,22 @@ func (w *writer) writeRound(frames []*frame, syncDue, last bool) {
 	}
 }
 
-func (w *writer) writeFrame(f *frame) error {
-	head := w.encoder.head(f)
-	size := int64(len(head) + len(f.recordJSON))
-	limit := min(w.MaxBytes/minSegments, maxSegmentBytes)
-	if w.file == nil || w.segments[len(w.segments)-1].size+size > limit {
-		if err := w.startSegment(limit, size); err != nil {
-			return err
-		}
-	}
-	if err := w.writeBytes(head); err != nil {
-		return err
-	}
-	return w.writeBytes(f.recordJSON)
-}
-
-func (w *writer) writeBytes(data []byte) error {
+func (w *writer) write(data []byte) error {
+	n, err := w.file.Write(data)
 	last := &w.segments[len(w.segments)-1]
-	last.size += int64(len(data))
-	last.modified = time.Now()
+	last.size += int64(n)
 	last.unsynced = true
-	_, err := w.buffer.Write(data)
 	return err
 }
 
-// startSegment first makes room for the new segment to grow to limit, or to hold a first frame that is larger than limit.
-func (w *writer) startSegment(limit, firstFrameBytes int64) error {
+// startSegment first makes room for the new segment to grow to its limit, or to hold a first frame that is larger.
+func (w *writer) startSegment(first chunk) error {
 	if err := w.closeSegment(); err != nil {
 		return err
 	}
-	start := []byte(header)
-	for _, scope := range w.Scopes {
-		start = append(start, new(frameEncoder).head(&frame{Start: true, Scope: scope, Position: w.positions[scope]})...)
-	}
 	next := nextSegment(w.Dir, w.segments)
-	if err := w.makeRoom(max(limit, int64(len(start))+firstFrameBytes)); err != nil {
+	next.starts = first.starts
+	if err := w.makeRoom(max(segmentLimit(w.MaxBytes), int64(len(*first.data)))); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(w.Dir, 0o750); err != nil {
@@ -110,9 +83,8 @@ func (w *writer) startSegment(limit, firstFrameBytes int64) error {
 		return err
 	}
 	w.file = file
-	w.buffer = bufio.NewWriterSize(file, bufferBytes)
 	w.segments = append(w.segments, next)
-	return w.writeBytes(start)
+	return w.write(*first.data)
 }
 
 // makeRoom removes the oldest segments until the needed bytes fit within MaxBytes.
@@ -154,7 +126,7 @@ func (w *writer) closeSegment() error {
 	if w.file == nil {
 		return nil
 	}
-	err := errors.Join(w.buffer.Flush(), w.file.Close())
+	err := w.file.Close()
 	w.file = nil
 	return err
 }

@@ -15,7 +15,13 @@ type Sink struct {
 	// SendDuration takes seconds.
 	SendDuration prometheus.Observer
 
-	backlog atomic.Pointer[func() (time.Duration, int)]
+	backlog atomic.Pointer[func() Backlog]
+}
+
+// A Backlog is what a sink has yet to deliver.
+type Backlog struct {
+	Lag                time.Duration
+	QueueBytes, Parked int
 }
 
 // Sink returns the metrics of the named sink, the same ones on every call.
@@ -36,7 +42,7 @@ func newSink(f factory) *Sink {
 		DeadLetters: f.counter("sink_dead_letters_total", "Records that the sink gave up and its dead letter accepted."),
 		Undecided:   f.counter("sink_undecided_total", "Records judged without a lookup that a rule needed."),
 		Rejected: f.byReason("sink_rejected_total", "Records that the sink gave up and no dead letter accepted.",
-			"refused", "too_large", "invalid"),
+			"refused", "too_large", "invalid", "discarded"),
 		Gaps: f.byReason("gaps_total", "Periods whose Events may never reach the sink.",
 			"expired", "history_replaced", "compacted"),
 		SendDuration: f.NewHistogram(prometheus.HistogramOpts{
@@ -46,27 +52,23 @@ func newSink(f factory) *Sink {
 		}),
 	}
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_lag_seconds", Help: "How long the sink's oldest undelivered record has waited."},
-		func() float64 {
-			lag, _ := s.readBacklog()
-			return lag.Seconds()
-		})
+		func() float64 { return s.readBacklog().Lag.Seconds() })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_queue_bytes", Help: "Size of the records waiting in memory for the sink."},
-		func() float64 {
-			_, queueBytes := s.readBacklog()
-			return float64(queueBytes)
-		})
+		func() float64 { return float64(s.readBacklog().QueueBytes) })
+	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_parked", Help: "Records that are kept and retried while the sink's other records go on."},
+		func() float64 { return float64(s.readBacklog().Parked) })
 	return s
 }
 
 // SetBacklog sets the function that each scrape asks for the sink's backlog, so
 // that the lag keeps growing while a sink hangs. With nil, the backlog is zero.
-func (s *Sink) SetBacklog(backlog func() (lag time.Duration, queueBytes int)) {
+func (s *Sink) SetBacklog(backlog func() Backlog) {
 	s.backlog.Store(&backlog)
 }
 
-func (s *Sink) readBacklog() (lag time.Duration, queueBytes int) {
+func (s *Sink) readBacklog() Backlog {
 	if backlog := s.backlog.Load(); backlog != nil && *backlog != nil {
 		return (*backlog)()
 	}
-	return 0, 0
+	return Backlog{}
 }

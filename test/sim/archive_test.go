@@ -93,6 +93,8 @@ func (s *archiveSink) Open(env sinks.Env) (sinks.Sink, error) {
 func (s *archiveSink) Send(ctx context.Context, r []*event.Record) error { return s.Write(ctx, r) }
 func (*archiveSink) Close() error                                        { return nil }
 
+func (*archiveSink) Render(*event.Record) (sinks.Payload, error) { return sinks.Payload{}, nil }
+
 func (*archiveSink) Limits() sinks.Limits {
 	return sinks.Limits{Records: 1000, Linger: 5 * time.Second, AnyOrder: true}
 }

@@ -79,28 +79,24 @@ func troubledSince(t time.Time, periods []*period) time.Time {
 	}
 }
 
-// allowRepeats marks what a stop at t may repeat: nothing, unless it is a crash or something was amiss.
+// allowRepeats marks what a stop at t may repeat: nothing, unless it is a crash or the checkpoint could not be written.
 func (w *world) allowRepeats(t time.Time, crash bool) {
-	for _, r := range w.receivers {
-		r.allowRepeats(t, crash, slices.Concat(w.troubles, r.troubles, r.partTroubles))
-	}
-}
-
-func (r *receiver) allowRepeats(t time.Time, crash bool, troubles []*period) {
-	since := troubledSince(t, troubles)
+	since := troubledSince(t, slices.DeleteFunc(slices.Clone(w.troubles), func(p *period) bool { return p == w.lasting }))
 	if !crash && since.Equal(t) {
 		return
 	}
-	for _, d := range r.deliveries {
-		d.mayRepeat = d.mayRepeat || since.Sub(d.time) < checkpointInterval+time.Second
+	for _, r := range w.receivers {
+		for _, d := range r.deliveries {
+			d.mayRepeat = d.mayRepeat || since.Sub(d.time) < checkpointInterval+time.Second
+		}
 	}
 }
 
 // judgeLive checks what only a running exporter can tell.
 func (w *world) judgeLive() {
 	for _, r := range w.receivers {
-		if sink := w.storedState().Sinks[r.name]; !sink.Waiting.IsZero() {
-			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s; the last error is %+v", r.host, clock(sink.Waiting), sink.LastError)
+		if sink := w.storedState().Sinks[r.name]; !sink.Waiting.IsZero() || sink.Parked != nil {
+			w.t.Errorf("%s: long after the last fault, a record has been waiting since %s; the last error is %+v; parked: %+v", r.host, clock(sink.Waiting), sink.LastError, sink.Parked)
 		}
 	}
 	if n := w.fired["410"]; n > 0 && w.calm() && w.keepsHistory() && len(w.allTroubles()) == 0 {
@@ -167,8 +163,8 @@ func (w *world) judgeDelay(r *receiver, d *delivery) {
 	}
 	if w.lasting != nil || len(r.partTroubles) > 0 {
 		inTrouble := w.followsPoison(v) || w.cannotBeLookedUp(v) || (r.targetStatus != 0 && v.event.Namespace == deadNamespace)
-		// A queue of a few records can fill with those in trouble, and each halving takes a paced sink a turn.
-		if inTrouble || r.queueBytes < 1<<20 || r.paced {
+		// Each halving takes a paced sink a turn.
+		if inTrouble || r.paced {
 			return
 		}
 		limit = 15 * time.Second

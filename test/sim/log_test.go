@@ -19,7 +19,7 @@ type logLine struct {
 
 func (l logLine) isGap() bool      { return strings.HasPrefix(l.Message, "gap: ") }
 func (l logLine) beginsTerm() bool { return l.Message == "exporting" }
-func (l logLine) rejected() bool   { return strings.HasSuffix(l.Message, "rejected a record for good") }
+func (l logLine) rejected() bool   { return strings.HasSuffix(l.Message, "gave a record up for good") }
 
 // A processLog has a lock of its own, since the exporter logs under its locks.
 type processLog struct {

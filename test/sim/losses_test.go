@@ -53,7 +53,7 @@ func (w *world) judgeGivenUp(r *receiver) map[*version]bool {
 	for _, d := range givenUp {
 		found[d.version] = true
 		w.fired["given up"]++
-		if !d.version.poison && !r.targetWasDead(d) && !w.tookPoisonsEvidence(r, d.version) {
+		if !d.version.poison && !r.targetWasDead(d) {
 			w.t.Errorf("loss: %s gave up %s at %s, which was not at fault", r.host, d.version, clock(d.time))
 		}
 	}
@@ -72,22 +72,14 @@ func (w *world) judgeStillOwed(r *receiver, v *version) {
 	}
 }
 
-// tookPoisonsEvidence is the limit in docs/guarantees.md: in a crowded queue,
-// the evidence against one version stands against the next, which an outage can then cost.
-func (w *world) tookPoisonsEvidence(r *receiver, v *version) bool {
-	return r.faulted && r.queueBytes < 1<<20 && w.followsPoison(v)
-}
-
 func (w *world) followsPoison(v *version) bool {
 	return slices.ContainsFunc(w.etcd.all[:v.serial], func(earlier *version) bool { return earlier.poison && earlier.event.UID == v.event.UID })
 }
 
-// lookupsFailedTooLong reports whether the API server was out of reach while the version may have waited:
-// for about giveUpAfter, or at all if it is about no pod and a few records crowd the queue.
-func (w *world) lookupsFailedTooLong(r *receiver, v *version) bool {
-	mayGoEarly := v.event.InvolvedObject.Kind != "Pod" && r.queueBytes < 1<<20
+// lookupsFailedTooLong reports whether the API server was out of reach while the version may have waited for about giveUpAfter.
+func (w *world) lookupsFailedTooLong(v *version) bool {
 	return slices.ContainsFunc(w.troubles, func(p *period) bool {
-		return p.to.Add(recovery).After(v.written) && p.to.After(p.from) && (mayGoEarly || p.to.Sub(p.from) > w.tenants.giveUpAfter/2)
+		return p.to.Add(recovery).After(v.written) && p.to.Sub(p.from) > w.tenants.patience()/2
 	})
 }
 
@@ -127,7 +119,7 @@ func (w *world) judgeMissing(r *receiver, v *version, gaps []gap) {
 	undecided := w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.Undecided })
 	switch {
 	case unnoticed:
-	case r.byLabel && undecided > 0 && (w.cannotBeLookedUp(v) || w.lookupsFailedTooLong(r, v)):
+	case r.byLabel && undecided > 0 && (w.cannotBeLookedUp(v) || w.lookupsFailedTooLong(v)):
 		w.fired["undecided"]++
 	case !excused:
 		w.t.Errorf("loss: %s never got %s", r.host, v)

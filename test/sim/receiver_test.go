@@ -137,7 +137,7 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 	if err := wait(latency); err != nil || p.dead {
 		return nil, errRefused
 	}
-	if slices.ContainsFunc(lines, func(l line) bool { return l.Gap == nil && w.versionOf(l).poison }) {
+	if !w.mended && slices.ContainsFunc(lines, func(l line) bool { return l.Gap == nil && w.versionOf(l).poison }) {
 		w.fired[fmt.Sprint("poison ", to.poisonStatus)]++
 		return answer(to.poisonStatus, nil), nil
 	}

@@ -16,6 +16,8 @@ const (
 	// longestFault outlasts eventTTL, and recovery every backoff and timeout.
 	longestFault = 140 * time.Second
 	recovery     = 75 * time.Second
+	// longestParkedDelay lets each parked record have its turn.
+	longestParkedDelay = 11 * time.Minute
 )
 
 // A plan turns whole families of faults on or off, so that many seeds
@@ -109,23 +111,17 @@ func (w *world) play() {
 		w.pass(10 * time.Second)
 	}
 	w.sleep(recovery)
-	// Each refused record is given up only after another was accepted.
-	// A record that is accepted while a retry is in flight is no evidence, so the writes must not keep step with the retries.
-	const outOfStep = 137 * time.Millisecond
-	toFindOne := 20*time.Second + outOfStep
-	if w.pacesLast {
-		toFindOne = recovery + outOfStep // each halving of a digest waits for its turn
-	}
-	for range w.poisons + 1 {
-		w.writeEverywhere()
-		w.sleep(toFindOne * time.Duration(min(w.poisons, 1)))
-	}
-	if w.lasting != nil && w.tenantRand != nil {
-		for range 2 { // a flaky time can put giving up off by as much again
-			w.sleep(w.tenants.giveUpAfter + 30*time.Second + outOfStep)
+	if w.lasting != nil {
+		// Half of the seeds leave time to give records up, and then what is still parked must arrive.
+		for range 2 * w.rand.IntN(2) {
 			w.writeEverywhere()
+			w.sleep(w.tenants.patience())
 		}
+		w.mended = true
+		w.tell("the poison is taken from now on")
+		w.sleep(longestParkedDelay)
 	}
+	w.writeEverywhere()
 	w.sleep(recovery / 2)
 	w.judgeLive()
 	for _, p := range w.alive() {
@@ -209,8 +205,7 @@ func (w *world) duration() time.Duration {
 func (w *world) breakSink(faults ...string) {
 	// The first sink of several stays healthy, to show that the others do not delay it.
 	r := pick(w, w.receivers[min(1, len(w.receivers)-1):]...)
-	// Two bare-400 outages close together look like a record's own fault, as the docs say.
-	if r.fault != "" || len(r.troubles) > 0 && time.Since(r.troubles[len(r.troubles)-1].to) < 20*time.Second {
+	if r.fault != "" {
 		return
 	}
 	r.fault, r.faulted = pick(w, faults...), true
@@ -290,20 +285,8 @@ func (w *world) deleteCheckpoint() {
 	}
 }
 
-// allowRepeatsOnFailover covers a leader that loses its Lease to a standby before it can write,
-// and one whose term ends while a record is set aside.
+// allowRepeatsOnFailover covers a leader that loses its Lease to a standby before it can write.
 func (w *world) allowRepeatsOnFailover(d time.Duration) {
-	for _, r := range w.receivers {
-		if w.plan.elect {
-			w.later(d, func() {
-				troubles := slices.Concat(r.troubles, r.partTroubles)
-				if w.lasting != nil {
-					troubles = append(troubles, w.lasting)
-				}
-				r.allowRepeats(time.Now().Add(-d), false, troubles)
-			})
-		}
-	}
 	if w.plan.standby {
 		w.later(d, func() { w.allowRepeats(time.Now(), true) })
 	}

@@ -4,6 +4,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -31,11 +32,15 @@ type tenantPlan struct {
 	forbidden, hanging                       bool
 	oddEvents, deletions                     bool
 	// emptyDir gives each process a spool of its own, as the default install does.
-	emptyDir    bool
+	emptyDir bool
+	// giveUpAfter is zero for auto.
 	giveUpAfter time.Duration
 }
 
 func (t tenantPlan) enriches() bool { return t.forbidden || t.hanging }
+
+// patience is the least time before a record may be given up, or be judged without its lookup.
+func (t tenantPlan) patience() time.Duration { return cmp.Or(t.giveUpAfter, 5*time.Minute) }
 
 // with runs f on other random numbers, unless this seed has none for it.
 func (w *world) with(other *rand.Rand, f func()) {
@@ -55,7 +60,7 @@ func (w *world) drawTenants() {
 	w.tenants = tenantPlan{
 		moreSinkFaults: w.chance(50), deadTargets: w.chance(35), deadLetters: w.chance(35),
 		forbidden: w.chance(20), hanging: w.chance(15), oddEvents: w.chance(35), deletions: w.chance(35),
-		giveUpAfter: pick(w, 20*time.Second, 5*time.Minute),
+		giveUpAfter: pick(w, 20*time.Second, 5*time.Minute, 0, 0),
 	}
 	w.plan.poison = w.plan.poison || w.chance(20)
 	w.tenants.emptyDir = !w.plan.spool && w.chance(30)
@@ -75,7 +80,7 @@ func (w *world) tenantStep() {
 	switch t, r := w.tenants, pick(w, w.receivers...); w.rand.IntN(16) {
 	case 0, 1:
 		faults := []string{"403", "404", "500"}
-		if t.giveUpAfter > longestFault {
+		if t.patience() > longestFault {
 			faults = append(faults, "random 500", "random 500", "random 500")
 		}
 		when(t.moreSinkFaults, func() { w.breakSink(faults...) })

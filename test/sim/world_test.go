@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,7 +74,9 @@ type world struct {
 	tokensToExpire      int
 	troubles, downtimes []*period
 	// lasting is the trouble that begins with the first poison or with hanging lookups, and never ends.
-	lasting  *period
+	lasting *period
+	// mended says that the sinks take poison at last.
+	mended   bool
 	poisons  int
 	replaced time.Time
 	// lastListed is the revision of the last list.
@@ -118,6 +119,10 @@ leaderElection: {enabled: %t}
 spool: {dir: %q, maxBytes: %d}
 sinks:
 `, w.tenants.enriches(), strings.Join(w.watched, ","), w.selector, eventTTL, watchTimeout, w.plan.pageSize, checkpointInterval, w.plan.elect, w.spoolDir, w.plan.spoolBytes)
+	giveUpAfter := "auto"
+	if w.tenants.giveUpAfter != 0 {
+		giveUpAfter = w.tenants.giveUpAfter.String()
+	}
 	for _, r := range w.receivers {
 		url, rule := "http://"+r.host, []string{}
 		if r.templated {
@@ -138,7 +143,7 @@ sinks:
 		}
 		fmt.Fprintf(&text, "  %s: {renamedFrom: %q, queueBytes: %d, startFrom: %s, giveUpAfter: %s, match: [{%s}], %s}\n",
 			r.name, r.renamedFrom, r.queueBytes, map[bool]string{true: "now", false: "beginning"}[r.fromNow],
-			cmp.Or(w.tenants.giveUpAfter, 5*time.Minute), strings.Join(rule, ", "), sink)
+			giveUpAfter, strings.Join(rule, ", "), sink)
 	}
 	if w.bucket != nil {
 		text.WriteString("  keep: {archive: {}}\n")
@@ -215,7 +220,18 @@ func (w *world) kill(p *process) {
 	p.stop()
 }
 
-func (w *world) sleep(d time.Duration) { w.unlocked(func() { time.Sleep(d) }) }
+// sleep ends with a check of every running pipeline's invariants.
+func (w *world) sleep(d time.Duration) {
+	alive := w.alive()
+	w.unlocked(func() {
+		time.Sleep(d)
+		for _, p := range alive {
+			if err := p.daemon.Check(); err != nil && !w.t.Failed() {
+				w.t.Errorf("invariant: %v", err)
+			}
+		}
+	})
+}
 
 // trouble opens a period in a list, and returns the function that ends it.
 func trouble(list *[]*period) (end func()) {

@@ -125,14 +125,13 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if !r.Since.IsZero() {
 		rules.MaxAge = 0 // the operator has said how far back to go
 	}
-	// A single record is given up well before the whole replay. There is no dead letter, because it may be the file being read.
-	giveUpAfter := min(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter/2)
+	// There is no dead letter, because it may be the file being read.
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
 		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
-		Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) source.Feed { return r.feeds.WrapForSinks(r.feed) },
+		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.feeds.WrapForSinks(r.feed)), ReadOnce: true,
 		Sinks: []pipeline.Sink{{
-			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
+			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes),
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},
 		}},
 	})
@@ -160,13 +159,13 @@ func (r *replay) waitUntilSettled(ctx context.Context, p *pipeline.Pipeline, sen
 		}
 		result := r.result()
 		progress.Show(result.String())
-		if n := result.Read - result.Unsent; n > settled || state.Waiting.IsZero() {
+		if n := result.Read - result.Unsent; n > settled || (state.Waiting.IsZero() && state.Parked == nil) {
 			settled = n
 			lastProgress = time.Now()
 		}
 		if time.Since(lastProgress) > r.GiveUpAfter+sendInterval {
 			why := "it does not answer, or its rules wait for a lookup"
-			if state.LastError != nil && state.LastError.Ongoing {
+			if state.LastError != nil && (state.LastError.Ongoing || state.Parked != nil) {
 				why = state.LastError.Message
 			}
 			return fmt.Errorf("gave up, since sink %q took no record for %s (--give-up-after): %s", r.Sink.Name, r.GiveUpAfter, why)
@@ -220,6 +219,15 @@ func (r Result) Err() error {
 	}
 	return errors.New(output.Sanitize(r.Error))
 }
+
+// oneFeed takes the place of the log.
+type oneFeed source.Feed
+
+func (f oneFeed) Feed(dedupe.Scope, func(string) bool) source.Feed { return source.Feed(f) }
+func (oneFeed) Behind(dedupe.Scope) time.Time                      { return time.Time{} }
+
+// Holds is false, so that a record is given up as soon as it is known to be at fault. Its source still has it.
+func (oneFeed) Holds(dedupe.Scope, time.Time) bool { return false }
 
 // discardSink is the sink of a dry run.
 type discardSink struct{}

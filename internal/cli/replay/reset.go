@@ -18,12 +18,14 @@ import (
 // maxConflicts limits the retries after a conflict with the leader's own writes.
 const maxConflicts = 20
 
-// A ResetRequest asks the leader to start a sink anew. Only the leader writes positions, so the request waits in the checkpoint.
+// A ResetRequest asks the leader to start a sink anew, or to discard its parked records. Only the leader writes positions, so the request waits in the checkpoint.
 type ResetRequest struct {
 	Checkpoint status.Location `json:"checkpoint"`
 	Sink       string          `json:"sink"`
 	// Skip starts the sink from now instead of from the beginning.
-	Skip      bool      `json:"skip"`
+	Skip bool `json:"skip"`
+	// Discard leaves the position alone.
+	Discard   bool      `json:"discard"`
 	Requested time.Time `json:"requested"`
 	// Idle says that the sink is disabled or removed, so the request waits until the sink is enabled again.
 	Idle bool `json:"idle"`
@@ -34,6 +36,10 @@ func (r *ResetRequest) Consequence(ctx context.Context, client *status.Client) (
 	state, err := r.load(ctx, client)
 	if err != nil {
 		return "", err
+	}
+	if r.Discard {
+		return fmt.Sprintf("Sink %q of %s will give up its parked records, which are %d now. They will not go to a dead letter.",
+			r.Sink, r.Checkpoint, state.Sinks[r.Sink].ParkedRecords()), nil
 	}
 	if !r.Skip {
 		return fmt.Sprintf("Sink %q of %s will start from the beginning. Every Event that still exists and fits its rules will be "+
@@ -65,7 +71,11 @@ func (r *ResetRequest) store(ctx context.Context, client *status.Client) error {
 	}
 	r.Requested = client.Store.Now()
 	sink := state.Sinks[r.Sink]
-	sink.Reset = &checkpoint.Reset{SkipExisting: r.Skip, Requested: r.Requested}
+	if r.Discard {
+		sink.Discard = r.Requested
+	} else {
+		sink.Reset = &checkpoint.Reset{SkipExisting: r.Skip, Requested: r.Requested}
+	}
 	state.Sinks[r.Sink] = sink
 	r.Idle = sink.Idle
 	return client.Store.Save(ctx, state)

@@ -5,11 +5,12 @@ import (
 	"strconv"
 	"time"
 
+	"event-exporter/checkpoint"
 	"event-exporter/internal/cli/output"
 )
 
 var stateColors = map[State]output.Color{
-	OK: output.Green, Starting: output.Green, Behind: output.Yellow,
+	OK: output.Green, Starting: output.Green, Behind: output.Yellow, Parked: output.Yellow,
 	Failing: output.Red, Stopped: output.Red, Disabled: output.Dim, Removed: output.Dim,
 }
 
@@ -17,10 +18,16 @@ var stateColors = map[State]output.Color{
 func (r Report) Print(out *output.Printer) {
 	out.Table().Print([]output.Span{output.Bold.Of("Leader"), r.leader()}, []output.Span{output.Bold.Of("Checkpoint"), r.checkpoint()})
 	out.Line()
-	rows := [][]output.Span{output.Header("SINK", "STATE", "LAG", "GAPS", "LAST ERROR")}
+	rows := [][]output.Span{output.Header("SINK", "STATE", "LAG", "PARKED", "GAPS", "LAST ERROR")}
 	var notes []string
 	for _, s := range r.Sinks {
 		rows = append(rows, r.row(s))
+		for _, p := range s.Parked {
+			notes = append(notes, s.Name+": "+r.describeParked(p))
+		}
+		if !s.Discard.IsZero() {
+			notes = append(notes, fmt.Sprintf("%s: a discard was requested %s, and is not applied yet.", s.Name, r.ago(s.Discard)))
+		}
 		for _, gap := range s.Gaps {
 			notes = append(notes, fmt.Sprintf("%s: %s (%s).", s.Name, gap, gap.Cause))
 		}
@@ -43,6 +50,20 @@ func (r Report) Print(out *output.Printer) {
 	for _, note := range notes {
 		out.Line(output.Yellow.Of(note))
 	}
+}
+
+func (r Report) describeParked(p checkpoint.Parked) string {
+	text := fmt.Sprintf("%s parked, the first %s", output.Count(p.Records, "record"), r.ago(p.Since))
+	if p.Target != "" {
+		text += ", for " + p.Target
+	}
+	if p.Namespace != "" {
+		text += ". The last to fail was in namespace " + p.Namespace
+	}
+	if p.Error != "" {
+		text += ": " + p.Error
+	}
+	return text
 }
 
 func (r Report) ago(t time.Time) string { return output.Duration(r.Time.Sub(t)) + " ago" }
@@ -80,6 +101,7 @@ func (r Report) row(s Sink) []output.Span {
 	}
 	return []output.Span{
 		output.Plain.Of(s.Name), stateColors[s.State].Of(string(s.State)),
-		output.Plain.Of(output.Duration(time.Duration(s.LagSeconds) * time.Second)), output.Plain.Of(strconv.Itoa(len(s.Gaps))), failure,
+		output.Plain.Of(output.Duration(time.Duration(s.LagSeconds) * time.Second)),
+		output.Plain.Of(strconv.Itoa(checkpoint.Sink{Parked: s.Parked}.ParkedRecords())), output.Plain.Of(strconv.Itoa(len(s.Gaps))), failure,
 	}
 }

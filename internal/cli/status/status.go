@@ -38,6 +38,8 @@ const (
 	OK      State = "ok"
 	Behind  State = "behind"
 	Failing State = "failing"
+	// Parked means that some records are parked, while the others go on.
+	Parked State = "parked"
 	// Starting means that the sink has not finished its first list.
 	Starting State = "starting"
 	// Stopped means that no exporter is known to be running.
@@ -84,11 +86,14 @@ type Sink struct {
 	LagSeconds int64               `json:"lagSeconds"`
 	CaughtUp   time.Time           `json:"caughtUp,omitzero"`
 	LastError  *checkpoint.Failure `json:"lastError,omitempty"`
+	Parked     []checkpoint.Parked `json:"parked"`
 	Gaps       []event.Gap         `json:"gaps"`
 	// Undecided counts the records that were judged without a lookup that a rule needed.
 	Undecided *checkpoint.Undecided `json:"undecided,omitempty"`
 	// Reset is a request that the leader has yet to apply.
 	Reset *checkpoint.Reset `json:"pendingReset,omitempty"`
+	// Discard is when an operator asked to discard the parked records, if the leader has yet to.
+	Discard time.Time `json:"pendingDiscard,omitzero"`
 }
 
 // Report reads the checkpoint and the Lease, and describes them.
@@ -143,14 +148,17 @@ func describeLeader(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
 func describeSink(name string, stored checkpoint.Sink, running bool, now time.Time) Sink {
 	s := Sink{
 		Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError,
-		Gaps: append([]event.Gap{}, stored.Gaps...), Undecided: stored.Undecided, Reset: stored.Reset,
+		Gaps: append([]event.Gap{}, stored.Gaps...), Undecided: stored.Undecided, Reset: stored.Reset, Discard: stored.Discard,
+		Parked: append([]checkpoint.Parked{}, stored.Parked...),
 	}
-	notReading := !running || stored.Idle || now.Sub(s.CaughtUp) > maxQuiet
+	// Parked records hold the position back, and are no lag.
+	read := stored.Read().CaughtUp()
+	notReading := !running || stored.Idle || (now.Sub(read) > maxQuiet && len(s.Parked) == 0)
 	var lag time.Duration
 	if !stored.Waiting.IsZero() {
 		lag = now.Sub(stored.Waiting)
-	} else if notReading && !s.CaughtUp.IsZero() {
-		lag = now.Sub(s.CaughtUp)
+	} else if notReading && !read.IsZero() {
+		lag = now.Sub(read)
 	}
 	s.LagSeconds = int64(max(lag, 0).Seconds())
 	switch {
@@ -164,6 +172,8 @@ func describeSink(name string, stored checkpoint.Sink, running bool, now time.Ti
 		s.State = Failing
 	case lag > behindAfter:
 		s.State = Behind
+	case len(s.Parked) > 0:
+		s.State = Parked
 	case slices.ContainsFunc(stored.Positions, func(p dedupe.Scoped) bool { return p.Version == "" }):
 		s.State = Starting
 	default:

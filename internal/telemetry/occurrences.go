@@ -1,4 +1,4 @@
-package pipeline
+package telemetry
 
 import (
 	"cmp"
@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"event-exporter/event"
-	"event-exporter/source"
 )
 
 // generationSize is how many Events each of the counter's two maps holds.
 const generationSize = 16 << 10
 
-// An occurrenceCounter turns versions into occurrences, for the metrics. One version may stand for many occurrences, so the
+var hashSeed = maphash.MakeSeed()
+
+// An OccurrenceCounter turns versions into occurrences, for the metrics. One version may stand for many occurrences, so the
 // counter remembers the last count of each Event that has recurred. It looks Events up by name, because client-go creates
 // an expired Event again, with a new UID and its count so far.
-type occurrenceCounter struct {
+type OccurrenceCounter struct {
 	// countedEarlier says that the occurrences before completeSince were counted, although they are not remembered.
 	countedEarlier bool
 	started        time.Time
@@ -32,33 +33,29 @@ type lastCount struct {
 	count int32
 }
 
-// newOccurrenceCounter returns a counter for the records of some sinks.
-func newOccurrenceCounter(sinks ...Sink) *occurrenceCounter {
+// NewOccurrenceCounter returns a counter. CountedEarlier says that it goes on from a stored position.
+func NewOccurrenceCounter(countedEarlier bool) *OccurrenceCounter {
 	now := time.Now()
-	c := &occurrenceCounter{started: now, recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now}
-	for _, sink := range sinks {
-		for _, stored := range sink.Stored.Positions {
-			c.countedEarlier = c.countedEarlier || stored.Version != ""
-		}
+	return &OccurrenceCounter{
+		countedEarlier: countedEarlier, started: now, recent: map[uint64]lastCount{}, older: map[uint64]lastCount{}, completeSince: now, rotatedAt: now,
 	}
-	return c
 }
 
-// count returns how many occurrences the entry's record adds to the records before it.
-func (c *occurrenceCounter) count(e *source.Entry) int {
-	count := e.Record.Occurrences()
+// Count returns how many occurrences a record adds to the records before it. Recurred says that it is not its Event's first version.
+func (c *OccurrenceCounter) Count(r *event.Record, recurred bool) int {
+	count := r.Occurrences()
 	var previous int32
-	if count > 1 || e.Recurred {
-		previous = c.swap(e, count)
-	} else if !e.Record.CreationTimestamp.After(c.started) {
-		c.rememberFirst(e.Record)
+	if count > 1 || recurred {
+		previous = c.swap(r, recurred, count)
+	} else if !r.CreationTimestamp.After(c.started) {
+		c.rememberFirst(r)
 	}
 	return max(int(count)-int(previous), 0)
 }
 
 // rememberFirst stores the first occurrence of an Event that is older than the counter, whose next version would
 // otherwise be a guess. It leaves half the room to recurring Events.
-func (c *occurrenceCounter) rememberFirst(r *event.Record) {
+func (c *OccurrenceCounter) rememberFirst(r *event.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.recent) < generationSize/2 {
@@ -72,8 +69,7 @@ func hashesOf(r *event.Record) (name, uid uint64) {
 }
 
 // swap stores the Event's count. It returns the previous count, or the best guess at it.
-func (c *occurrenceCounter) swap(e *source.Entry, count int32) int32 {
-	r := e.Record
+func (c *OccurrenceCounter) swap(r *event.Record, recurred bool, count int32) int32 {
 	key, uid := hashesOf(r)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,13 +84,13 @@ func (c *occurrenceCounter) swap(e *source.Entry, count int32) int32 {
 	c.recent[key] = lastCount{uid, count}
 
 	first := cmp.Or(r.FirstTimestamp.Time, r.EventTime.Time, r.CreationTimestamp.Time)
-	createdAgain := !e.Recurred && r.CreationTimestamp.Sub(first) > time.Minute
+	createdAgain := !recurred && r.CreationTimestamp.Sub(first) > time.Minute
 	switch {
-	case last.uid == uid, !e.Recurred && 0 < last.count && last.count < count:
+	case last.uid == uid, !recurred && 0 < last.count && last.count < count:
 		return last.count
-	case createdAgain && first.After(c.completeSince), e.Recurred && r.CreationTimestamp.After(c.completeSince):
+	case createdAgain && first.After(c.completeSince), recurred && r.CreationTimestamp.After(c.completeSince):
 		return 1 // an earlier recurrence would have been remembered
-	case createdAgain && c.countedEarlier, e.Recurred:
+	case createdAgain && c.countedEarlier, recurred:
 		return count - 1 // the earlier occurrences were probably counted
 	default:
 		return 0

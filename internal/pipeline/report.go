@@ -103,13 +103,13 @@ func describeScopes(scopes []dedupe.Scope, unexpanded setting.Unexpanded) (lines
 	return lines
 }
 
-// markDirty must be called before the ledger passes a record that the sink had, or a gap. The reporter may be nil.
+// markDirty must be called before the floor passes a record that the sink had, or a gap. The reporter may be nil.
 func (r *reporter) markDirty() {
 	if r == nil {
 		return
 	}
 	if r.held == nil {
-		r.held = r.sender.lane.positions()
+		r.held = r.sender.lane.floors()
 	}
 	r.dirty = true
 	r.changed.notify()
@@ -140,10 +140,10 @@ func (r *reporter) noteFirstList(end time.Time) {
 	}
 }
 
-func (r *reporter) noteGivenUp() {
+func (r *reporter) noteGivenUp(records int) {
 	if r != nil {
 		r.markDirty()
-		r.givenUp++
+		r.givenUp += records
 	}
 }
 
@@ -151,8 +151,8 @@ func (r *reporter) isFailing() bool { return r != nil && r.failing }
 
 // run reports after each change and, in a quiet time, as often as the sink would get a batch.
 func (r *reporter) run(ctx context.Context) {
-	quiet := max(r.sender.throttle.limits.Linger, time.Second)
-	retry := backoff.Backoff{First: minRetryDelay, Max: maxRetryDelay}
+	quiet := max(r.sender.limits.Linger, time.Second)
+	retry := backoff.Backoff{First: minDelay, Max: maxDelay}
 	for r.changed.wait(ctx, time.After(quiet)) {
 		for r.report(ctx) != nil && ctx.Err() == nil {
 			_ = backoff.Sleep(ctx, retry.Next()) // the loop checks ctx
@@ -166,15 +166,15 @@ func (r *reporter) report(ctx context.Context) error {
 	l := r.sender.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	positions := l.positions()
+	positions := l.floors()
 	coverage := sinks.Coverage{Previous: r.reported.Mark, Filter: r.unreportedFilter(), Gaps: r.gaps, GivenUp: r.givenUp}
 	if from := r.reported.Through; !from.IsZero() {
-		coverage.Installation = l.options.Installation + "/" + l.name
+		coverage.Installation = l.Installation + "/" + l.name
 		coverage.From = from
 		coverage.Through = latest(from, checkpoint.Sink{Positions: positions}.CaughtUp())
 	}
 	wasDirty := r.dirty
-	if maySend := l.options.MaySend; (!wasDirty && coverage.Through.Equal(coverage.From)) || (maySend != nil && !maySend()) {
+	if (!wasDirty && coverage.Through.Equal(coverage.From)) || !l.maySend() {
 		return nil
 	}
 	r.dirty, r.gaps, r.givenUp = false, nil, 0
@@ -201,6 +201,8 @@ func (r *reporter) report(ctx context.Context) error {
 	if r.dirty {
 		r.held = positions
 	}
-	r.sender.checkRecovered()
+	l.countParked(0)
 	return nil
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

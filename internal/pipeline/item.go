@@ -1,0 +1,97 @@
+package pipeline
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"event-exporter/dedupe"
+	"event-exporter/event"
+)
+
+var hashSeed = maphash.MakeSeed()
+
+// A state says what an item waits for.
+type state uint8
+
+const (
+	// stateBehind waits for the item before it in its chain.
+	stateBehind state = iota
+	// stateQueued is in one of the window's queues, and stateSending in an attempt.
+	stateQueued
+	stateSending
+	// stateHeld has not been tried, because its gate is closed or its record is not in memory.
+	stateHeld
+	// stateFailed waits for a retry.
+	stateFailed
+	// stateLookup waits for a lookup that its rules need, and stateLookingUp for one that is running.
+	stateLookup
+	stateLookingUp
+	// stateDone was delivered, filtered out or given up.
+	stateDone
+)
+
+// An item is a record that a sink is owed. Without its body it is evicted, and takes 96 bytes.
+type item struct {
+	*body
+	// previous and next link a cursor's items, in the order of the log.
+	previous, next *item
+	// before is the position before the record. It may be nil, but not in a cursor's first item.
+	before *dedupe.Position
+	// Items with the same key form a chain, and arrive in order. follower is the next in it. A key of zero has no chain.
+	follower *item
+	key      uint64
+	// version is zero if the record cannot be read again, and so cannot be evicted.
+	version uint64
+	history
+	// target caches [sender.targetOf].
+	target, namespace uint32
+	occurrences       int32
+	state             state
+	// undecided says that the rules wait for a lookup.
+	undecided bool
+}
+
+// A body is the part of an item that is in the window.
+type body struct {
+	cursor *cursor
+	record *event.Record
+	// uncut is the original record, if its message was cut to fit.
+	uncut         *event.Record
+	sequence      uint64
+	bytes, weight int
+	queuedAt      instant
+	due           time.Time
+	// slowLookup says that the log did not wait for the record's lookup, and that no lookup has failed yet.
+	slowLookup bool
+}
+
+func (it *item) isParked() bool { return it.parkedAt != 0 }
+
+// hash32 is never zero or one.
+func hash32(text string) uint32 { return uint32(maphash.String(hashSeed, text)>>32) | 2 } //nolint:gosec // it is a hash
+
+// A queue keeps items in the order in which they entered the window.
+type queue struct {
+	items  []*item
+	weight int
+}
+
+func (q *queue) len() int { return len(q.items) }
+
+func (q *queue) push(it *item) {
+	at := len(q.items)
+	if at > 0 && it.sequence < q.items[at-1].sequence {
+		at, _ = slices.BinarySearchFunc(q.items, it, func(a, b *item) int { return cmp.Compare(a.sequence, b.sequence) })
+	}
+	q.items = slices.Insert(q.items, at, it)
+	q.weight += it.weight
+}
+
+func (q *queue) pop() *item {
+	it := q.items[0]
+	q.items[0], q.items = nil, q.items[1:]
+	q.weight -= it.weight
+	return it
+}
