@@ -1,4 +1,4 @@
-# Run through `make release-snapshot` or `make release`, which add the image. See docs/release.md.
+# Run through `make release-snapshot` or `make release`. See docs/release.md.
 version: 2
 project_name: event-exporter
 
@@ -24,8 +24,6 @@ builds:
     goos: [linux, darwin]
     goarch: [amd64, arm64]
     flags: [-trimpath]
-    # The image gets the same binary, and has no time zone files.
-    tags: [timetzdata]
     ldflags: ["-s -w -X main.version=v{{ .Version }} -X main.commit={{ .Env.COMMIT }}"]
 
 archives:

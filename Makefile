@@ -2,8 +2,6 @@ VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo dev)
 COMMIT  ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null || echo unknown)
 LDFLAGS  = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 PREFIX  ?= /usr/local
-# RELEASED is the last released commit.
-RELEASED ?= 9906422
 
 export CGO_ENABLED = 0
 
@@ -23,7 +21,7 @@ each = { status=0; for dir in $(MODULES); do (cd $$dir && $(1)) || status=1; don
 TEST = EXPORTER_BIN=$(CURDIR)/bin/exporter go test -count=1 $(TESTFLAGS)
 
 .DEFAULT_GOAL := build
-.PHONY: build install demo test race soak lint apidiff tools help
+.PHONY: build install demo test race soak lint tools help
 
 build: ## Build bin/exporter
 	go build -ldflags "$(LDFLAGS)" -o bin/exporter ./cmd/exporter
@@ -50,15 +48,6 @@ lint: ## Run golangci-lint and go vet, and check the scripts, the workflows and 
 	@$(call with,actionlint shellcheck goreleaser) && actionlint && shellcheck .ci/run deploy/release/*.sh && goreleaser check --quiet
 	@$(call with,golangci-lint) && \
 		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags 'soak release' ./...)
-
-apidiff: ## List what has broken in the public Go API of the RELEASED commit
-	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
-	GOBIN=$$dir go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f; \
-	git archive --prefix=released/ $(RELEASED) | tar -x -C $$dir; \
-	(cd $$dir/released && $$dir/apidiff -m -w $$dir/api event-exporter); \
-	changes=$$($$dir/apidiff -m -incompatible $$dir/api event-exporter); \
-	[ -z "$$changes" ] || { echo "$$changes"; exit 1; }; \
-	echo "No incompatible change since $(RELEASED)."
 
 tools: ## Install the servers that the tests run, into .tools
 	@go run ./internal/testutil/rig/toolpath $(TOOLS) >/dev/null

@@ -5,25 +5,21 @@ TAG       ?= dev
 BUILDER   ?= $(firstword $(foreach tool,docker podman buildah,$(if $(shell command -v $(tool)),$(tool))))
 # Empty builds the image for this machine. For several, list them: linux/amd64,linux/arm64.
 PLATFORMS ?=
-DIST      ?= dist
-TARGETS   ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-DISTFLAGS ?= -trimpath
 
 IMAGE_FLAGS = --build-arg VERSION=$(VERSION) --build-arg COMMIT=$(COMMIT) $(if $(PLATFORMS),--platform $(PLATFORMS)) $(BUILDFLAGS)
 # podman and buildah keep several platforms in a manifest, which has commands of its own.
 MANIFEST    = $(and $(PLATFORMS),$(filter-out docker,$(BUILDER)))
 # buildah 1.28 sets BUILDPLATFORM to the target, and would then need emulation.
 NATIVE      = --build-arg BUILDPLATFORM=linux/$(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
-SHA256      = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 # The repository's web address. Only the release workflow knows it.
 SOURCE_URL   ?= https://example.com/event-exporter
-RELEASE_TOOLS = goreleaser syft helm kustomize crane jq
+RELEASE_TOOLS = goreleaser syft helm kustomize
 # $(call release,FLAGS) builds every file of a release in dist/.
 release = export COMMIT=$(COMMIT) IMAGE=$(IMAGE) SOURCE_URL=$(SOURCE_URL) && goreleaser release --clean --timeout 1h $(1) && \
-	cp bin/release/* dist && deploy/release/image.sh
+	cp bin/release/* dist
 
-.PHONY: image dist release-snapshot release-test release manifests
+.PHONY: image release-snapshot release-test release manifests
 
 image: ## Build the image IMAGE:TAG; PUSH=1 pushes it
 	$(if $(BUILDER),,$(error make image needs docker, podman or buildah))
@@ -31,26 +27,14 @@ image: ## Build the image IMAGE:TAG; PUSH=1 pushes it
 	$(BUILDER) build $(IMAGE_FLAGS) $(if $(MANIFEST),$(NATIVE) --manifest,--tag) $(IMAGE):$(TAG) .
 	$(if $(PUSH),$(BUILDER) $(if $(MANIFEST),manifest push --all $(IMAGE):$(TAG) docker://,push )$(IMAGE):$(TAG))
 
-dist: ## Build an archive for each of TARGETS, with checksums, in dist/
-	@mkdir -p $(DIST) && rm -f $(DIST)/event-exporter_*.tar.gz
-	@set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; \
-	cp -R $(wildcard README.md LICENSE config.example.yaml config.schema.json docs) "$$stage"; \
-	for target in $(TARGETS); do \
-		os=$${target%/*} arch=$${target#*/}; archive=$(DIST)/event-exporter_$(VERSION)_$${os}_$$arch.tar.gz; \
-		GOOS=$$os GOARCH=$$arch go build $(DISTFLAGS) -ldflags "$(LDFLAGS)" -o "$$stage/exporter" ./cmd/exporter; \
-		tar -czf $$archive -C "$$stage" $$(ls "$$stage"); \
-		echo $$archive; \
-	done
-	@cd $(DIST) && $(SHA256) event-exporter_*.tar.gz >checksums.txt
-
 release-snapshot: ## Build every file of a release in dist/; sign and publish nothing
 	@$(call with,$(RELEASE_TOOLS)) && $(call release,--snapshot --skip=sign)
 
-release-test: build release-snapshot ## Run the snapshot's binary, apply its install.yaml, and push it to a local registry
+release-test: build release-snapshot ## Run the snapshot's binary, apply its install.yaml, and push its chart to a local registry
 	$(TEST) -tags release -run '^TestSnapshot' ./test/deploy
 
 release: ## Build, sign and publish the tagged commit; the release workflow runs this
-	@$(call with,$(RELEASE_TOOLS) cosign) && $(call release) && deploy/release/publish.sh
+	@$(call with,$(RELEASE_TOOLS) cosign crane jq) && $(call release) && deploy/release/publish.sh
 
 manifests: ## Generate the two JSON Schemas, and the kustomize component's alerts
 	go run ./cmd/exporter schema >config.schema.json

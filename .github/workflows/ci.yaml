@@ -30,6 +30,15 @@ jobs:
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
 
+  image:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: make image && docker run --rm event-exporter:dev version
+
   vulncheck:
     runs-on: ubuntu-latest
     timeout-minutes: 15

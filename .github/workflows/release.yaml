@@ -32,6 +32,10 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      # Docker needs this store for an image of several platforms.
+      - uses: docker/setup-docker-action@v4
+        with:
+          daemon-config: '{"features": {"containerd-snapshotter": true}}'
       - name: Build, sign and publish
         env:
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}

@@ -10,9 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -39,13 +37,6 @@ func snapshotVersion(t *testing.T) string {
 	return metadata.Version
 }
 
-func unpackBinary(t *testing.T, arch string) string {
-	t.Helper()
-	dir := t.TempDir()
-	run(t, exec.CommandContext(t.Context(), "tar", "-xzf", inDist(t, "*_linux_"+arch+".tar.gz"), "-C", dir))
-	return filepath.Join(dir, "exporter")
-}
-
 func TestSnapshotHasAChecksumForEveryFile(t *testing.T) {
 	checksums, krew := read(t, inDist(t, "checksums.txt")), read(t, inDist(t, "krew/event-exporter.yaml"))
 	patterns := []string{"install.yaml", "event-exporter-*.tgz"}
@@ -68,13 +59,16 @@ func TestSnapshotHasAChecksumForEveryFile(t *testing.T) {
 }
 
 func TestSnapshotRunsOutsideTheCheckout(t *testing.T) {
-	binary := unpackBinary(t, runtime.GOARCH)
+	dir := t.TempDir()
+	run(t, exec.CommandContext(t.Context(), "tar", "-xzf", inDist(t, "*_linux_"+runtime.GOARCH+".tar.gz"), "-C", dir))
+	binary := filepath.Join(dir, "exporter")
 	wantRuns(t, binary, "v"+snapshotVersion(t))
 	wantRunsAsPlugin(t, binary)
 	wantInstalls(t, inDist(t, "install.yaml"), "event-exporter:"+snapshotVersion(t))
 }
 
-// cosign and gh need services on the internet, so scripts that note their arguments take their place.
+// cosign and gh need services on the internet, and docker needs an engine, so scripts that note their
+// arguments take their place. The image that is pushed is an empty one.
 func TestSnapshotIsPublishedToARegistry(t *testing.T) {
 	address := rig.FreeAddress(t)
 	rig.StartProcess(t, command(t, "crane", "registry", "serve", "--address", address)).WaitUntil(t, "the registry", func() bool {
@@ -84,6 +78,7 @@ func TestSnapshotIsPublishedToARegistry(t *testing.T) {
 	bin := t.TempDir()
 	for name, script := range map[string]string{
 		"cosign": `echo cosign "$@"`, "gh": `echo gh "$@"`, "helm": rig.Tool(t, "helm") + ` "$@" --plain-http`,
+		"docker": `echo docker "$@"; [ "$1" != push ] || tar -c -T /dev/null | crane append --oci-empty-base --new_layer - --new_tag "$2"`,
 	} {
 		if err := os.WriteFile(filepath.Join(bin, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
 			t.Fatal(err)
@@ -93,50 +88,17 @@ func TestSnapshotIsPublishedToARegistry(t *testing.T) {
 	publish := exec.CommandContext(t.Context(), "deploy/release/publish.sh")
 	publish.Dir = rig.Root(t)
 	path := strings.Join([]string{bin, filepath.Dir(rig.Tool(t, "crane")), filepath.Dir(rig.Tool(t, "jq")), os.Getenv("PATH")}, ":")
-	publish.Env = []string{"HOME=" + t.TempDir(), "IMAGE=" + image, "PATH=" + path}
+	publish.Env = []string{"HOME=" + t.TempDir(), "IMAGE=" + image, "SOURCE_URL=https://example.com/sre", "PATH=" + path}
 	out := run(t, publish)
-	for _, want := range []string{"sign --yes " + image + "@sha256:", "sign --yes " + image + "/charts/event-exporter@sha256:", "--draft=false"} {
+	digest := strings.TrimSpace(run(t, command(t, "crane", "digest", image+":"+version)))
+	for _, want := range []string{
+		"docker build --build-arg VERSION=v" + version, "--platform linux/amd64,linux/arm64", "image.source=https://example.com/sre",
+		"sign --yes " + image + "@" + digest, "sign --yes " + image + "/charts/event-exporter@sha256:", "--draft=false",
+	} {
 		if !strings.Contains(out, want) {
 			t.Errorf("want %q in:\n%s", want, out)
 		}
 	}
 
 	run(t, command(t, "helm", "template", "oci://"+image+"/charts/event-exporter", "--version", version, "--plain-http"))
-	for _, arch := range []string{"amd64", "arm64"} {
-		root := t.TempDir()
-		archive := filepath.Join(root, "image.tar")
-		run(t, command(t, "crane", "export", "--platform", "linux/"+arch, image+":"+version, archive))
-		run(t, exec.CommandContext(t.Context(), "tar", "-xf", archive, "-C", root))
-		if read(t, root+"/usr/local/bin/exporter") != read(t, unpackBinary(t, arch)) {
-			t.Errorf("the image for %s has another binary than the archive", arch)
-		}
-		if !strings.Contains(read(t, root+"/etc/ssl/certs/ca-certificates.crt"), "BEGIN CERTIFICATE") {
-			t.Errorf("the image for %s has no authorities", arch)
-		}
-		wantSameAsTheDockerfile(t, run(t, command(t, "crane", "config", "--platform", "linux/"+arch, image+":"+version)))
-	}
-}
-
-func wantSameAsTheDockerfile(t *testing.T, configJSON string) {
-	t.Helper()
-	var image struct {
-		Config struct {
-			User            string
-			Env, Entrypoint []string
-			ExposedPorts    map[string]struct{}
-		}
-	}
-	if err := json.Unmarshal([]byte(configJSON), &image); err != nil {
-		t.Fatal(err)
-	}
-	c := image.Config
-	got := []string{"ENV " + strings.Join(c.Env, " "), "USER " + c.User}
-	for port := range c.ExposedPorts {
-		got = append(got, "EXPOSE "+strings.TrimSuffix(port, "/tcp"))
-	}
-	got = append(got, fmt.Sprintf("ENTRYPOINT %q", c.Entrypoint))
-	want := regexp.MustCompile(`(?m)^(ENV|USER|EXPOSE|ENTRYPOINT) .*`).FindAllString(read(t, "../../Dockerfile"), -1)
-	if !slices.Equal(got, want) {
-		t.Errorf("the image has %q, and the Dockerfile %q", got, want)
-	}
 }

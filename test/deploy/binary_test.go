@@ -1,34 +1,15 @@
 package deploy
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
 	"event-exporter/internal/testutil/rig"
 )
-
-func TestBinaryFromTheArchiveRunsOutsideTheCheckout(t *testing.T) {
-	t.Parallel()
-	dist, unpacked := t.TempDir(), t.TempDir()
-	// One target and no flags, so that the build cache serves.
-	run(t, exec.CommandContext(t.Context(), "make", "-C", rig.Root(t), "dist", "DIST="+dist, "VERSION=v9.9.9", "DISTFLAGS=",
-		"TARGETS="+runtime.GOOS+"/"+runtime.GOARCH))
-
-	name := fmt.Sprintf("event-exporter_v9.9.9_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
-	archive := filepath.Join(dist, name)
-	want := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(read(t, archive))), name)
-	if got := read(t, filepath.Join(dist, "checksums.txt")); got != want {
-		t.Errorf("checksums.txt has %q, want %q", got, want)
-	}
-	run(t, exec.CommandContext(t.Context(), "tar", "-xzf", archive, "-C", unpacked))
-	wantRuns(t, filepath.Join(unpacked, "exporter"), "v9.9.9")
-}
 
 func TestBinaryInstalledFromACloneRunsWithoutIt(t *testing.T) {
 	t.Parallel()
