@@ -95,7 +95,7 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 			prometheus.waitFor(t, variable.Query, fmt.Sprintf("count by (%s (%s)", inner[comma+1:], inner[:comma]), true)
 		}
 	}
-	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Terminations waiting"} // they are seen above zero during the fault
+	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Parked records", "Terminations waiting"} // they are seen above zero during the fault
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			prometheus.waitFor(t, panel.Title, target.Expr, !slices.Contains(quietIsFine, panel.Title))
@@ -118,7 +118,8 @@ func sufferFaults(t *testing.T) *prometheus {
 source: {watchTimeout: 2s}
 terminations: {enabled: true}
 sinks:
-  hook: {drop: [{reason: Noise}], webhook: {url: %q}}
+  hook: {drop: [{reason: Noise}], giveUpAfter: 1s, webhook: {url: %q}}
+  patient: {webhook: {url: %[1]q}}
   careful: {match: [{reason: Huge}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
 	})
 	p := startPrometheus(t, exporter, read(t, alertsFile))
@@ -153,6 +154,7 @@ sinks:
 	proxy.Inject(t, rig.Is("get", "pods"), rig.Status(http.StatusForbidden))
 	cluster.Create(t, event("Huge"), event("Noise"))
 	exporter.WaitMetric(t, 1, "sink_rejected_total")
+	p.waitFor(t, "a parked record", "event_exporter_sink_parked", true)
 	exporter.WaitMetric(t, 1, "checkpoint_errors_total")
 	unwritable.Lift()
 

@@ -179,6 +179,56 @@ tests:
               description: The oldest record for hook has waited 32m 0s.
               runbook: docs/runbook.md#eventexporterlagneareventttl
 
+  - name: records stay parked through two failovers and fire once, while those that are soon delivered are quiet
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a", sink="hook"}'
+        values: 3x14 stale _x26 3x16 0x20
+      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="hook"}'
+        values: _x17 0 3x21 stale
+      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="chat"}'
+        values: _x17 1x20 0x40
+      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="us", instance="a", sink="hook"}'
+        values: 0x80
+    alert_rule_test:
+      - {eval_time: 29m, alertname: EventExporterRecordsParked}
+      - eval_time: 30m
+        alertname: EventExporterRecordsParked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+            exp_annotations:
+              summary: Some records cannot be delivered, while others go on.
+              description: Records for hook have been parked for half an hour.
+              runbook: docs/runbook.md#eventexporterrecordsparked
+      - eval_time: 41m
+        alertname: EventExporterRecordsParked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+            exp_annotations:
+              summary: Some records cannot be delivered, while others go on.
+              description: Records for hook have been parked for half an hour.
+              runbook: docs/runbook.md#eventexporterrecordsparked
+      - eval_time: 50m
+        alertname: EventExporterRecordsParked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+            exp_annotations:
+              summary: Some records cannot be delivered, while others go on.
+              description: Records for hook have been parked for half an hour.
+              runbook: docs/runbook.md#eventexporterrecordsparked
+      - {eval_time: 65m, alertname: EventExporterRecordsParked}
+
+  - name: an operator's discard is quiet, in a young process and in an old one
+    interval: 1m
+    input_series:
+      - series: 'process_start_time_seconds{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 0x60
+      - series: 'event_exporter_sink_rejected_total{job="event-exporter", namespace="event-exporter", instance="a", sink="hook", reason="discarded"}'
+        values: 4x29 9x30
+    alert_rule_test:
+      - {eval_time: 1m, alertname: EventExporterRecordsRejected}
+      - {eval_time: 31m, alertname: EventExporterRecordsRejected}
+
   - name: a rejection before the first scrape fires and clears, and so does a later one
     interval: 1m
     input_series:

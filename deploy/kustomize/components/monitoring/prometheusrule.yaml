@@ -50,10 +50,18 @@ spec:
             summary: Events will expire before a sink gets them.
             description: The oldest record for {{ $labels.sink }} has waited {{ $value | humanizeDuration }}.
             runbook: docs/runbook.md#eventexporterlagneareventttl
+        - alert: EventExporterRecordsParked
+          expr: max by (cluster, namespace, job, sink) (max_over_time(event_exporter_sink_parked[5m])) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Some records cannot be delivered, while others go on.
+            description: Records for {{ $labels.sink }} have been parked for half an hour.
+            runbook: docs/runbook.md#eventexporterrecordsparked
         - alert: EventExporterRecordsRejected
           expr: |-
-            increase(event_exporter_sink_rejected_total[15m]) > 0
-            or (event_exporter_sink_rejected_total > 0 and ignoring (sink, reason) time() - process_start_time_seconds < 900)
+            increase(event_exporter_sink_rejected_total{reason!="discarded"}[15m]) > 0
+            or (event_exporter_sink_rejected_total{reason!="discarded"} > 0 and ignoring (sink, reason) time() - process_start_time_seconds < 900)
           labels: {severity: warning}
           annotations:
             summary: Records were dropped.
