@@ -67,5 +67,7 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	return &sink{News: chat.NewNews(), config: c, client: client, address: address, bot: c.Token.IsSet(), log: env.Log}, nil
+	return &sink{
+		News: chat.NewNews(), config: c, late: c.Pace.Lateness(env), client: client, address: address, bot: c.Token.IsSet(), log: env.Log,
+	}, nil
 }

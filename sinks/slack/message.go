@@ -90,14 +90,14 @@ func code(s string, n int) string {
 	return "```" + shorten(escape(strings.ReplaceAll(s, "`", "'")), n) + "```"
 }
 
-// compose returns the JSON of a digest, or of the message for a single record.
-func (c *config) compose(channel string, records []*event.Record) ([]byte, error) {
+// compose returns the JSON of a digest, or of the message for a single record. The note late may be empty.
+func (c *config) compose(channel string, records []*event.Record, late string) ([]byte, error) {
 	var m message
 	var err error
 	if len(records) > 1 {
-		m = c.digest(chat.Summarize(records))
+		m = c.digest(chat.Summarize(records), late)
 	} else {
-		m, err = c.single(records[0])
+		m, err = c.single(records[0], late)
 	}
 	if err != nil {
 		return nil, sinks.Reject(err)
@@ -106,7 +106,7 @@ func (c *config) compose(channel string, records []*event.Record) ([]byte, error
 	return chat.JSON(m)
 }
 
-func (c *config) single(r *event.Record) (message, error) {
+func (c *config) single(r *event.Record, late string) (message, error) {
 	var firstErr error
 	fill := func(key string, template tmpl.Text) string {
 		text, err := chat.Fill(template, r, escapeWithLinks)
@@ -117,7 +117,7 @@ func (c *config) single(r *event.Record) (message, error) {
 	}
 	m := message{Text: fill("message", c.Message)}
 	if strings.TrimSpace(m.Text) == "" {
-		m = builtIn(r)
+		m = builtIn(r, late)
 	}
 	a := attachment{
 		Color: strings.TrimSpace(fill("color", c.Color)), Title: fill("title", c.Title),
@@ -132,9 +132,18 @@ func (c *config) single(r *event.Record) (message, error) {
 	return m, firstErr
 }
 
-func builtIn(r *event.Record) message {
-	headline := chat.Headline(r)
+// newMessage starts a built-in message.
+func newMessage(headline, late string) message {
 	m := message{Text: escapeWithLinks(headline), Blocks: []block{section(bold(headline))}}
+	if late != "" {
+		m.Text += "\n" + late
+		m.Blocks = append(m.Blocks, section(late))
+	}
+	return m
+}
+
+func builtIn(r *event.Record, late string) message {
+	m := newMessage(chat.Headline(r), late)
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
 		m.Text += "\n" + shorten(escapeWithLinks(text), maxText)
 		m.Blocks = append(m.Blocks, section(code(text, maxText)))
@@ -150,8 +159,8 @@ func builtIn(r *event.Record) message {
 	return m
 }
 
-func (c *config) digest(d chat.Digest) message {
-	m := message{Text: escapeWithLinks(d.Headline), Blocks: []block{section(bold(d.Headline))}}
+func (c *config) digest(d chat.Digest, late string) message {
+	m := newMessage(d.Headline, late)
 	for _, group := range d.Groups {
 		text := bold(group.Title)
 		room := maxText - len(text)

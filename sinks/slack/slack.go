@@ -25,6 +25,7 @@ var errNoChannel = errors.New("channel is empty for this Event; set fallbackChan
 type sink struct {
 	chat.News
 	config *config
+	late   chat.Lateness
 	client *httpx.Client
 	// address is an incoming webhook or, if bot is set, the Web API.
 	address httpx.Address
@@ -134,7 +135,7 @@ func (s *sink) post(ctx context.Context, url, channel string, records []*event.R
 	for n, i := range indexes {
 		group[n] = records[i]
 	}
-	body, err := s.config.compose(channel, group)
+	body, err := s.config.compose(channel, group, s.late.Note(group))
 	if err == nil {
 		err = s.call(ctx, httpx.Request{URL: url, Body: body, Record: group[0]})
 	}
@@ -162,7 +163,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err != nil {
 		return sinks.Payload{}, err
 	}
-	body, err := s.config.compose(channel, []*event.Record{r})
+	body, err := s.config.compose(channel, []*event.Record{r}, "")
 	return sinks.Payload{Target: cmp.Or(channel, s.address.Origin()), Body: body}, err
 }
 

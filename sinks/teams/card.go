@@ -48,18 +48,21 @@ func newParagraph(spacing string, runs ...textRun) paragraph {
 	return paragraph{Type: "RichTextBlock", Spacing: spacing, Inlines: runs}
 }
 
-func newMessage(headline, color string, rest []paragraph) message {
-	title := newParagraph("", textRun{Text: headline, Weight: "Bolder", Size: "Medium", Color: color})
+func newMessage(headline, color, late string, rest []paragraph) message {
+	head := []paragraph{newParagraph("", textRun{Text: headline, Weight: "Bolder", Size: "Medium", Color: color})}
+	if late != "" {
+		head = append(head, newParagraph("None", textRun{Text: late}))
+	}
 	return message{Type: "message", Summary: chat.BreakLinks(headline), Attachments: [1]attachment{{
 		ContentType: "application/vnd.microsoft.card.adaptive",
 		Content: card{
 			Schema: "http://adaptivecards.io/schemas/adaptive-card.json", Type: "AdaptiveCard", Version: "1.2",
-			MSTeams: map[string]string{"width": "Full"}, Body: append([]paragraph{title}, rest...),
+			MSTeams: map[string]string{"width": "Full"}, Body: append(head, rest...),
 		},
 	}}}
 }
 
-func singleCard(r *event.Record) message {
+func singleCard(r *event.Record, late string) message {
 	var body []paragraph
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
 		body = append(body, newParagraph("", textRun{Text: text, FontType: "Monospace"}))
@@ -73,10 +76,10 @@ func singleCard(r *event.Record) message {
 	if chat.IsTrouble(r) {
 		color = "Attention"
 	}
-	return newMessage(chat.Headline(r), color, body)
+	return newMessage(chat.Headline(r), color, late, body)
 }
 
-func digestCard(d chat.Digest) message {
+func digestCard(d chat.Digest, late string) message {
 	var body []paragraph
 	for _, group := range d.Groups {
 		body = append(body, newParagraph("", textRun{Text: group.Title, Weight: "Bolder"}))
@@ -88,5 +91,5 @@ func digestCard(d chat.Digest) message {
 	if d.Rest != "" {
 		body = append(body, newParagraph("", textRun{Text: d.Rest, Weight: "Bolder"}))
 	}
-	return newMessage(d.Headline, "", body)
+	return newMessage(d.Headline, "", late, body)
 }

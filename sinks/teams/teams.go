@@ -66,12 +66,13 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	return &sink{News: chat.NewNews(), config: c, client: client, address: address}, nil
+	return &sink{News: chat.NewNews(), config: c, late: c.Pace.Lateness(env), client: client, address: address}, nil
 }
 
 type sink struct {
 	chat.News
 	config  *config
+	late    chat.Lateness
 	client  *httpx.Client
 	address httpx.Address
 }
@@ -92,7 +93,7 @@ func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 func (s *sink) TargetKey(r *event.Record) string { return s.address.Chosen(r) }
 
 func (s *sink) post(ctx context.Context, url string, records []*event.Record) error {
-	body, err := s.compose(records)
+	body, err := s.compose(records, s.late.Note(records))
 	if err != nil {
 		return sinks.Reject(err)
 	}
@@ -115,12 +116,13 @@ func (s *sink) post(ctx context.Context, url string, records []*event.Record) er
 	return response.Err()
 }
 
-func (s *sink) compose(records []*event.Record) ([]byte, error) {
+// compose returns the JSON to post. The note late may be empty.
+func (s *sink) compose(records []*event.Record, late string) ([]byte, error) {
 	switch {
 	case len(records) > 1:
-		return chat.JSON(digestCard(chat.Summarize(records)))
+		return chat.JSON(digestCard(chat.Summarize(records), late))
 	case s.config.Layout.IsZero():
-		return chat.JSON(singleCard(records[0]))
+		return chat.JSON(singleCard(records[0], late))
 	default:
 		// Teams reads a layout's strings as Markdown, so an Event's text needs more than JSON's escapes.
 		return s.config.Layout.JSONWith(records[0], func(t tmpl.Text) (string, error) { return chat.Fill(t, records[0], chat.BreakLinks) })
@@ -128,7 +130,7 @@ func (s *sink) compose(records []*event.Record) ([]byte, error) {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	body, err := s.compose([]*event.Record{r})
+	body, err := s.compose([]*event.Record{r}, "")
 	return sinks.Payload{Target: s.address.Origin(), Body: body}, err
 }
 
