@@ -59,7 +59,7 @@ func (c *cursor) reportLoss(after *item, from, to time.Time) {
 	l := c.lane
 	lost := *c.read
 	lost.CaughtUp = from
-	gap := lost.GapUntil(to.Truncate(time.Second).Add(time.Second), l.Clock.Latest(), c.scope, l.EventTTL)
+	gap := lost.GapUntil(to.Truncate(time.Second).Add(2*time.Second), l.Clock.Latest(), c.scope, l.EventTTL)
 	l.countGap(*gap)
 	c.addGap(after, *gap)
 }

@@ -58,7 +58,7 @@ func newLane(p *Pipeline, s Sink) *lane {
 		l.occurrences = telemetry.NewOccurrenceCounter(s.Stored.HasBegun())
 	}
 	status := newSenderStatus("the sink", "", log, metrics, s.Stored.LastError)
-	l.sender = l.addSender(s.Sink, s.QueueBytes, newPatience(s.GiveUpAfter, s.DeadLetter != nil), status, metrics.Delivered)
+	l.sender = l.addSender(s.Sink, s.QueueBytes, newPatience(s.GiveUpAfter, s.DeadLetter != nil || p.ReadOnce), status, metrics.Delivered)
 	if r := l.sender.reporter; r != nil {
 		r.resume(s, &p.Options)
 	}

@@ -185,14 +185,15 @@ func (c *cursor) reread(ctx context.Context, r *reread) {
 			lost[s.item] = true
 		}
 	}
-	var first, last *item
+	var first *item
+	var last instant
 	for it := range c.all() {
 		if lost[it] {
-			first, last = cmp.Or(first, it), it
+			first, last = cmp.Or(first, it), max(last, it.parkedAt)
 		}
 	}
 	if first != nil {
-		c.reportLoss(first, c.positionBefore(first).CaughtUp, l.serverTime(last.parkedAt))
+		c.reportLoss(first, c.positionBefore(first).CaughtUp, l.serverTime(last))
 		c.drop(func(it *item) bool { return lost[it] })
 	}
 }

@@ -101,12 +101,17 @@ func (p patience) judge(h history, a answer, now instant) (next history, giveUp 
 		h.blames = 0
 	}
 	h.parkedAt, h.failedAt, h.attempt, h.verdict = cmp.Or(h.parkedAt, now), now, a.latest, uint8(a.verdict) //nolint:gosec // there are six
-	return h, blamed && !a.sinkFailing && (p.isOverdue(&h, a.verdict, a.mendedAt, now) || (p.untilDropped && a.dropped))
+	return h, blamed && !a.sinkFailing && (p.isOverdue(&h, a.verdict, a.mendedAt, now) || (p.untilDropped && a.dropped && h.isConclusive(autoWait, a.mendedAt, now)))
 }
 
-// isOverdue reports whether giveUpAfter has passed. While the sink mends other records, a failure may be bad luck.
+// isOverdue reports whether giveUpAfter has passed.
 func (p patience) isOverdue(h *history, v sinks.Verdict, mendedAt, now instant) bool {
-	return now-h.parkedAt >= p.limit(v) && (now-mendedAt >= p.limit(v) || h.blames == conclusiveBlames)
+	return now-h.parkedAt >= p.limit(v) && h.isConclusive(p.limit(v), mendedAt, now)
+}
+
+// isConclusive is false if the sink has lately accepted a record that had failed. This one's failures may then be bad luck too.
+func (h *history) isConclusive(lately time.Duration, mendedAt, now instant) bool {
+	return now-mendedAt >= lately || h.blames == conclusiveBlames
 }
 
 // isRipe reports whether one more attempt brings the record closer to being given up, so that it need not wait for its turn.

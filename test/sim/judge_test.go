@@ -162,7 +162,7 @@ func (w *world) judgeDelay(r *receiver, d *delivery) {
 		return
 	}
 	if w.lasting != nil || len(r.partTroubles) > 0 {
-		inTrouble := w.followsPoison(v) || w.cannotBeLookedUp(v) || (r.targetStatus != 0 && v.event.Namespace == deadNamespace)
+		inTrouble := v.poison || w.followsPoison(v) || w.cannotBeLookedUp(v) || (r.targetStatus != 0 && v.event.Namespace == deadNamespace)
 		// Each halving takes a paced sink a turn.
 		if inTrouble || r.paced {
 			return

@@ -125,13 +125,14 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if !r.Since.IsZero() {
 		rules.MaxAge = 0 // the operator has said how far back to go
 	}
-	// There is no dead letter, because it may be the file being read.
+	// A single record is given up well before the whole replay. There is no dead letter, because it may be the file being read.
+	giveUpAfter := min(cmp.Or(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter), r.GiveUpAfter/2)
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
 		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
 		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.feeds.WrapForSinks(r.feed)), ReadOnce: true,
 		Sinks: []pipeline.Sink{{
-			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes),
+			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},
 		}},
 	})
@@ -225,9 +226,7 @@ type oneFeed source.Feed
 
 func (f oneFeed) Feed(dedupe.Scope, func(string) bool) source.Feed { return source.Feed(f) }
 func (oneFeed) Behind(dedupe.Scope) time.Time                      { return time.Time{} }
-
-// Holds is false, so that a record is given up as soon as it is known to be at fault. Its source still has it.
-func (oneFeed) Holds(dedupe.Scope, time.Time) bool { return false }
+func (oneFeed) Holds(dedupe.Scope, time.Time) bool                 { return true }
 
 // discardSink is the sink of a dry run.
 type discardSink struct{}
