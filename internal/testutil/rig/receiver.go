@@ -184,6 +184,18 @@ func (r *Receiver) Requests() int {
 	return r.requests
 }
 
+// Missing returns how many of these Event versions have not been accepted.
+func (r *Receiver) Missing(want []*corev1.Event) (missing int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range want {
+		if !r.ids[ID(e)] {
+			missing++
+		}
+	}
+	return missing
+}
+
 // WaitFor waits until every one of these Event versions has been accepted.
 // It fails when none of them has come for [Patience].
 func (r *Receiver) WaitFor(t TB, want []*corev1.Event) {
