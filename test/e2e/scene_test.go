@@ -23,6 +23,7 @@ type scene struct {
 	sink     *rig.Receiver
 	exporter *rig.Exporter
 
+	binary string // if set, is run in place of the build under test
 	access rig.Access
 	top    settings // top-level keys
 	source settings
@@ -93,7 +94,7 @@ func (s *scene) launch() *rig.Exporter {
 	s.t.Helper()
 	config := fmt.Sprintf("source: %s\nsinks: %s\n%s", s.source, s.sinks, strings.Join(s.top.pairs(), "\n"))
 	s.exporter = rig.StartExporter(s.t, rig.ExporterOptions{
-		Config: config, Kubeconfig: s.cluster.Kubeconfig(s.t, s.access),
+		Binary: s.binary, Config: config, Kubeconfig: s.cluster.Kubeconfig(s.t, s.access),
 		Env: []string{"SPOOL=" + rig.TempDir(s.t)}, // a folder that each replica has to itself, like an emptyDir
 	})
 	return s.exporter
