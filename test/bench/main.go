@@ -25,7 +25,7 @@ const (
 
 func main() {
 	runs := flag.Int("runs", 5, "how often to measure each case; the median counts")
-	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, features, stores, cold, sinks, storm, archive")
+	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, features, stores, cold, sinks, storm, archive")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
 	tenfold := flag.Bool("tenfold", false, "measure only a burst and a cold start of 400,000 Events, and a storm about 110,000 pods")
@@ -67,6 +67,9 @@ func (b *bench) measureAll(wanted func(part string) bool) {
 	if wanted("burst") {
 		b.headline(defaultWork, recorded, burstEvents)
 		b.singles(recorded)
+	}
+	if wanted("catchup") {
+		b.catchUp(recorded)
 	}
 	if wanted("features") {
 		b.features(recorded)

@@ -77,6 +77,7 @@ var ratios = []ratio{
 	against(latencyWork, kee, delay),
 	{"Cold start: the peak for 100000, over that for 10000", figure{"Cold start, 100000", ours, peak}, figure{"Cold start, 10000", ours, peak}},
 	{"Archive, one workload: the time of zcat and jq, over ours", figure{scanWork, zcatJQ, elapsed}, figure{scanWork, ours, elapsed}},
+	{"Catch-up: Events a second, over those of the live burst", figure{catchUpWork, ours, rate}, figure{liveWork, ours, rate}},
 	costOver(celWork, bareWork),
 	costOver(layoutWork, bareWork),
 	costOver(manySinksWork, oneSinkWork),
