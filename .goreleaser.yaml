@@ -24,6 +24,7 @@ builds:
     goos: [linux, darwin]
     goarch: [amd64, arm64]
     flags: [-trimpath]
+    tags: [timetzdata]
     ldflags: ["-s -w -X main.version=v{{ .Version }} -X main.commit={{ .Env.COMMIT }}"]
 
 archives:

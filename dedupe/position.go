@@ -32,7 +32,12 @@ type Mark struct {
 type Moment struct {
 	Version string    `json:"resourceVersion,omitempty"`
 	Time    time.Time `json:"time"`
+	// Until is a time after the version's own, if that is only known to be later than Time.
+	Until time.Time `json:"until,omitzero"`
 }
+
+// End returns a time just after the moment.
+func (m *Moment) End() time.Time { return later(m.Time.Add(time.Second), m.Until) }
 
 // An Anchor keeps a position's witness and time from the last moment when etcd's history was found intact.
 type Anchor struct {

@@ -74,8 +74,12 @@ func (l *list) inOldHistory() bool { return l.reason == stateReplaced && !l.answ
 func (r *reader) continueList(ctx context.Context) (state, error) {
 	l := r.list
 	if l.leavesGap && r.beforeGap != nil {
-		if err := r.beforeGap(ctx, r.position); err != nil {
+		listAt, err := r.beforeGap(ctx, r.position)
+		if err != nil {
 			return stateListing, emitError{err}
+		}
+		if l.continueToken == "" {
+			l.exactVersion, l.pageVersion = listAt, ""
 		}
 	}
 	l.leavesGap = false
@@ -190,11 +194,10 @@ func (r *reader) notePageVersion(page dedupe.Moment) error {
 	}
 	l.answered, l.pageVersion = true, page.Version
 	announced := !replaced && page.Version == r.position.ListVersion()
-	if announced {
-		page.Time = r.position.CaughtUp
-		if listing := r.position.Listing; listing != nil {
-			page.Time = listing.Time
-		}
+	if listing := r.position.Listing; announced && listing != nil {
+		page.Time = listing.Time
+	} else if announced || page.Version == l.exactVersion {
+		page.Time, page.Until = r.position.CaughtUp, r.clock.Latest() // later versions may be older than the request
 	}
 	l.first = cmp.Or(l.first, page)
 	if announced {
@@ -206,7 +209,7 @@ func (r *reader) notePageVersion(page dedupe.Moment) error {
 	if replaced {
 		entry.Gap = new(r.replacedGap(end))
 		entry.Position = r.position.Replaced(entry.Gap).After(entry.Gap, &page)
-	} else if err := r.checkServerNotBehind(page.Version); err != nil {
+	} else if err := r.checkServerNotBehind(page.Version); err != nil && page.Version != l.exactVersion {
 		return err
 	} else if r.position.HasBegun() {
 		entry.Gap = r.position.GapUntil(end, end, r.scope, r.options.EventTTL)

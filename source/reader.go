@@ -47,7 +47,7 @@ const (
 type reader struct {
 	*Source
 	scope     dedupe.Scope
-	beforeGap func(context.Context, dedupe.Position) error
+	beforeGap BeforeGap
 	output    func(*Entry) error
 	log       zerolog.Logger
 

@@ -8,6 +8,8 @@ package source
 import (
 	"cmp"
 	"context"
+	"sort"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -87,9 +89,12 @@ func New(config *rest.Config, options Options) (*Source, error) {
 	return &Source{options, client.Core, client.Clock}, nil
 }
 
-// Feed returns the feed of a scope. If beforeGap is not nil, the feed calls it before each
-// list that would leave a gap. An error ends the feed, so that the caller can read elsewhere.
-func (s *Source) Feed(scope dedupe.Scope, beforeGap func(context.Context, dedupe.Position) error) Feed {
+// A BeforeGap is called before a list that will leave a gap. It may name the version
+// to list at, in place of the latest. An error ends the feed, so that the caller can read elsewhere.
+type BeforeGap func(context.Context, dedupe.Position) (listAt string, err error)
+
+// Feed returns the feed of a scope. BeforeGap may be nil.
+func (s *Source) Feed(scope dedupe.Scope, beforeGap BeforeGap) Feed {
 	log := s.options.Log
 	if scope.Namespace != "" {
 		log = log.With().Str("namespace", scope.Namespace).Logger()
@@ -103,11 +108,34 @@ func (s *Source) Feed(scope dedupe.Scope, beforeGap func(context.Context, dedupe
 	}
 }
 
-// Serves reports whether etcd may still have the history from a version on. It is false only if the server says so.
-func (s *Source) Serves(ctx context.Context, scope dedupe.Scope, version string) bool {
-	query := metav1.ListOptions{Limit: 1, ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchExact}
-	_, err := s.readPage(ctx, scope.Namespace, query, nil, func(*event.Record) error { return nil })
-	return !versionUnavailable(err)
+// OldestVersion returns the oldest version from which etcd has its history, given one that
+// it has compacted. It takes up to 30 small requests. It returns "" if the server cannot say.
+func (s *Source) OldestVersion(ctx context.Context, scope dedupe.Scope, compacted string) string {
+	query := metav1.ListOptions{Limit: 1}
+	list := func() (metav1.ListMeta, error) {
+		return s.readPage(ctx, scope.Namespace, query, nil, func(*event.Record) error { return nil })
+	}
+	latest, err := list()
+	low, lowErr := strconv.Atoi(compacted)
+	high, highErr := strconv.Atoi(latest.ResourceVersion)
+	if err = cmp.Or(err, lowErr, highErr); err != nil {
+		return ""
+	}
+	isServed := func(offset int) bool {
+		query.ResourceVersion, query.ResourceVersionMatch = strconv.Itoa(low+offset), metav1.ResourceVersionMatchExact
+		if err == nil || expired(err) {
+			_, err = list()
+		}
+		return !expired(err)
+	}
+	if isServed(0) {
+		return "" // the watch has failed for another reason
+	}
+	offset := sort.Search(high-low, isServed)
+	if err != nil && !expired(err) {
+		return ""
+	}
+	return strconv.Itoa(low + offset)
 }
 
 // List passes the latest version of every Event in a scope to each, in the order of their keys. It does not retry.

@@ -94,13 +94,15 @@ func (f *frame) decodeRecord() (r *event.Record, err error) {
 func (f *frame) list() (list *dedupe.Moment, end time.Time) {
 	switch p := &f.Position; {
 	case p.Listing != nil && p.Listing.Version != "":
-		return p.Listing, cmp.Or(f.Snapshot, p.Listing.Time.Add(time.Second))
+		return p.Listing, cmp.Or(f.Snapshot, p.Listing.End())
 	case f.Gap != nil:
 		return nil, f.Gap.To
 	case !p.HasBegun() && len(p.Ranges) > 0:
-		return nil, p.CaughtUp
+		return &dedupe.Moment{Version: p.Highest(), Time: p.CaughtUp}, p.CaughtUp.Add(time.Second)
+	case p.HasBegun():
+		return nil, f.Snapshot
 	}
-	return nil, f.Snapshot
+	return nil, time.Time{}
 }
 
 // appendFrame encodes an entry of the scope with the given number.

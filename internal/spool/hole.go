@@ -10,7 +10,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/backoff"
 	"event-exporter/source"
 )
 
@@ -39,11 +38,11 @@ func (r *reader) crossHole(ctx context.Context, end *dedupe.Position) error {
 		}
 	}
 	// The source's own list would skip the versions that the log has. It is left to the cases that the log cannot serve.
-	beforeGap := func(_ context.Context, at dedupe.Position) error {
+	beforeGap := func(_ context.Context, at dedupe.Position) (string, error) {
 		if at.SkipExisting || len(currentEnd().Inherited) > 0 {
-			return nil
+			return "", nil
 		}
-		return errCompacted
+		return "", errCompacted
 	}
 	replaced := false
 	err := r.readAPI(ctx, r.options.API.Feed(r.scope, beforeGap), func(e *source.Entry) error {
@@ -60,15 +59,14 @@ func (r *reader) crossHole(ctx context.Context, end *dedupe.Position) error {
 		return err
 	}
 	// A backlog on a slow disk is worth more than a list, until Events begin to expire.
-	if r.hungSince.IsZero() || time.Since(r.hungSince) > r.options.EventTTL/2 {
-		end = r.fillEnd(currentEnd())
-		if err = r.fill(ctx, end); errors.As(err, new(outError)) || r.position.Reaches(end) {
-			r.retry.Reset()
-			return err
-		}
+	if !r.hungSince.IsZero() && time.Since(r.hungSince) < r.options.EventTTL/2 {
+		return errHung
+	}
+	err = r.fill(ctx, r.fillEnd(currentEnd()))
+	if err != nil && ctx.Err() == nil && !errors.As(err, new(outError)) {
 		r.options.Log.Warn().Err(err).Msg("cannot list the Events that the spool lacks; retrying")
 	}
-	return backoff.Sleep(ctx, r.retry.Next())
+	return err
 }
 
 // restartIn moves the reader to the start of a history, with a gap unless it has had nothing yet. It then returns next.
@@ -106,10 +104,10 @@ func (r *reader) readAPI(ctx context.Context, feed source.Feed, emit func(*sourc
 // fillEnd returns the position up to which a list must fill the hole. A new sink whose first list has expired
 // is owed the Events that existed when it was added. So it goes on from one TTL before that, and no earlier.
 func (r *reader) fillEnd(end *dedupe.Position) *dedupe.Position {
-	if r.position.Version != "" || len(r.position.Inherited) > 0 {
+	if r.position.Version != "" || len(r.position.Inherited) > 0 || r.wentBack {
 		return end
 	}
-	r.notBefore = r.position.CaughtUp.Add(-r.options.EventTTL)
+	r.wentBack, r.notBefore = true, r.position.CaughtUp.Add(-r.options.EventTTL)
 	end = r.tail.oldest()
 	for _, seg := range slices.Backward(r.folder.list()) {
 		if start, ok := seg.startOf(r.scope); ok && start.History == r.position.History && len(start.Inherited) == 0 && end.CaughtUp.After(r.notBefore) {

@@ -28,6 +28,7 @@ type reader struct {
 	inStep   bool
 	// notBefore is set for a new sink whose first list has expired. Records that were written earlier are left out.
 	notBefore time.Time
+	wentBack  bool
 	// lastGapEnd is the end of the last gap that was emitted.
 	lastGapEnd time.Time
 	// hungSince is when the reader began to wait for the disk, or zero.
@@ -45,12 +46,19 @@ type outError struct{ error }
 
 func (r *reader) run(ctx context.Context) error {
 	for ctx.Err() == nil {
+		before := r.position
 		err := r.readLog(ctx)
-		if hole, ok := errors.AsType[holeError](err); ok {
+		hole, atHole := errors.AsType[holeError](err)
+		if atHole {
 			err = r.crossHole(ctx, hole.end)
 		}
-		if stop, ok := errors.AsType[outError](err); ok {
+		switch stop, stopped := errors.AsType[outError](err); {
+		case stopped:
 			return stop.error
+		case atHole && (r.position == before || (err != nil && !errors.Is(err, errInside))):
+			_ = backoff.Sleep(ctx, r.retry.Next()) // the loop checks ctx
+		default:
+			r.retry.Reset()
 		}
 	}
 	return ctx.Err()

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sort"
 	"sync"
 	"time"
 
@@ -25,9 +24,9 @@ import (
 
 // An API reads Events from the API server, as a [source.Source] does.
 type API interface {
-	Feed(scope dedupe.Scope, beforeGap func(context.Context, dedupe.Position) error) source.Feed
+	Feed(scope dedupe.Scope, beforeGap source.BeforeGap) source.Feed
 	List(ctx context.Context, scope dedupe.Scope, each func(*event.Record) error) error
-	Serves(ctx context.Context, scope dedupe.Scope, version string) bool
+	OldestVersion(ctx context.Context, scope dedupe.Scope, compacted string) string
 }
 
 // Options are a spool's settings.
@@ -139,21 +138,26 @@ func (s *Spool) Run(ctx context.Context) {
 
 var errStale = errors.New("etcd no longer has the log's position, but it has a sink's")
 
-// follow runs a scope's feed. If the log is stale, it leaves a hole, and goes on
-// from the oldest position of a sink that etcd still serves. A list would give that sink a gap.
+// follow runs a scope's feed. After a 410, it goes on from the oldest version that etcd still has.
+// If a sink is past that version, it needs no list. The log then leaves a hole for the other sinks to fill.
 func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
+	// The oldest version is the next to be compacted. If it did not last, the latest must do.
+	const oldestEvery = 15 * time.Minute
 	t := s.tails[scope]
 	from := *t.oldest()
-	findServed := func(ctx context.Context, at dedupe.Position) error {
-		later := slices.DeleteFunc(s.neededIn(scope), func(p dedupe.Position) bool {
-			return p.History != at.History || dedupe.Compare(firstVersion(&p), firstVersion(&at)) <= 0
-		})
-		i := sort.Search(len(later), func(i int) bool { return s.options.API.Serves(ctx, scope, firstVersion(&later[i])) })
-		if i == len(later) {
-			return nil
+	var triedAt time.Time
+	beforeGap := func(ctx context.Context, at dedupe.Position) (string, error) {
+		if time.Since(triedAt) < oldestEvery {
+			return "", nil
 		}
-		from = later[i]
-		return errStale
+		triedAt = time.Now()
+		oldest := s.options.API.OldestVersion(ctx, scope, firstVersion(&at))
+		needed := s.neededIn(scope)
+		if last := len(needed) - 1; oldest == "" || last < 0 || needed[last].History != at.History || dedupe.Compare(needed[last].Version, oldest) < 0 {
+			return oldest, nil
+		}
+		from = dedupe.Position{History: at.History, Mark: dedupe.Mark{Version: oldest, Written: s.options.Clock.Latest()}, CaughtUp: at.CaughtUp, Witness: at.Witness}
+		return "", errStale
 	}
 	appendEntry := func(e *source.Entry) error {
 		if t.noteLag(e); !e.Waiting.IsZero() {
@@ -167,7 +171,7 @@ func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
 		}
 		return t.append(ctx, e)
 	}
-	for errors.Is(s.options.Prepare(s.options.API.Feed(scope, findServed))(ctx, from, appendEntry), errStale) {
+	for errors.Is(s.options.Prepare(s.options.API.Feed(scope, beforeGap))(ctx, from, appendEntry), errStale) {
 		if s.folder != nil {
 			s.folder.skipTo(scope, from)
 		}

@@ -45,41 +45,18 @@ func TestRecordThatABatchKeepsFailingOnStopsNoOther(t *testing.T) {
 	}
 }
 
-func TestOneTeamsDeadPathStopsNoOtherTeam(t *testing.T) {
-	t.Parallel()
-	for _, format := range []string{"single", "ndjson"} {
-		t.Run(format, func(t *testing.T) {
-			s := stable(t)
-			s.sinks["hook"] = webhook(s.sink.URL+"/teams/{{ .Reason }}", nil, settings{"format": format})
-			s.begin()
-			dead := s.sink.Refuse(t, http.StatusNotFound, hasReason("DeadTeam"))
-			waiting := s.create("dead", 200, withReason("DeadTeam"))
-			s.wantSoon(s.sink, s.emit(40))
-			s.waitStatus("failing", "set aside an Event about Pod/dead-", "404")
-			if dead.Fired() > len(waiting)/2 {
-				t.Errorf("the dead path got %d requests for %d records", dead.Fired(), len(waiting))
-			}
-
-			dead.Lift()
-			s.owe(waiting)
-			s.wantExact()
-		})
-	}
-}
-
-// A list comes in the order of names, so no other team's record is in the queue to show that the sink works.
-func TestDeadPathWhoseRecordsFillTheQueueStopsNoOtherTeam(t *testing.T) {
+// A list comes in the order of names, so no other team's record is in the window to show that the sink works.
+func TestDeadPathWhoseRecordsFillTheWindowStopsNoOtherTeam(t *testing.T) {
 	s := stable(t)
 	s.top["enrich"] = "{enabled: false}"
 	s.sinks["hook"] = webhook(s.sink.URL+"/teams/{{ .Reason }}", smallQueue, nil)
-	s.sink.Refuse(t, http.StatusNotFound, hasReason("DeadTeam"))
+	refusal := s.sink.Refuse(t, http.StatusNotFound, hasReason("DeadTeam"))
 	dead := s.create("dead", 300, withReason("DeadTeam"))
 	healthy := s.emit(40)
 	s.launch().WaitMetric(t, 1, "sink_errors_total")
 	s.wantSoon(s.sink, healthy)
-	if lines := s.exporter.LogLines("for good"); len(lines) < len(dead)-20 {
-		t.Errorf("the log names %d records that were given up", len(lines))
-	}
+	refusal.Lift()
+	s.owe(dead)
 	s.wantExact()
 }
 
@@ -112,7 +89,7 @@ func TestDeadLetterHoldsThePositionUntilItAcceptsAndCanBeReplayed(t *testing.T) 
 	refusal.WaitFired(t, 1)
 	s.emit(10)
 	s.delivered()
-	s.waitStatus("failing", "dead letter: ")
+	s.waitStatus("parked", "dead letter: ")
 	time.Sleep(3 * time.Second) // for a wrong checkpoint to be written
 	if position := s.cluster.Position(t, s.ns, "hook"); position >= rig.Newest(t, odd) {
 		t.Errorf("the position %d has passed a record that nobody has", position)

@@ -70,7 +70,7 @@ func TestKindWhoseLookupsHangDelaysNoOtherRecord(t *testing.T) {
 	healthy := s.owe(s.create("web", 40, web))
 	s.wantSoon(s.sink, healthy)
 	s.wantSoon(byLabel, healthy)
-	s.exporter.WaitMetric(t, 2, "sink_lag_seconds", `sink="hook"`)
+	s.exporter.WaitMetric(t, 1, "sink_parked", `sink="hook"`)
 
 	s.exporter.WaitLog(t, "keep timing out", "Service")
 	s.delivered()

@@ -56,14 +56,14 @@ func TestRecordThatIsAlwaysRefusedIsCountedAndPassed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stable(t)
-			s.sinks["hook"] = webhook(s.sink.URL, nil, settings{"format": c.format})
+			s.sinks["hook"] = webhook(s.sink.URL, settings{"giveUpAfter": "2s"}, settings{"format": c.format})
 			s.emit(20)
 			bad := s.cluster.Emit(t, s.ns, 1)[0]
 			s.emit(20)
 			refusal := s.sink.Refuse(t, c.status, func(r rig.Record) bool { return r.UID == bad.UID })
 			s.start()
 			s.delivered()
-			// A bare 400 condemns a record only once a later one has been accepted.
+			// A record is given up only once a later one has been accepted.
 			s.emit(1)
 			s.exporter.WaitMetric(t, 1, "sink_rejected_total", `sink="hook"`, `reason="`+c.reason+`"`)
 			s.exporter.WaitLog(t, bad.Name)

@@ -29,9 +29,6 @@ func TestSoakUpgradeOpensTheCheckpointAndTheSpoolWhole(t *testing.T) {
 	behind := s.addSink("behind", nil, batched)
 	s.binary = released
 	s.begin()
-	// The released spool dates its first list only by the clock, and a position from the same second cannot be told to lie after it.
-	waitNextSecond(t)
-	s.overwrite(1)
 	down := s.takeDown("behind", behind)
 	s.cluster.Delete(t, s.overwrite(50)...)
 	s.overwrite(200)
