@@ -231,6 +231,11 @@ func (p *Position) Reaches(q *Position) bool {
 	return p.Includes(*q)
 }
 
+// HasRead is Reaches for a reader that follows another. It waits for the end of a list, because one that is not sorted shows no progress.
+func (p *Position) HasRead(q *Position) bool {
+	return p.Reaches(q) && (q.Listing == nil || p.History > q.History || Compare(p.Version, q.Listing.Version) >= 0)
+}
+
 func (p *Position) hasOneMark() bool {
 	return len(p.Ranges) == 0 && len(p.Inherited) == 0 && p.scan == nil && p.Listing == nil
 }

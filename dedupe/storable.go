@@ -42,6 +42,12 @@ func (p Position) Storable() Position {
 	return p
 }
 
+// Brief returns a storable position without its witnesses, for storing beside an earlier position that has its own.
+func (p Position) Brief() Position {
+	p.Witness, p.Anchor, p.SkipExisting = Witness{}, nil, false
+	return p.Storable()
+}
+
 // floor is a storable key that sorts just before the given one, or is the same.
 func floor(key string) string {
 	key = event.Cut(key, maxKeyBytes)

@@ -168,7 +168,7 @@ func (r *Record) JSON() []byte {
 func (r *Record) Weight() int {
 	const overhead = 1500
 	if r == nil {
-		return overhead / 3
+		return 0
 	}
 	return 2*len(r.JSON()) + overhead
 }

@@ -3,13 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"event-exporter/checkpoint"
+	"event-exporter/internal/parking"
 	"event-exporter/internal/route"
 	"event-exporter/internal/setting"
 	"event-exporter/sinks"
@@ -47,7 +47,7 @@ func (g *GiveUpAfter) UnmarshalText(text []byte) (err error) {
 	case "auto":
 		g.Duration = 0
 	case "never":
-		g.Duration = math.MaxInt64
+		g.Duration = parking.Never
 	default:
 		g.Duration, err = setting.ParseDuration(word)
 		if err != nil || g.Duration < time.Second {

@@ -3,63 +3,78 @@ package pipeline
 import (
 	"context"
 	"iter"
-	"strconv"
 	"sync/atomic"
 	"time"
 
+	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/route"
 	"event-exporter/source"
 )
 
-// positionEvery is how many evicted items share one position. A position takes five times the memory of an evicted item.
+// positionEvery is how many evicted items share one position, which takes three times the memory of such an item.
 const positionEvery = 256
 
 // A cursor reads one scope of the log for a lane, and keeps account of what it has read. The lane's lock guards it.
 //
-// Every record up to read is done, is an item, is in an owed namespace, or is still owed from an earlier process.
+// Every record up to read is done, or is an item, or is in an owed namespace.
 type cursor struct {
 	lane  *lane
 	scope dedupe.Scope
 	read  *dedupe.Position
-	// items is the sentinel of a ring. evicted counts its items without a body.
+	// items is the sentinel of a ring. evicted counts those that wait to be read again.
 	items   item
 	evicted int
-	// overtaken says that a record is done although an item before it is not.
-	overtaken bool
-	// parked counts the parked items, by the hash of their namespace.
-	parked map[uint32]int
-	// owedNamespaces and earlier are described in namespace.go and owed.go. diverts says that one of them is in use.
-	owedNamespaces map[string]*owedNamespace
-	earlier        *earlierRun
-	diverts        atomic.Bool
+	// readWasItem says that the last entry became an item. overtaken says that a record is done although an item before it is not.
+	readWasItem, overtaken bool
+	parked                 map[namespaceHash]int
+	owedNamespaces         map[string]*owedNamespace
+	// recall is nil once the cursor has read as far as the last process. diverts is false if neither it nor an owed namespace is left.
+	recall  *checkpoint.Recall
+	diverts atomic.Bool
 	// current is the entry that is being offered, or that says that the next record is late.
 	current atomic.Pointer[source.Entry]
-	rereads rereadState
+	sampler sampler
 }
 
-func newCursor(l *lane, start dedupe.Scoped) *cursor {
-	c := &cursor{lane: l, scope: start.Scope, read: &start.Position, parked: map[uint32]int{}, owedNamespaces: map[string]*owedNamespace{}}
-	c.items.previous, c.items.next, c.rereads.wake = &c.items, &c.items, newSignal()
+func newCursor(l *lane, start dedupe.Scoped, stored []checkpoint.Owed) *cursor {
+	c := &cursor{lane: l, scope: start.Scope, read: &start.Position, parked: map[namespaceHash]int{}, owedNamespaces: map[string]*owedNamespace{}}
+	c.items.previous, c.items.next, c.sampler.wake = &c.items, &c.items, make(chan struct{}, 1)
+	for _, owed := range stored {
+		if owed.Read.Scope != c.scope {
+			continue
+		}
+		c.recall = checkpoint.NewRecall(owed)
+		c.diverts.Store(true)
+		for namespace, since := range owed.Namespaces {
+			c.oweNamespace(namespace, since)
+		}
+		for _, gap := range owed.Gaps {
+			c.addGap(c.items.previous, gap)
+		}
+		c.advance(&source.Entry{Position: start.Position})
+	}
 	return c
 }
 
 func (c *cursor) run(ctx context.Context) {
-	from := *c.read
-	_ = c.lane.Spool.Feed(c.scope, c.earlier.skip())(ctx, from, func(e *source.Entry) error { // only ctx ends the feed
-		c.current.Store(e)
-		if !e.Waiting.IsZero() {
+	var skip func(string) bool
+	if c.recall != nil {
+		skip = c.recall.Skips
+	}
+	skipsExisting := c.read.SkipExisting
+	_ = c.lane.Spool.Feed(c.scope, skip)(ctx, *c.read, func(e *source.Entry) error { // only ctx ends the feed
+		if c.current.Store(e); !e.Waiting.IsZero() {
 			return nil
 		}
-		defer c.current.Store(nil)
+		err := c.offer(ctx, e)
+		c.current.Store(nil)
 		// With startFrom: now, the first position must be stored at once, or a crash would move "now".
-		startIsKnown := from.SkipExisting && !e.Position.SkipExisting
-		from.SkipExisting = e.Position.SkipExisting
-		if err := c.offer(ctx, e); err != nil || !startIsKnown || c.lane.AwaitCheckpoint == nil {
-			return err
+		if err == nil && skipsExisting && !e.Position.SkipExisting && c.lane.AwaitCheckpoint != nil {
+			skipsExisting, err = false, c.lane.AwaitCheckpoint(ctx)
 		}
-		return c.lane.AwaitCheckpoint(ctx)
+		return err
 	})
 }
 
@@ -69,7 +84,10 @@ func (c *cursor) offer(ctx context.Context, e *source.Entry) error {
 	if c.diverts.Load() && c.divert(e) {
 		return nil
 	}
-	it, undecided := c.judge(e)
+	if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
+		e = c.leaveHistory(e)
+	}
+	it := c.judge(e)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for it != nil && l.isFull() {
@@ -79,156 +97,140 @@ func (c *cursor) offer(ctx context.Context, e *source.Entry) error {
 		l.room.Wait()
 	}
 	if e.Gap != nil {
-		c.noteGap(e, it)
+		l.countGap(*e.Gap)
 	} else if !e.Snapshot.IsZero() {
-		l.sender.reporter.noteFirstList(e.Snapshot)
+		l.sender.reporter.FirstList(e.Snapshot)
 	}
-	c.add(c.items.previous, it, undecided)
-	if it != nil {
-		it.before = c.read
-		if it.body != nil {
-			it.before = new(*c.read) // the entry would keep the record before this one in memory
-		} else if it.previous != &c.items {
-			c.thinOut(it)
+	if l.sender.offered++; it != nil {
+		if it.before = c.read; !c.readWasItem {
+			c.detach(it)
 		}
+		c.add(c.items.previous, it)
 	}
-	c.advance(e)
-	if it != nil && e.Record != nil {
+	if c.advance(e); it != nil && e.Record != nil {
+		c.readWasItem = true
 		c.oweNamespaceIfCrowded(it, e.Record.Namespace)
 	}
 	return nil
 }
 
-// judge applies the rules, without the lock. It returns nil if the entry needs no item.
-func (c *cursor) judge(e *source.Entry) (it *item, undecided *event.Record) {
-	l := c.lane
-	record := e.Record
-	if e.Gap != nil {
-		record = l.recordOf(*e.Gap)
-	} else if record == nil {
-		return nil, nil
+// divert passes an entry that an earlier process has dealt with, or that an owed namespace stands for, and reports whether it has.
+func (c *cursor) divert(e *source.Entry) bool {
+	c.lane.mu.Lock()
+	defer c.lane.mu.Unlock()
+	c.diverts.Store(c.recall != nil || len(c.owedNamespaces) > 0)
+	passes := (c.recall != nil && c.recall.IsDone(e)) || c.isOwedAsNamespace(e.Record)
+	if passes {
+		c.advance(e)
 	}
-	occurrences := 0
-	if l.occurrences != nil && e.Gap == nil {
+	return passes
+}
+
+func (c *cursor) advance(e *source.Entry) {
+	if c.read, c.readWasItem = &e.Position, false; c.recall == nil {
+		return
+	}
+	if isOver, lost := c.recall.Pass(e); isOver {
+		if c.recall, c.overtaken = nil, true; lost {
+			c.reportLoss(c.items.previous, c.lane.resumedFrom, c.read.CaughtUp)
+		}
+	}
+}
+
+// judge applies the rules, without the lock. It returns nil if the entry needs no item.
+func (c *cursor) judge(e *source.Entry) *item {
+	l := c.lane
+	record, occurrences, wait := e.Record, 0, route.MayWait
+	switch {
+	case e.Gap != nil:
+		record = e.Gap.Record(l.ClusterName)
+		record.Fields = l.Fields
+	case record == nil:
+		return nil
+	case l.occurrences != nil:
 		occurrences = l.occurrences.Count(record, e.Recurred)
 	}
-	wait := route.MayWait
 	if e.SlowLookup {
 		wait = route.LookupUnderWay
 	}
-	decision, withoutLookup := l.applyRules(record, wait)
-	if withoutLookup {
-		undecided = record
-	}
+	decision := l.applyRules(record, wait)
 	if decision == route.Skip {
-		l.metrics.Filtered.Inc()
-		return nil, undecided
+		return nil
 	}
-	it = &item{undecided: decision == route.Hold, namespace: hash32(record.Namespace), occurrences: int32(occurrences)} //nolint:gosec // a count has 32 bits
+	it := &item{undecided: decision == route.Hold, namespace: hashNamespace(record.Namespace), occurrences: int32(occurrences)} //nolint:gosec // as an Event's count
 	if e.Gap == nil && !l.ReadOnce {
-		it.version = parseVersion(record.ResourceVersion)
+		it.version = checkpoint.ParseVersion(record.ResourceVersion)
 	}
 	c.setBody(it, record, e)
-	return it, undecided
-}
-
-// parseVersion returns zero for a version that does not fit.
-func parseVersion(version string) uint64 {
-	number, err := strconv.ParseUint(version, 10, 64)
-	if err != nil {
-		return 0
-	}
-	return number
+	return it
 }
 
 func (c *cursor) setBody(it *item, record *event.Record, e *source.Entry) {
-	l := c.lane
+	l, now := c.lane, time.Now()
 	if l.occurrences != nil {
 		record = record.With(func(r *event.Record) { r.NewOccurrences = int(it.occurrences) })
 	}
-	now := time.Now()
 	it.body = &body{cursor: c, record: record, queuedAt: l.at(now), due: e.Due(), slowLookup: e.SlowLookup}
 	if serverNow := l.Clock.At(now); it.due.IsZero() || it.due.After(serverNow) {
 		it.due = serverNow
 	}
 }
 
-// add puts the result of judge after an item, and into the window.
-func (c *cursor) add(after, it *item, undecided *event.Record) {
-	c.lane.sender.offered++
-	if undecided != nil {
-		c.lane.status.judgedWithoutLookup(undecided)
+// add puts an item after another. If it has a body, it enters the window.
+func (c *cursor) add(after, it *item) {
+	if after == &c.items && it.before == nil {
+		it.before = new(*c.floor())
 	}
-	if it != nil {
-		c.link(after, it)
+	it.previous, it.next = after, after.next
+	if it.previous.next, it.next.previous = it, it; it.body != nil {
 		c.lane.sender.add(it)
 	}
 }
 
-func (c *cursor) link(after, it *item) {
-	it.previous, it.next = after, after.next
-	it.previous.next, it.next.previous = it, it
-}
-
-func (c *cursor) advance(e *source.Entry) {
-	if c.read = &e.Position; c.earlier != nil {
-		c.followEarlierRun(e)
-	}
-}
-
-// hasReached also waits for the end of a list, because one that is not sorted shows no progress.
-func hasReached(p, end *dedupe.Position) bool {
-	return p.Reaches(end) && (end.Listing == nil || p.History > end.History || dedupe.Compare(p.Version, end.Listing.Version) >= 0)
-}
-
-// remove ends an item, and so lets the position pass it.
+// remove ends an item, and so lets the floor pass it.
 func (c *cursor) remove(it *item) {
 	if it.next != &c.items && it.next.before == nil {
 		it.next.before = it.before
 	}
 	it.previous.next, it.next.previous = it.next, it.previous
 	c.overtaken = c.items.next != &c.items && (c.overtaken || it.previous != &c.items)
-	if it.body == nil && it.version != 0 {
-		c.evicted--
-	}
-	if it.isParked() {
+	if it.IsParked() {
 		c.countParked(it, -1)
 	}
-	*it = item{state: stateDone, target: it.target}
+	it.body, it.previous, it.next, it.before, it.state = nil, nil, nil, nil, stateDone
 }
 
-func (c *cursor) evict(it *item) {
-	it.body = nil
-	c.evicted++
-	c.thinOut(it)
-	c.rereads.wake.notify()
-}
-
-// thinOut drops the position of an evicted item, if an earlier one will do.
-func (c *cursor) thinOut(it *item) {
-	if it.previous != &c.items && it.previous.body == nil && c.evicted%positionEvery != 0 {
-		it.before = nil
-	} else if it.before != nil {
+// detach copies an item's position out of its entry, which would keep the record before this one in memory.
+func (c *cursor) detach(it *item) {
+	if it.before != nil {
 		it.before = new(*it.before)
 	}
 }
 
+func (c *cursor) evict(it *item) {
+	if it.body, c.evicted = nil, c.evicted+1; it.previous != &c.items && it.previous.body == nil && c.evicted%positionEvery != 0 {
+		it.before = nil
+	}
+	c.detach(it)
+	c.sampler.notify()
+}
+
 func (c *cursor) countParked(it *item, n int) {
+	l := c.lane
 	if c.parked[it.namespace] += n; c.parked[it.namespace] == 0 {
 		delete(c.parked, it.namespace)
 	}
-	c.lane.countParked(n)
+	l.parked.Add(int64(n))
+	if l.parkedItems += n; l.parkedItems == 0 {
+		l.status.Recovered()
+	}
 }
 
-// all yields the items, oldest first. The loop may remove the item that it has.
+// all yields the items, oldest first.
 func (c *cursor) all() iter.Seq[*item] {
 	return func(yield func(*item) bool) {
-		for it := c.items.next; it != &c.items; {
-			next := it.next
-			if !yield(it) {
-				return
-			}
-			it = next
+		for it := c.items.next; it != &c.items && yield(it); {
+			it = it.next
 		}
 	}
 }

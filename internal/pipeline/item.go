@@ -8,6 +8,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/parking"
 )
 
 var hashSeed = maphash.MakeSeed()
@@ -21,14 +22,10 @@ const (
 	// stateQueued is in one of the window's queues, and stateSending in an attempt.
 	stateQueued
 	stateSending
-	// stateHeld has not been tried, because its gate is closed or its record is not in memory.
-	stateHeld
-	// stateFailed waits for a retry.
-	stateFailed
-	// stateLookup waits for a lookup that its rules need, and stateLookingUp for one that is running.
-	stateLookup
+	// stateWaiting waits for its turn, or for a lookup that its rules need. stateLookingUp waits for one that is running.
+	stateWaiting
 	stateLookingUp
-	// stateDone was delivered, filtered out or given up.
+	// stateDone was delivered, filtered out, given up or lost.
 	stateDone
 )
 
@@ -37,18 +34,17 @@ type item struct {
 	*body
 	// previous and next link a cursor's items, in the order of the log.
 	previous, next *item
-	// before is the position before the record. It may be nil, but not in a cursor's first item.
+	// before is a position before the record. It may be nil, but not in a cursor's first item.
 	before *dedupe.Position
 	// Items with the same key form a chain, and arrive in order. follower is the next in it. A key of zero has no chain.
 	follower *item
 	key      uint64
 	// version is zero if the record cannot be read again, and so cannot be evicted.
 	version uint64
-	history
-	// target caches [sender.targetOf].
-	target, namespace uint32
-	occurrences       int32
-	state             state
+	parking.History
+	occurrences int32
+	namespace   namespaceHash
+	state       state
 	// undecided says that the rules wait for a lookup.
 	undecided bool
 }
@@ -56,21 +52,15 @@ type item struct {
 // A body is the part of an item that is in the window.
 type body struct {
 	cursor *cursor
-	record *event.Record
 	// uncut is the original record, if its message was cut to fit.
-	uncut         *event.Record
+	record, uncut *event.Record
 	sequence      uint64
 	bytes, weight int
-	queuedAt      instant
+	queuedAt      parking.Instant
 	due           time.Time
 	// slowLookup says that the log did not wait for the record's lookup, and that no lookup has failed yet.
 	slowLookup bool
 }
-
-func (it *item) isParked() bool { return it.parkedAt != 0 }
-
-// hash32 is never zero or one.
-func hash32(text string) uint32 { return uint32(maphash.String(hashSeed, text)>>32) | 2 } //nolint:gosec // it is a hash
 
 // A queue keeps items in the order in which they entered the window.
 type queue struct {

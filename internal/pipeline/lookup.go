@@ -7,89 +7,76 @@ import (
 	"time"
 
 	"event-exporter/event"
+	"event-exporter/internal/parking"
 	"event-exporter/internal/route"
 )
 
-const (
-	// maxLookups is how many lookups a lane runs at once. If none has ended for hangAfter, they hang.
-	maxLookups = 16
-	hangAfter  = 2 * time.Second
-	// maxLookupDelay is the longest time between two lookups for a record.
-	maxLookupDelay = 30 * time.Second
-)
+// maxLookups is how many lookups a lane runs at once. If none has started for hangAfter, they hang.
+const maxLookups, hangAfter = 16, 2 * time.Second
 
-// applyRules asks the sink's rules about a new record. Only a gap of type Warning bypasses the rules.
-func (l *lane) applyRules(r *event.Record, wait route.Wait) (decision route.Decision, undecided bool) {
+// applyRules asks the sink's rules about a record, without the lock. Only a gap of type Warning bypasses the rules.
+func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
 	if r.Gap != nil && r.Gap.Cause != event.Compacted {
-		return route.Send, false
+		return route.Send
 	}
 	var now time.Time
 	if l.filter.UsesTime() {
 		now = time.Now()
 	}
-	return l.filter.Judge(r, now, wait)
-}
-
-// lookupIsDue uses failedAt for the time of the item's last lookup.
-func (l *lane) lookupIsDue(it *item, now instant) bool {
-	limit := l.sender.patience.lookup
-	timeIsUp := it.failedAt-it.parkedAt < limit && now-it.parkedAt >= limit
-	return it.failedAt == 0 || timeIsUp || now-it.failedAt >= min(max(it.failedAt-it.parkedAt, time.Second), maxLookupDelay)
+	decision, withoutLookup := l.filter.Judge(r, now, wait)
+	if decision == route.Skip {
+		l.status.Filtered.Inc()
+	}
+	if withoutLookup {
+		l.locked(func() { l.status.JudgedWithoutLookup(r) })()
+	}
+	return decision
 }
 
 // lookUpIfDue repeats an item's lookup, and asks the rules again. While all lookups hang, an item whose time is up is judged without one.
-func (l *lane) lookUpIfDue(it *item, now instant) {
+func (l *lane) lookUpIfDue(it *item, now parking.Instant) {
+	due, timeIsUp := l.sender.rule.LookupIsDue(&it.History, now)
 	wait := route.MayWait
-	if now-it.parkedAt >= l.sender.patience.lookup {
+	if timeIsUp {
 		wait = route.TimeUp
 	}
 	mayStart := l.runningLookups < maxLookups
-	timeIsUp := wait == route.TimeUp || (it.slowLookup && now-it.parkedAt >= l.LookupWait)
-	if !l.lookupIsDue(it, now) || l.reading == nil || l.reading.Err() != nil || (!mayStart && (!timeIsUp || now-l.lastLookupAt < hangAfter)) {
+	mustDoWithout := (timeIsUp || (it.slowLookup && now-it.ParkedAt >= l.LookupWait)) && now-l.lastLookupAt >= hangAfter
+	if it.state == stateLookingUp || !due || l.reading.Err() != nil || (!mayStart && !mustDoWithout) {
 		return
 	}
-	if mayStart {
-		l.runningLookups++
-		l.lastLookupAt = now
+	if it.state = stateLookingUp; mayStart {
+		l.runningLookups, l.lastLookupAt = l.runningLookups+1, now
 	}
-	it.state = stateLookingUp
 	record := it.record
 	l.workers.Go(func() {
 		if mayStart {
 			record = l.Lookup(l.reading, record)
+			l.locked(func() { l.runningLookups-- })()
 		}
-		// The rules can be slow, so they run without the lock.
-		decision, undecided := l.applyRules(record, wait)
-		why := ""
+		if l.reading.Err() != nil {
+			return // the lookup was cut short, and did not fail
+		}
+		decision, why := l.applyRules(record, wait), ""
 		if decision == route.Hold {
 			_, why = l.filter.Explain(record, time.Now())
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if mayStart {
-			l.runningLookups--
-		}
-		if it.state == stateLookingUp && l.reading.Err() == nil { // else it was discarded, or the lookup was cut short
-			l.lookedUp(it, record, decision, undecided, why)
-		}
+		l.locked(func() { l.lookedUp(it, record, decision, why) })()
 	})
 }
 
-func (l *lane) lookedUp(it *item, record *event.Record, decision route.Decision, undecided bool, why string) {
+func (l *lane) lookedUp(it *item, record *event.Record, decision route.Decision, why string) {
 	s := l.sender
-	s.setRecord(it, record)
-	it.state, it.failedAt, it.slowLookup, it.target = stateLookup, l.now(), false, 0
-	if undecided {
-		l.status.judgedWithoutLookup(record)
+	if s.reviewIn(0); it.state == stateDone {
+		return // it was discarded
 	}
-	s.reviewIn(0)
-	if decision == route.Hold {
-		s.status.lookupFailed(record, why)
+	s.setRecord(it, record, nil)
+	it.state, it.undecided, it.slowLookup, it.Target = stateWaiting, decision == route.Hold, false, 0
+	if it.LookedUp(!it.undecided, l.now()); it.undecided {
+		l.status.LookupFailed(record, why)
 		return
 	}
-	s.waiting = slices.DeleteFunc(s.waiting, func(other *item) bool { return other == it })
-	if it.undecided, it.failedAt = false, 0; decision == route.Skip {
-		l.metrics.Filtered.Inc()
+	if s.waiting = slices.DeleteFunc(s.waiting, func(other *item) bool { return other == it }); decision == route.Skip {
 		s.finish(it)
 	} else {
 		s.admit(it)

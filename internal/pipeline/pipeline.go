@@ -6,7 +6,7 @@
 // sink's position stays before its oldest parked record, and the checkpoint must say what is done beyond it.
 //
 // A record passes through [cursor.offer], [sender.add], [sender.run] and [sender.settle] to [cursor.remove].
-// For a record that fails, see rule.go.
+// For a record that fails, see package parking.
 package pipeline
 
 import (
@@ -36,7 +36,7 @@ type Sink struct {
 	Sink       sinks.Sink
 	Rules      route.Rules
 	QueueBytes int
-	// GiveUpAfter is zero for auto, and the longest duration for never.
+	// GiveUpAfter is zero for auto, or [parking.Never].
 	GiveUpAfter time.Duration
 	// DeadLetter, which may be nil, gets the records that Sink gives up.
 	DeadLetter sinks.Sink
@@ -122,7 +122,7 @@ func (p *Pipeline) Progress() map[string]checkpoint.Sink {
 	return progress
 }
 
-// Discard gives up a sink's parked records. It returns false if the sink is not running, or has yet to find them after a start.
+// Discard gives up a sink's parked records. It returns false if the sink is not running, or if it should be asked again.
 func (p *Pipeline) Discard(sink string) bool {
 	return slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.name == sink && l.discard() })
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"event-exporter/event"
+	"event-exporter/internal/parking"
+	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
 
@@ -17,160 +19,125 @@ var givenUpReasons = map[sinks.Verdict]string{
 	sinks.Invalid: "invalid", sinks.Oversized: "too_large", sinks.Refused: "refused", sinks.Doubtful: "refused",
 }
 
-// An attempt is one call of Send.
-type attempt struct {
-	from  *queue
-	items []*item
-	// lastGood is the sender's, when the attempt started.
-	number, lastGood uint32
-	// accepted holds the items that the sink took.
-	accepted []*item
+// A result sorts the items of an attempt. failed, errs and failures have the same order.
+type result struct {
+	accepted, failed []*item
+	errs             []error
+	failures         []parking.Failure
+	// dropped counts the accepted items that the sink has thrown away.
+	dropped int
 }
 
-// A failure is an item's error. If the error is about several items, it does not name this one.
-type failure struct {
-	*item
-	err   error
-	named bool
-}
-
-// settle acts on the result of an attempt.
-func (s *sender) settle(a *attempt, err error) {
-	if a.from == &s.ready {
-		s.inFlight--
-	} else {
-		s.retriesInFlight--
-	}
-	failures := s.settleAccepted(a, err)
-	size := &s.size
-	if a.from == &s.retries {
-		size = &s.retrySize
-	}
-	switch {
-	case a.from == &s.retries && len(a.accepted) > 0:
-		s.failedRetries, s.nextRetry = 0, 0
-	case a.from == &s.retries:
-		s.failedRetries++
-	}
-	if len(failures) == 0 {
-		if a.from != &s.trials {
-			*size = size.accepted(len(a.items))
-		}
-		return
-	}
-	s.lane.metrics.Errors.Inc()
-	s.noteFailures(a, failures)
-	together := false
-	for _, f := range failures {
-		if f.named {
-			s.failedAlone(a, f)
-		} else {
-			together = true
-			s.enqueue(a.from, f.item)
+// settle puts the result of an attempt to the rule, and does what the rule says.
+func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
+	now := s.lane.now()
+	r := s.sort(batch, err)
+	histories := make([]*parking.History, len(r.accepted))
+	for i, it := range r.accepted {
+		if histories[i] = &it.History; len(r.failed) > 0 {
+			s.targetOf(it)
 		}
 	}
-	// A request to wait says nothing about the size.
-	if _, wait := sinks.Classify(failures[0].err); wait == 0 && (together || len(a.items) == 1) {
-		*size = size.failed(len(a.items) - len(a.accepted))
+	for _, it := range r.failed {
+		if s.targetOf(it); len(r.accepted) == len(batch)-1 {
+			r.failures[0].Alone = true
+		}
 	}
-	if !s.retriesWork() {
-		s.retrySize.records = 1
+	wasParked := make([]bool, len(r.failed))
+	for i, it := range r.failed {
+		wasParked[i] = it.IsParked()
+	}
+	s.rule.Settle(attempt, len(batch), histories, r.failures, now)
+
+	if len(r.accepted) > 0 {
+		s.reporter.Touch()
+		s.delivered.Add(float64(len(r.accepted) - r.dropped))
+		s.acceptedAt, s.maxFresh = now, min(s.maxFresh+1, s.limits.InFlight)
+	}
+	for _, it := range r.accepted {
+		s.finish(it)
+	}
+	for i, it := range r.failed {
+		if !wasParked[i] && it.IsParked() {
+			it.cursor.countParked(it, 1)
+		}
+		if i == 0 {
+			s.status.Failed(it.record, r.errs[0], r.failures[0].Alone, s.rule.IsDown(now))
+		}
+		if i == 0 || it.Target != r.failures[i-1].Target {
+			s.status.NoteTrouble(s.troubleOf(it), it.record, s.placeOf(it), r.errs[i].Error())
+		}
+		s.apply(it, attempt.Turn, r.failures[i], r.errs[i])
+	}
+	if s.rule.IsDown(now) {
+		s.maxFresh = 1
+	}
+	if len(s.waiting) > 0 && (attempt.Turn != parking.Fresh || s.weight >= s.capacity/2) {
+		s.reviewIn(0)
 	}
 }
 
-// settleAccepted finishes the items that the sink took, and returns the first failure of each chain.
-func (s *sender) settleAccepted(a *attempt, err error) (failures []failure) {
-	discarded := 0
+// sort gives each item its own answer. An item whose predecessor in the batch has failed is sent again after it.
+func (s *sender) sort(batch []*item, err error) (r result) {
 	if partial, ok := errors.AsType[sinks.PartialError](err); ok {
-		discarded = min(max(partial.Rejected, 0), len(a.items))
-		s.status.discardedBySink(discarded, err)
-		err = nil
+		r.dropped, err = min(max(partial.Rejected, 0), len(batch)), nil
+		s.status.DroppedBySink(r.dropped, partial)
+	}
+	if err == nil {
+		r.accepted = batch
+		return r
 	}
 	results, perRecord := errors.AsType[sinks.PerRecord](err)
-	if perRecord && len(results) != len(a.items) {
+	if perRecord && len(results) != len(batch) {
 		perRecord, err = false, errors.New("the sink gave the wrong number of results")
 	}
-	anyAccepted := perRecord && slices.Contains(results, nil)
-	var stopped map[*item]bool
-	for i, it := range a.items {
+	anyAccepted, stopped := perRecord && slices.Contains(results, nil), map[*item]bool{}
+	for i, it := range batch {
 		if perRecord {
 			err = results[i]
 		}
-		verdict, _ := sinks.Classify(err)
-		named := perRecord && namesRecord(verdict)
-		switch {
+		switch verdict, wait := sinks.Classify(err); {
 		case stopped[it]:
-			it.state = stateBehind // it is sent again after the item before it
-		case err == nil:
-			a.accepted = append(a.accepted, it)
-			continue
+			it.state, stopped[it.follower] = stateBehind, true
 		case errors.As(err, new(sinks.PartialError)):
-			s.status.discardedBySink(1, err)
-			a.accepted, discarded = append(a.accepted, it), discarded+1
-			continue
+			s.status.DroppedBySink(1, err)
+			r.accepted, r.dropped = append(r.accepted, it), r.dropped+1
+		case err == nil:
+			r.accepted = append(r.accepted, it)
 		default:
-			failures = append(failures, failure{it, err, named})
-			if named && anyAccepted && verdict == sinks.Invalid {
+			// The sink may have stored the follower of an invalid record.
+			if anyAccepted && verdict == sinks.Invalid {
 				s.release(it)
 			}
+			stopped[it.follower] = true
+			r.failed, r.errs = append(r.failed, it), append(r.errs, err)
+			r.failures = append(r.failures, parking.Failure{
+				History: &it.History, Verdict: verdict, Wait: wait, Alone: perRecord && parking.NamesRecord(verdict),
+				MayCut: len(it.record.Message) > minCutBytes, Dropped: it.record.Gap != nil || !s.lane.Spool.Holds(it.cursor.scope, it.due),
+			})
 		}
-		if stopped == nil {
-			stopped = map[*item]bool{}
-		}
-		stopped[it.follower] = true
 	}
-	if len(a.accepted) == len(a.items)-1 {
-		failures[0].named = true
-	}
-	if len(a.accepted) > 0 {
-		s.reporter.markDirty()
-		s.noteAccepted(a, len(failures) > 0)
-		s.delivered.Add(float64(len(a.accepted) - discarded))
-	}
-	for _, it := range a.accepted {
-		s.finish(it)
-	}
-	return failures
+	return r
 }
 
-// failedAlone parks an item or gives it up, by the rule. A record that is too large is cut first.
-func (s *sender) failedAlone(a *attempt, f failure) {
-	it, l := f.item, s.lane
-	verdict, _ := sinks.Classify(f.err)
-	if s.mayCut(f) {
-		it.uncut = cmp.Or(it.uncut, it.record)
-		s.setRecord(it, it.record.Truncate(len(it.record.Message)/2))
-		s.enqueue(a.from, it)
-		return
+func (s *sender) apply(it *item, turn parking.Turn, f parking.Failure, err error) {
+	uncut := cmp.Or(it.uncut, it.record)
+	switch f.Outcome {
+	case parking.Again:
+		s.enqueue(it, turn)
+	case parking.Cut:
+		s.setRecord(it, it.record.Truncate(len(it.record.Message)/2), uncut)
+		s.enqueue(it, turn)
+	case parking.Parked, parking.ParkedAside, parking.GivenUp:
+		if s.setRecord(it, uncut, nil); f.Outcome == parking.GivenUp && s.mayGiveUp() {
+			s.giveUp(it, &event.Rejection{Sink: s.lane.name, Reason: givenUpReasons[f.Verdict], Error: telemetry.ErrorText(err.Error())})
+			return
+		}
+		if f.Outcome != parking.Parked && parking.NamesRecord(f.Verdict) {
+			s.release(it)
+		}
+		s.wait(it)
 	}
-	whole := cmp.Or(it.uncut, it.record)
-	it.uncut = nil
-	s.setRecord(it, whole)
-
-	patience := s.patience
-	if it.record.Gap != nil && patience.untilDropped {
-		patience.usual, patience.named = min(patience.usual, autoWait), min(patience.named, autoWait) // the log and the metrics have the gap
-	}
-	s.park(it, s.isExcusedAt(it))
-	var giveUp bool
-	it.history, giveUp = patience.judge(it.history, answer{
-		verdict: verdict, lastGood: a.lastGood, latest: s.lastAttempt, neighbourAccepted: len(a.accepted) > 0,
-		sinkFailing: s.whole.failures > 0, mendedAt: s.mendedAt, dropped: !l.Spool.Holds(it.cursor.scope, it.due),
-	}, l.now())
-	if giveUp && s.mayGiveUp() {
-		s.giveUp(it, verdict, f.err)
-		return
-	}
-	if namesRecord(verdict) && it.witnessed {
-		s.release(it)
-	}
-	s.wait(it, stateFailed)
-}
-
-// mayCut is false while the sink takes nothing, because a proxy's limit may then be at fault.
-func (s *sender) mayCut(f failure) bool {
-	verdict, _ := sinks.Classify(f.err)
-	return f.named && verdict == sinks.Oversized && len(f.record.Message) > minCutBytes && !s.whole.isClosed()
 }
 
 // mayGiveUp is false while the dead letter has no room. The record then stays parked.
@@ -180,21 +147,29 @@ func (s *sender) mayGiveUp() bool {
 }
 
 // giveUp ends an item, or moves it to the dead letter.
-func (s *sender) giveUp(it *item, verdict sinks.Verdict, err error) {
-	l := s.lane
-	s.reporter.noteGivenUp(1)
-	s.failedRetries = 0
-	why := &event.Rejection{Sink: l.name, Reason: givenUpReasons[verdict], Error: errorText(err)}
-	toDeadLetter := l.deadLetter != nil && s != l.deadLetter
-	s.status.gaveUp(it.record, s.placeOf(it), why, toDeadLetter)
-	if !toDeadLetter {
-		l.metrics.Rejected.WithLabelValues(cmp.Or(it.record.Rejected, why).Reason).Inc()
+func (s *sender) giveUp(it *item, why *event.Rejection) {
+	deadLetter := s.lane.deadLetter
+	toDeadLetter := deadLetter != nil && deadLetter != s
+	s.reporter.GivenUp(1)
+	if s.status.GaveUp(it.record, s.placeOf(it), why, toDeadLetter); !toDeadLetter {
 		s.finish(it)
 		return
 	}
 	s.unload(it)
 	s.release(it)
-	it.record = it.record.With(func(r *event.Record) { r.Rejected = why })
-	it.history = history{parkedAt: it.parkedAt, excused: true}
-	l.deadLetter.add(it)
+	it.record, it.History = it.record.With(func(r *event.Record) { r.Rejected = why }), parking.Excused(it.ParkedAt)
+	deadLetter.add(it)
+}
+
+// placeOf names an item's target, without a secret.
+func (s *sender) placeOf(it *item) string {
+	payload, _ := s.sink.Render(it.record) // a record that cannot be rendered has no target
+	return payload.Target
+}
+
+func (s *sender) troubleOf(it *item) telemetry.Trouble {
+	if it.undecided {
+		return telemetry.Trouble{Lookup: true}
+	}
+	return telemetry.Trouble{Target: uint32(max(it.Target, parking.FirstTarget-1)), DeadLetter: s != s.lane.sender}
 }

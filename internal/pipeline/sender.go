@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"math"
 	"slices"
 	"sync"
@@ -12,16 +13,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"event-exporter/event"
+	"event-exporter/internal/archive/report"
+	"event-exporter/internal/parking"
+	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
 
 const (
+	never = parking.Never
 	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
 	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
 	burstRecords = 8
-	// retryInterval is the budget of retries while they keep failing.
-	retryInterval = 100 * time.Millisecond
 )
+
+// turns gives every other attempt to the fresh records.
+var turns = [...]parking.Turn{parking.Fresh, parking.Retry, parking.Fresh, parking.Trial}
 
 // batchFillTime grows with the number of sinks, because each may get only a small share of a burst.
 // With 200 sinks, that saves 60% of the CPU.
@@ -34,113 +40,99 @@ type sender struct {
 	window
 	lane      *lane
 	sink      sinks.Sink
-	patience  patience
-	status    senderStatus
+	rule      *parking.Rule
+	status    telemetry.Status
 	delivered prometheus.Counter
-	// reporter is nil unless the sink wants to be told what it has covered.
-	reporter *reporter
-	// The items up to newsSequence do not linger.
-	newsSequence uint64
-
-	// whole stands for the sink. targets holds those targets that have failed, by their hash.
-	whole   target
-	targets map[uint32]*target
-	// Attempts are numbered as they start. A good attempt is one in which the sink accepted a record.
-	lastAttempt, lastGood uint32
-	// mendedAt is when the sink last accepted a record that had failed, or had been delayed by a gate.
-	acceptedAt, mendedAt instant
-	size, retrySize      batchSize
-	// failedRetries counts those in a row. nextRetry and nextAttempt are when the budget and limits.Interval allow the next.
-	failedRetries          int
-	nextRetry, nextAttempt instant
-	// maxInFlight grows with each good attempt, up to the sink's limit. It applies to ready items.
-	inFlight, retriesInFlight, maxInFlight int
+	// reporter is nil unless the sink keeps proof of what it has had.
+	reporter *report.Reporter
 
 	// work wakes a worker when there may be something to do. alarm does so later, and reviewTimer calls review.
 	work               sync.Cond
 	alarm, reviewTimer *time.Timer
-	nextReview         instant
-	// turn makes the queues take turns.
-	turn int
+	// nextAttempt is when limits.Interval allows one, leaving limits.Burst out of account.
+	nextReview, nextAttempt, fillUntil, acceptedAt parking.Instant
+	inFlight                                       [parking.NotYet]int
+	// maxFresh is how many attempts with fresh records may be in flight. It grows with each that works.
+	maxFresh, turn int
 	// offered counts the records that have come to the lane since the last batch, including those that its rules skipped.
-	offered          int
-	fillUntil        instant
+	offered int
+	// The items up to newsSequence do not linger.
+	newsSequence     uint64
 	draining, closed bool
 }
 
-func (l *lane) addSender(sink sinks.Sink, capacity int, patience patience, status senderStatus, delivered prometheus.Counter) *sender {
+func (l *lane) addSender(sink sinks.Sink, capacity int, giveUpAfter time.Duration, hasDeadLetter bool, status telemetry.Status) *sender {
 	limits := sink.Limits()
 	limits.Records, limits.InFlight, limits.Bytes = max(limits.Records, 1), max(limits.InFlight, 1), cmp.Or(limits.Bytes, math.MaxInt)
 	limits.Linger = min(limits.Linger, cmp.Or(l.MaxLinger, never))
 	s := &sender{
-		window: window{limits: limits, capacity: capacity, newest: map[uint64]*item{}},
-		lane:   l, sink: sink, patience: patience, status: status, delivered: delivered, targets: map[uint32]*target{},
-		size: newBatchSize(limits.Records, limits.Records), retrySize: newBatchSize(1, limits.Records), maxInFlight: 1, nextReview: never,
+		window: window{limits: limits, capacity: capacity, newest: map[uint64]*item{}}, lane: l, sink: sink,
+		rule: parking.New(giveUpAfter, hasDeadLetter, limits.Records), status: status, delivered: status.Delivered, maxFresh: 1, nextReview: never,
 	}
-	s.reporter = newReporter(s)
+	s.reporter = report.New(sink, report.Lane{Lock: &l.mu, Floors: l.floors, MaySend: l.maySend, Status: status, Linger: limits.Linger})
 	s.work.L = &l.mu
-	s.alarm = time.AfterFunc(never, l.locked(s.work.Signal))
-	s.reviewTimer = time.AfterFunc(never, l.locked(s.review))
+	s.alarm, s.reviewTimer = time.AfterFunc(never, l.locked(s.work.Signal)), time.AfterFunc(never, l.locked(s.review))
 	l.senders = append(l.senders, s)
 	return s
 }
 
 // add takes a new item, which has a body.
 func (s *sender) add(it *item) {
-	earlier := s.chain(it, it.record)
-	it.state, it.target = stateBehind, 0
-	if earlier != nil && earlier.isParked() {
-		s.park(it, earlier.isExcused(s.lastGood))
+	earlier := s.chain(it)
+	if it.state = stateBehind; earlier != nil && earlier.IsParked() {
+		s.park(it, &earlier.History)
 	}
-	if earlier != nil && earlier.body == nil {
+	if earlier != nil && earlier.body == nil && it.version != 0 {
 		it.cursor.evict(it)
-		return
-	}
-	if s.load(it); earlier == nil {
+	} else if s.load(it); earlier == nil {
 		s.admit(it)
-	} else if it.isParked() {
-		s.reviewIn(minDelay)
 	}
 }
 
 // admit takes an item that has become the first of its chain, or has got its body back.
 func (s *sender) admit(it *item) {
-	switch {
-	case it.undecided:
-		s.wait(it, stateLookup)
-	case it.failedAt != 0:
-		s.wait(it, stateFailed)
-	case it.body == nil:
-		s.wait(it, stateHeld)
-	default:
-		s.enqueue(&s.ready, it)
-		if summarizer, ok := s.sink.(sinks.Summarizer); ok && summarizer.IsNews(it.record) {
-			s.newsSequence = max(s.newsSequence, it.sequence)
-		}
-		// A worker sets the alarm for the first record that lingers.
-		if s.ready.len() == 1 || s.readyIn() <= 0 {
-			s.work.Signal()
-		}
+	if it.undecided || it.HasFailed() || it.body == nil {
+		s.wait(it)
+		return
+	}
+	s.enqueue(it, parking.Fresh)
+	if summarizer, ok := s.sink.(sinks.Summarizer); ok && summarizer.IsNews(it.record) {
+		s.newsSequence = max(s.newsSequence, it.sequence)
+	}
+	// A worker sets the alarm for the first record that waits for its batch to fill.
+	if s.queues[parking.Fresh].len() == 1 || s.freshIn(it.queuedAt) <= 0 {
+		s.work.Signal()
 	}
 }
 
-func (s *sender) enqueue(q *queue, it *item) {
+func (s *sender) enqueue(it *item, turn parking.Turn) {
 	it.state = stateQueued
-	q.push(it)
+	s.queues[turn].push(it)
 }
 
 // release takes the first item out of its chain, and lets the next go.
 func (s *sender) release(it *item) {
-	if follower := s.unchain(it); follower != nil && follower.state == stateBehind {
-		s.admit(follower)
+	if first := s.unchain(it); first != nil && first.state == stateBehind {
+		s.admit(first)
 	}
 }
 
-// finish ends an item that is in no queue.
+// finish ends the first item of a chain, which has a body and is in no queue.
 func (s *sender) finish(it *item) {
 	s.unload(it)
 	s.release(it)
 	it.cursor.remove(it)
+}
+
+// targetOf fills in the Target of an item that has a body.
+func (s *sender) targetOf(it *item) parking.Target {
+	if targeter, ok := s.sink.(sinks.Targeter); ok && it.Target == 0 {
+		it.Target = parking.FirstTarget - 1
+		if key := targeter.TargetKey(it.record); key != "" {
+			it.Target = parking.Target(maphash.String(hashSeed, key)) | parking.FirstTarget //nolint:gosec // it is a hash
+		}
+	}
+	return it.Target
 }
 
 // run is one worker, which makes attempts until the sender is closed. There is a worker for each request that may be in flight.
@@ -149,127 +141,110 @@ func (s *sender) run(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !s.closed {
-		a := s.startAttempt()
-		if a == nil {
+		began := l.now()
+		attempt, batch := s.startAttempt(began)
+		if len(batch) == 0 {
 			s.work.Wait()
 			continue
 		}
-		records := make([]*event.Record, len(a.items))
-		for i, it := range a.items {
+		records := make([]*event.Record, len(batch))
+		for i, it := range batch {
 			records[i] = it.record
 		}
-		began := l.now()
-		if max(len(records), s.offered) >= burstRecords {
+		if max(len(batch), s.offered) >= burstRecords {
 			s.fillUntil = began + batchFillTime(len(l.Sinks))
 		}
 		s.offered = 0
-
-		l.mu.Unlock()
-		err := s.sink.Send(ctx, records)
-		l.metrics.SendDuration.Observe((l.now() - began).Seconds())
-		l.mu.Lock()
-
+		var err error
+		l.unlocked(func() {
+			err = s.sink.Send(ctx, records)
+			s.status.SendDuration.Observe((l.now() - began).Seconds())
+		})
 		// A cancelled request is not the sink's failure, but the records that the sink had accepted by then count.
-		results, _ := errors.AsType[sinks.PerRecord](err)
-		if err == nil || ctx.Err() == nil || slices.Contains(results, nil) {
-			s.settle(a, err)
+		if results, _ := errors.AsType[sinks.PerRecord](err); err == nil || ctx.Err() == nil || slices.Contains(results, nil) {
+			s.inFlight[attempt.Turn]--
+			s.settle(attempt, batch, err)
 			l.roomChanged()
 		}
 	}
 }
 
-// readyIn returns how long the ready items wait for their batch to fill. While a batch is in flight, the next is sent only if it is full.
-func (s *sender) readyIn() time.Duration {
-	if s.ready.len() == 0 || s.inFlight >= s.maxInFlight {
+// freshIn returns how long the fresh items wait for their batch to fill. While a batch is in flight, the next is sent only if it is full.
+func (s *sender) freshIn(now parking.Instant) time.Duration {
+	q, size := &s.queues[parking.Fresh], s.rule.BatchSize(parking.Fresh)
+	if q.len() == 0 || s.inFlight[parking.Fresh] >= s.maxFresh {
 		return never
 	}
-	first := s.ready.items[0]
-	if s.limits.Linger > 0 && !s.draining && !first.isParked() && first.sequence > s.newsSequence &&
-		s.count < s.size.records && s.weight-s.waitingWeight < s.capacity/2 {
-		return first.queuedAt + s.limits.Linger - s.lane.now()
-	}
-	switch {
-	case s.ready.len() >= s.size.records || s.ready.weight >= s.capacity/4:
+	switch first := q.items[0]; {
+	case s.limits.Linger > 0 && !s.draining && !first.IsParked() && first.sequence > s.newsSequence &&
+		s.count < size && s.weight-s.waitingWeight < s.capacity/2:
+		return first.queuedAt + s.limits.Linger - now
+	case q.len() >= size || q.weight >= s.capacity/4:
 		return 0
-	case s.inFlight > 0:
+	case s.inFlight[parking.Fresh] > 0:
 		return never
 	case first.follower != nil && !s.limits.Ordered:
 		return 0 // each version needs a batch of its own, and would add a batchFillTime
 	}
-	return s.fillUntil - s.lane.now()
+	return s.fillUntil - now
 }
 
 // startAttempt takes the next batch, if one is due. If there will be one later, it sets the alarm.
-func (s *sender) startAttempt() *attempt {
-	for {
-		now := s.lane.now()
-		queues := [...]*queue{&s.ready, &s.retries, &s.ready, &s.trials}
-		delays := [...]time.Duration{s.readyIn(), never, never, never}
-		delays[2] = delays[0]
-		if s.retriesInFlight < max(s.limits.InFlight/2, 1) {
-			if s.retries.len() > 0 {
-				delays[1] = s.nextRetry - now
-			}
-			if s.trials.len() > 0 {
-				delays[3] = 0
+func (s *sender) startAttempt(now parking.Instant) (attempt parking.Attempt, batch []*item) {
+	for len(batch) == 0 { // a batch is empty if gates have held all of its items
+		delays := [...]time.Duration{parking.Fresh: s.freshIn(now), parking.Retry: s.rule.NextRetry() - now, parking.Trial: 0}
+		for _, turn := range []parking.Turn{parking.Retry, parking.Trial} {
+			if s.queues[turn].len() == 0 || s.inFlight[parking.Retry]+s.inFlight[parking.Trial] >= max(s.limits.InFlight/2, 1) {
+				delays[turn] = never
 			}
 		}
 		delay := slices.Min(delays[:])
 		if !s.draining {
 			delay = max(delay, s.nextAttempt-time.Duration(s.limits.Burst)*s.limits.Interval-now)
 		}
+		if delay > 0 && delay != never {
+			s.alarm.Reset(delay)
+		}
 		if delay > 0 || !s.lane.maySend() {
-			if delay > 0 && delay != never {
-				s.alarm.Reset(delay)
-			}
-			return nil
+			return attempt, nil
 		}
-		for s.turn = (s.turn + 1) % len(queues); delays[s.turn] > 0; {
-			s.turn = (s.turn + 1) % len(queues)
+		for s.turn++; delays[turns[s.turn%len(turns)]] > 0; {
+			s.turn++
 		}
-		a := &attempt{from: queues[s.turn], number: s.lastAttempt + 1, lastGood: s.lastGood}
-		if a.items = s.takeBatch(a.from, now); len(a.items) == 0 {
-			continue // their gates are closed
-		}
-		s.lastAttempt, s.nextAttempt = a.number, max(s.nextAttempt, now)+s.limits.Interval
-		if a.from == &s.ready {
-			s.inFlight++
-		} else {
-			s.retriesInFlight++
-		}
-		if a.from == &s.retries && !s.retriesWork() {
-			s.nextRetry = now + retryInterval
-		}
-		if s.readyIn() != never || s.retries.len()+s.trials.len() > 0 {
-			s.work.Signal()
-		}
-		return a
+		batch = s.takeBatch(turns[s.turn%len(turns)], now)
 	}
+	attempt = s.rule.Start(turns[s.turn%len(turns)], now)
+	s.inFlight[attempt.Turn]++
+	s.nextAttempt = max(s.nextAttempt, now) + s.limits.Interval
+	if s.freshIn(now) != never || s.queues[parking.Retry].len()+s.queues[parking.Trial].len() > 0 {
+		s.work.Signal()
+	}
+	return attempt, batch
 }
 
-func (s *sender) retriesWork() bool { return s.failedRetries < failuresInARow }
-
-// takeBatch removes the next batch from a queue. The items whose gate is closed wait instead.
-func (s *sender) takeBatch(q *queue, now instant) (batch []*item) {
-	most := map[*queue]int{&s.ready: s.size.records, &s.retries: s.retrySize.records, &s.trials: 1}[q]
-	batch = make([]*item, 0, min(most, q.len()))
+// takeBatch removes the next batch from a queue. The items that a gate holds back wait instead.
+func (s *sender) takeBatch(turn parking.Turn, now parking.Instant) []*item {
+	q, size := &s.queues[turn], s.rule.BatchSize(turn)
+	batch := make([]*item, 0, min(size, q.len()))
 	// An ordered sink can take the followers in the same batch.
 	var followers queue
-	for bytes := 0; len(batch) < most && q.len()+followers.len() > 0; {
+	for bytes := 0; len(batch) < size && q.len()+followers.len() > 0; {
 		from := q
 		if followers.len() > 0 && (q.len() == 0 || followers.items[0].sequence < q.items[0].sequence) {
 			from = &followers
 		}
 		it := from.items[0]
-		if from == q && q != &s.trials && s.gateBefore(it, now) != nil {
-			s.waitAtGate(from.pop())
+		if s.rule.NeedsTargets() {
+			s.targetOf(it)
+		}
+		if from == q && turn != parking.Trial && s.rule.GateBefore(&it.History, now) != nil {
+			s.wait(from.pop())
 			continue
 		}
 		if bytes += it.bytes + 1; len(batch) > 0 && bytes > s.limits.Bytes {
 			break
 		}
-		it.state = stateSending
-		batch = append(batch, from.pop())
+		it.state, batch = stateSending, append(batch, from.pop())
 		// A follower for another target would be stored even if the item failed.
 		if next := it.follower; next != nil && s.limits.Ordered && next.body != nil && !next.undecided && s.targetOf(next) == s.targetOf(it) {
 			followers.push(next)
@@ -278,14 +253,13 @@ func (s *sender) takeBatch(q *queue, now instant) (batch []*item) {
 	return batch
 }
 
-// isDrained reports whether a drain that began at the given instant may end. It ends
-// anyway once the sink has accepted nothing for maxQuiet, or for a second if it is failing.
-func (s *sender) isDrained(began instant, maxQuiet time.Duration) bool {
-	if s.whole.failures > 0 || s.inFlight+s.ready.len() == 0 {
+// isDrained reports whether a drain may end. It ends anyway once the sink has accepted nothing for maxQuiet, or for a second if it fails.
+func (s *sender) isDrained(began parking.Instant, maxQuiet time.Duration) bool {
+	fresh := s.inFlight[parking.Fresh] + s.queues[parking.Fresh].len()
+	if s.rule.IsFailing() || fresh == 0 {
 		maxQuiet = min(maxQuiet, time.Second)
 	}
-	idle := s.inFlight+s.retriesInFlight+s.ready.len()+s.trials.len() == 0 && (s.retries.len() == 0 || !s.retriesWork())
-	return idle || s.lane.now()-max(began, s.acceptedAt) > maxQuiet
+	return fresh+s.inFlight[parking.Retry]+s.inFlight[parking.Trial] == 0 || s.lane.now()-max(began, s.acceptedAt) > maxQuiet
 }
 
 func (s *sender) close() {

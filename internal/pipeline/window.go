@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"event-exporter/event"
+	"event-exporter/internal/parking"
 	"event-exporter/sinks"
 )
 
@@ -13,16 +14,15 @@ const minWindowRecords = 4
 
 // A window holds the items of one destination.
 //
-// In a chain, only the first item is not behind, unless the same attempt has both. The items with a body come first.
+// In a chain, only the first item is not behind, unless one attempt has them both. The items with a body come first.
 // An item with a body that is neither behind nor being sent is in exactly one of the queues, or in waiting.
 type window struct {
 	limits   sinks.Limits
 	capacity int
 	// weight and count cover the items with a body. waitingWeight is the parked part, as of the last review.
 	weight, count, waitingWeight int
-	// ready items have not failed alone. retries share a budget. trials go alone, and pass a closed gate.
-	ready, retries, trials queue
-	// waiting holds the items that are held, have failed or need a lookup.
+	// queues has one queue for each turn.
+	queues  [parking.NotYet]queue
 	waiting []*item
 	// newest holds the last item of each chain.
 	newest       map[uint64]*item
@@ -32,30 +32,31 @@ type window struct {
 func (w *window) isFull() bool { return w.weight >= w.capacity && w.count >= minWindowRecords }
 
 // chain makes an item the last of its chain, and returns the item before it, or nil.
-func (w *window) chain(it *item, r *event.Record) (earlier *item) {
-	switch o := &r.InvolvedObject; {
+func (w *window) chain(it *item) (earlier *item) {
+	switch r := it.record; {
 	case w.limits.AnyOrder:
-		it.key = 0
 		return nil
-	case w.limits.ByObject && o.Name != "":
-		it.key = maphash.Comparable(hashSeed, [3]string{r.ObjectNamespace(), o.Kind, o.Name})
+	case w.limits.ByObject && r.InvolvedObject.Name != "":
+		it.key = maphash.Comparable(hashSeed, [3]string{r.ObjectNamespace(), r.InvolvedObject.Kind, r.InvolvedObject.Name})
 	default:
 		it.key = maphash.String(hashSeed, string(r.UID))
 	}
-	earlier, w.newest[it.key] = w.newest[it.key], it
-	if earlier != nil {
+	if earlier, w.newest[it.key] = w.newest[it.key], it; earlier != nil {
 		earlier.follower = it
 	}
 	return earlier
 }
 
-// unchain takes the first item out of its chain, and returns the new first, or nil.
-func (w *window) unchain(it *item) (follower *item) {
-	if follower = it.follower; follower == nil {
+// unchain takes the first item out of its chain, and returns the new first, or nil. It passes over followers that were lost.
+func (w *window) unchain(it *item) (first *item) {
+	for first = it.follower; first != nil && first.state == stateDone; {
+		first = first.follower
+	}
+	if first == nil {
 		delete(w.newest, it.key)
 	}
 	it.follower, it.key = nil, 0
-	return follower
+	return first
 }
 
 // load counts an item's body.
@@ -63,14 +64,14 @@ func (w *window) load(it *item) {
 	w.lastSequence++
 	w.count++
 	it.sequence, it.weight = w.lastSequence, 0
-	w.setRecord(it, it.record)
+	w.setRecord(it, it.record, nil)
 }
 
 // setRecord changes the record of an item that is in no queue.
-func (w *window) setRecord(it *item, r *event.Record) {
-	weight := r.Weight() + it.uncut.Weight() - (*event.Record).Weight(nil)
-	w.weight += weight - it.weight
-	it.record, it.bytes, it.weight = r, len(r.JSON()), weight
+func (w *window) setRecord(it *item, record, uncut *event.Record) {
+	w.weight -= it.weight
+	it.record, it.uncut, it.bytes, it.weight = record, uncut, len(record.JSON()), record.Weight()+uncut.Weight()
+	w.weight += it.weight
 }
 
 func (w *window) unload(it *item) {
@@ -78,18 +79,18 @@ func (w *window) unload(it *item) {
 	w.count--
 }
 
-// evictIfCrowded frees the bodies of parked items once they fill half the window, oldest first. The items
-// that have failed go last, because retries need them. It spares the chains for which mayEvict is false.
+// evictIfCrowded frees the bodies of parked items once they fill half the window, oldest first.
+// The items that have failed go last, because retries need them. It spares the chains for which mayEvict is false.
 func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
-	w.waitingWeight = 0
 	var chains []*item
 	evictable := 0
+	w.waitingWeight = 0
 	for _, first := range w.waiting {
-		weight := 0
+		weight, canReread := 0, first.state == stateWaiting
 		for it := first; it != nil && it.body != nil; it = it.follower {
-			weight += it.weight
+			weight, canReread = weight+it.weight, canReread && it.version != 0
 		}
-		if w.waitingWeight += weight; first.state != stateLookingUp && first.version != 0 && mayEvict(first) {
+		if w.waitingWeight += weight; canReread && mayEvict(first) {
 			chains, evictable = append(chains, first), evictable+weight
 		}
 	}
@@ -98,12 +99,11 @@ func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
 	}
 	for _, failedToo := range []bool{false, true} {
 		for _, it := range chains {
-			if it.state == stateFailed && !failedToo {
+			if it.HasFailed() && !failedToo {
 				it = it.follower
 			}
 			for enough := evictable <= w.capacity/4; !enough && it != nil && it.body != nil; it = it.follower {
-				evictable -= it.weight
-				w.waitingWeight -= it.weight
+				evictable, w.waitingWeight = evictable-it.weight, w.waitingWeight-it.weight
 				w.unload(it)
 				it.cursor.evict(it)
 			}

@@ -15,6 +15,7 @@ import (
 const (
 	// The scopes share maxTailBytes of memory, but each has at least minTailBytes.
 	maxTailBytes, minTailBytes = 4 << 20, 128 << 10
+	entryBytes                 = 500
 	// A reader takes up to maxTake entries at once, and holds them while its sink is slow.
 	maxTake = 64
 	// The feed waits for a reader for up to half of the time, and for maxWait at a stretch. Without that allowance,
@@ -70,7 +71,7 @@ func (t *tail) append(ctx context.Context, e *source.Entry) error {
 	if e.Record != nil && len(e.Record.Name) > validation.DNS1123SubdomainMaxLength {
 		e.Position = e.Position.Storable() // in a list, the position holds the whole name
 	}
-	entry := tailEntry{e, e.Record.Weight()}
+	entry := tailEntry{e, max(e.Record.Weight(), entryBytes)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.entries = append(t.entries, entry)

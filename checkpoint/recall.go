@@ -1,0 +1,83 @@
+package checkpoint
+
+import (
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"event-exporter/dedupe"
+	"event-exporter/source"
+)
+
+// A Recall applies an [Owed] to a feed that starts at the sink's position, so that what is done is not repeated.
+// Only Skips is safe for concurrent use.
+type Recall struct {
+	owed Owed
+	// found marks the owed versions that the feed has yielded.
+	found []bool
+	// hadGap says that the feed lacked a time in which only owed records were left. inGap says that the sink was told of a gap.
+	hadGap, inGap bool
+	isOver        atomic.Bool
+}
+
+// NewRecall returns a recall that has seen no entry.
+func NewRecall(owed Owed) *Recall {
+	return &Recall{owed: owed, found: make([]bool, len(owed.Versions))}
+}
+
+// ParseVersion returns a version as [Versions] hold it, or zero if it does not fit.
+func ParseVersion(version string) uint64 {
+	number, err := strconv.ParseUint(version, 10, 64)
+	if err != nil {
+		return 0
+	}
+	return number
+}
+
+func (r *Recall) index(version string) (i int, owed bool) {
+	return slices.BinarySearch(r.owed.Versions, ParseVersion(version))
+}
+
+// Skips reports whether a version is done, if that shows without its record.
+func (r *Recall) Skips(version string) bool {
+	_, owed := r.index(version)
+	return !owed && !r.isOver.Load() && dedupe.Compare(version, r.owed.Read.Version) <= 0
+}
+
+// IsDone reports whether the sink has had an entry's record, or has no need to hear of its gap.
+func (r *Recall) IsDone(e *source.Entry) (done bool) {
+	read := &r.owed.Read
+	if list := e.Position.Listing; e.Gap != nil {
+		done = list != nil && e.Position.History == read.History && read.Accounts(list.Version)
+		r.hadGap, r.inGap = r.hadGap || done, r.inGap || !done
+	} else if e.Record != nil {
+		_, owed := r.index(e.Record.ResourceVersion)
+		done, _ = read.Covers(e.Record)
+		done = done && !owed
+	}
+	return done
+}
+
+// Pass notes that the sink has taken an entry, and reports whether it has now read as far as before.
+// If so, lost says that the feed lacked owed records, and that no gap has said so.
+func (r *Recall) Pass(e *source.Entry) (isOver, lost bool) {
+	if e.Record != nil {
+		if i, owed := r.index(e.Record.ResourceVersion); owed {
+			r.found[i] = true
+		}
+	}
+	isOver = e.Position.HasRead(&r.owed.Read.Position)
+	r.isOver.Store(isOver)
+	return isOver, isOver && r.hadGap && !r.inGap && slices.Contains(r.found, false)
+}
+
+// Left returns how far the sink had read, with the owed versions that the feed has yet to yield.
+func (r *Recall) Left() Owed {
+	left := Owed{Read: r.owed.Read}
+	for i, version := range r.owed.Versions {
+		if !r.found[i] {
+			left.Versions = append(left.Versions, version)
+		}
+	}
+	return left
+}

@@ -1,0 +1,90 @@
+package pipeline
+
+import (
+	"slices"
+	"time"
+
+	"event-exporter/internal/parking"
+)
+
+// reviewDelay lets one review deal with many changes.
+const reviewDelay = 2 * time.Millisecond
+
+// park marks an item, which has a body, and its followers. They stay parked until they are done.
+func (s *sender) park(it *item, earlier *parking.History) {
+	c := it.cursor
+	for first := it; it != nil && (it == first || !it.IsParked()); earlier, it = &it.History, it.follower {
+		if it.body != nil {
+			c = it.cursor
+			s.targetOf(it)
+		}
+		if !it.IsParked() {
+			s.rule.Park(&it.History, earlier, s.lane.now())
+			c.countParked(it, 1)
+		}
+	}
+}
+
+// wait parks the first item of a chain. If it has no body, its cursor will read it again.
+func (s *sender) wait(it *item) {
+	if it.state = stateWaiting; it.body != nil {
+		s.park(it, nil)
+		it.cursor.detach(it)
+		s.waiting = append(s.waiting, it)
+		s.reviewIn(0)
+	}
+}
+
+func (s *sender) reviewIn(delay time.Duration) {
+	delay = max(delay, reviewDelay)
+	if at := s.lane.now() + delay; at < s.nextReview && !s.closed {
+		s.nextReview = at
+		s.reviewTimer.Reset(delay)
+	}
+}
+
+// review lets the waiting items go whose turn has come, chooses a trial for each closed gate, and makes room.
+func (s *sender) review() {
+	if s.nextReview = never; s.closed {
+		return
+	}
+	now := s.lane.now()
+	// Queued items cannot be evicted. So the retries that the budget is slow to let through must not fill the window.
+	hasRoom := func(turn parking.Turn) bool {
+		q := &s.queues[turn]
+		return turn == parking.Fresh || q.len() == 0 || (q.weight < s.capacity/4 && (turn == parking.Trial || s.rule.RetriesWork()))
+	}
+	for retries := &s.queues[parking.Retry]; retries.len() > 1 && !s.rule.RetriesWork(); {
+		it := retries.pop()
+		it.state, s.waiting = stateWaiting, append(s.waiting, it)
+	}
+	behind := map[*parking.Gate][]*item{}
+	for _, it := range s.waiting {
+		if it.undecided {
+			s.lane.lookUpIfDue(it, now)
+		} else if turn, gate := s.rule.TurnOf(&it.History, s.mayGiveUp(), now); turn != parking.NotYet && hasRoom(turn) {
+			s.enqueue(it, turn)
+		} else if gate != nil && gate.WantsTrial(now) {
+			behind[gate] = append(behind[gate], it)
+		}
+	}
+	for gate, items := range behind {
+		histories := make([]*parking.History, len(items))
+		for i, it := range items {
+			histories[i] = &it.History
+		}
+		s.enqueue(items[gate.ChooseTrial(histories)], parking.Trial)
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, func(it *item) bool { return it.state == stateQueued })
+
+	// In an outage of the whole sink the window fills, and the cursors stop. Nothing is gained by reading on.
+	s.evictIfCrowded(func(it *item) bool {
+		_, inOutage := s.rule.WaitsForSink(&it.History, now)
+		return s == s.lane.sender && !inOutage
+	})
+	if len(s.waiting) > 0 {
+		s.reviewIn(parking.MinDelay)
+	}
+	s.work.Signal()
+	s.lane.roomChanged()
+}
