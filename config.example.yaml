@@ -65,7 +65,7 @@ sinks:
       - {reason: [Unhealthy, BackOff]}
     when: event.count >= 3      # a CEL condition
     repeats: 10m                # send a recurring Event at most once in this time; or all, or first
-    giveUpAfter: 5m             # how long to retry a record that fails while others are accepted; or never
+    giveUpAfter: 5m             # how long a refused record stays parked; or auto (the default), or never
     deadLetter:                 # where to save the records that are given up
       file: {path: /data/refused.json}
     webhook:

@@ -11,7 +11,7 @@ import (
 type Verdict int
 
 // The verdicts. If a failure is about several records, the pipeline
-// splits the batch to find the record at fault.
+// halves the batch to find the record at fault.
 const (
 	// Accepted means that the destination has the records.
 	Accepted Verdict = iota
@@ -36,20 +36,20 @@ type markedError struct {
 
 func (m markedError) Unwrap() error { return m.error }
 
-// Reject marks an error that is clearly the record's fault, so that no retry can succeed.
-// The record is given up at once. Outages and bad credentials don't qualify.
+// Reject marks an error that is clearly the record's fault. Outages and bad credentials don't qualify. The record is
+// parked as for [Refuse]. But once the sink accepts others, its later versions go on, and a dead letter gets it without a wait.
 func Reject(err error) error { return markedError{error: err, verdict: Invalid} }
 
 // TooLarge marks a refusal for size. The pipeline cuts the record's message
-// until it fits, and gives the record up only if that does not help.
+// until it fits, and does as for [Reject] if that does not help.
 func TooLarge(err error) error { return markedError{error: err, verdict: Oversized} }
 
 // Refuse marks a refusal that gives no reason, such as HTTP 400, which a wrong URL could also cause.
-// The record is given up only if it is refused again after another record was accepted.
+// The record is parked. It can be given up only if it fails again after another record was accepted.
 func Refuse(err error) error { return markedError{error: err, verdict: Refused} }
 
 // Doubt marks an answer such as HTTP 403 or 500, for which either the record or the destination may be at fault.
-// The record is given up only if it keeps failing for giveUpAfter, although another record was accepted.
+// The pipeline treats it as [Refuse].
 func Doubt(err error) error { return markedError{error: err, verdict: Doubtful} }
 
 // After asks for a retry no sooner than d.
