@@ -96,7 +96,7 @@ func TestAwaitDoesNotWaitOutTheInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s server
 		k, start := s.lead(t, "only", new(error)), time.Now()
-		go k.Run(t.Context(), func() map[string]checkpoint.Sink { return progress("7") })
+		go k.Run(t.Context(), func() map[string]checkpoint.Sink { return progress("7") }, nil)
 		if err := k.Await(t.Context()); err != nil || time.Since(start) > time.Second {
 			t.Errorf("after %s: %v", time.Since(start), err)
 		}
@@ -111,7 +111,7 @@ func TestWithoutProgressTheCheckpointIsWrittenOnceAMinute(t *testing.T) {
 		k.Interval = 2 * time.Second
 		ctx, stop := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer stop()
-		k.Run(ctx, func() map[string]checkpoint.Sink { return progress("7") })
+		k.Run(ctx, func() map[string]checkpoint.Sink { return progress("7") }, nil)
 		if s.writes < 10 || s.writes > 15 {
 			t.Errorf("%d writes in ten minutes", s.writes)
 		}

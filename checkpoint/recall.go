@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"event-exporter/dedupe"
+	"event-exporter/event"
 	"event-exporter/source"
 )
 
@@ -22,7 +23,7 @@ type Recall struct {
 
 // NewRecall returns a recall that has seen no entry.
 func NewRecall(owed Owed) *Recall {
-	return &Recall{owed: owed, found: make([]bool, len(owed.Versions))}
+	return &Recall{owed: owed, found: make([]bool, len(owed.Versions)), hadGap: owed.MayBeLost}
 }
 
 // ParseVersion returns a version as [Versions] hold it, or zero if it does not fit.
@@ -48,7 +49,7 @@ func (r *Recall) Skips(version string) bool {
 func (r *Recall) IsDone(e *source.Entry) (done bool) {
 	read := &r.owed.Read
 	if list := e.Position.Listing; e.Gap != nil {
-		done = list != nil && e.Position.History == read.History && read.Accounts(list.Version)
+		done = list != nil && !replacesHistory(e) && e.Position.History == read.History && read.Accounts(list.Version)
 		r.hadGap, r.inGap = r.hadGap || done, r.inGap || !done
 	} else if e.Record != nil {
 		_, owed := r.index(e.Record.ResourceVersion)
@@ -66,14 +67,19 @@ func (r *Recall) Pass(e *source.Entry) (isOver, lost bool) {
 			r.found[i] = true
 		}
 	}
-	isOver = e.Position.HasRead(&r.owed.Read.Position)
+	isOver = replacesHistory(e) || e.Position.HasRead(&r.owed.Read.Position)
 	r.isOver.Store(isOver)
 	return isOver, isOver && r.hadGap && !r.inGap && slices.Contains(r.found, false)
 }
 
+// After a wiped or restored etcd, the owed versions name other records.
+func replacesHistory(e *source.Entry) bool {
+	return e.Gap != nil && e.Gap.Cause == event.HistoryReplaced
+}
+
 // Left returns how far the sink had read, with the owed versions that the feed has yet to yield.
 func (r *Recall) Left() Owed {
-	left := Owed{Read: r.owed.Read}
+	left := Owed{Read: r.owed.Read, MayBeLost: r.hadGap && !r.inGap}
 	for i, version := range r.owed.Versions {
 		if !r.found[i] {
 			left.Versions = append(left.Versions, version)

@@ -134,7 +134,7 @@ func (c *historyCommand) showOwnHistory(cfg *config.Config) error {
 	if cfg.Spool.Dir == "" {
 		return c.show(history.FromCluster(cfg.Source, connect))
 	}
-	hasSpool := spool.Holds(cfg.Spool.Dir)
+	hasSpool := spool.IsIn(cfg.Spool.Dir)
 	if hasSpool || inPod() {
 		if err := c.refuseStandby(cfg); err != nil {
 			return err

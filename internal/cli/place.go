@@ -55,7 +55,7 @@ func (c *command) openPlace(cfg *config.Config, from, endpoint string) (p place,
 	switch {
 	case endpoint != "" && !isURL(from):
 		return p, usageError{errEndpointWithoutURL}
-	case isFolder && spool.Holds(from):
+	case isFolder && spool.IsIn(from):
 		p.spoolDir = from
 		return p, nil
 	case isFolder || isURL(from):

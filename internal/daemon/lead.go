@@ -157,6 +157,7 @@ func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 			d.metrics.Received.Inc()
 			d.metrics.Count(&e.Record.Event, occurrences.Count(e.Record, e.Recurred))
 		},
+		CountList: d.metrics.Relists.WithLabelValues("expired").Inc,
 	})
 }
 

@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	// A closed gate's delay doubles with every strainStep of strain. The first freeStrain causes no delay.
-	strainStep, freeStrain = 8, 16
-	// oldestEvery is how often a trial is the record that has waited longest. The others are the newest, which is the likeliest to pass.
+	// A refusal may be about the records, so an untried one does not wait for a closed gate's backoff. The first
+	// freeTrials go at once, and later ones MinDelay apart, or doubtDelay if the whole place may well be at fault.
+	freeTrials, doubtDelay = 16, time.Second
+	// oldestEvery is how often a trial in an outage is the record that has waited longest, and not the newest.
 	oldestEvery = 4
 )
 
@@ -17,64 +18,73 @@ const (
 // It decides only when records are tried, and never which are owed.
 type Gate struct {
 	// failures counts the records in a row that failed at their first attempt.
-	failures       int
-	trials, strain int
+	failures         int
+	trials, backoffs int
 	// verdict is the last failure's, and attempt the last that had started when the gate closed.
 	verdict sinks.Verdict
-	attempt uint32
-	// Nothing passes before until, not even a trial.
-	until Instant
-	// trial is the record that is passing, or nil. untriedLeft says that records which were never tried stood behind the gate.
-	trial       *History
-	untriedLeft bool
+	attempt uint64
+	// until is the end of a backoff or a pause. untriedAt is when an untried record may pass in spite of it.
+	until, untriedAt Instant
+	// trial is the record that is passing, or nil.
+	trial *History
 }
 
 func (g *Gate) isClosed() bool         { return g.failures >= failuresInARow }
 func (g *Gate) holds(now Instant) bool { return g.isClosed() || now < g.until }
-func (g *Gate) hasDelayed() bool       { return g.strain >= freeStrain }
+func (g *Gate) hasDelayed() bool       { return g.isClosed() && (g.verdict == sinks.Retry || g.backoffs > 1) }
 
-// WantsTrial reports whether it is time for [Gate.ChooseTrial].
-func (g *Gate) WantsTrial(now Instant) bool { return g.isClosed() && g.trial == nil && now >= g.until }
+// Admits reports whether a record could be a trial, now or within a second.
+func (g *Gate) Admits(h *History, now Instant) bool {
+	return g != nil && g.isClosed() && (now >= g.until || (!h.HasFailed() && g.verdict != sinks.Retry))
+}
 
-// ChooseTrial returns the index of the record that passes next. The records are in the order in which they came to the gate.
-func (g *Gate) ChooseTrial(records []*History) (chosen int) {
+// WantsTrial reports whether a record is a candidate for [Gate.ChooseTrial].
+func (g *Gate) WantsTrial(h *History, now Instant) bool {
+	return g.Admits(h, now) && g.trial == nil && now >= min(g.until, g.untriedAt)
+}
+
+// ChooseTrial returns the index of the candidate that passes next. That is mostly the newest untried one,
+// because a run of bad records may come before it.
+func (g *Gate) ChooseTrial(candidates []*History, now Instant) (chosen int) {
 	newestUntried := -1
-	for i, h := range records {
-		if max(h.failedAt, h.ParkedAt) < max(records[chosen].failedAt, records[chosen].ParkedAt) {
+	for i, h := range candidates {
+		if max(h.failedAt, h.ParkedAt) < max(candidates[chosen].failedAt, candidates[chosen].ParkedAt) {
 			chosen = i
 		}
-		if !h.HasFailed() {
+		if !h.HasFailed() && (newestUntried < 0 || h.ParkedAt >= candidates[newestUntried].ParkedAt) {
 			newestUntried = i
 		}
 	}
 	g.trials++
-	if g.untriedLeft = newestUntried >= 0; g.untriedLeft && g.trials%oldestEvery != 0 {
+	oldestsTurn := now >= g.until && (g.verdict != sinks.Retry || g.trials%oldestEvery == 0)
+	if newestUntried >= 0 && !oldestsTurn {
 		chosen = newestUntried
 	}
-	g.trial = records[chosen]
+	g.trial = candidates[chosen]
 	return chosen
 }
 
 // failed counts records that failed at their first attempt. Once the gate is closed, such records were in flight already.
-func (g *Gate) failed(records int, v sinks.Verdict, latest uint32, now Instant) {
-	if records == 0 || g.isClosed() {
+func (g *Gate) failed(records int, v sinks.Verdict, latest uint64, now Instant) {
+	if g.isClosed() {
 		return
 	}
-	if g.failures, g.verdict, g.attempt, g.untriedLeft = g.failures+records, v, latest, true; g.isClosed() {
+	g.failures, g.verdict, g.attempt = g.failures+records, v, latest
+	if g.isClosed() {
 		g.trialFailed(v, now)
 	}
 }
 
-// trialFailed lengthens the delay. It grows slowly while the answers may be about the records and
-// untried ones are left, because a run of bad records must be crossed before a good one is found.
 func (g *Gate) trialFailed(v sinks.Verdict, now Instant) {
-	if g.verdict, g.trial = v, nil; v == sinks.Retry || !g.untriedLeft {
-		g.strain = max(g.strain+strainStep, freeStrain)
-	} else {
-		g.strain++
+	g.verdict, g.trial = v, nil
+	if now >= g.until {
+		g.until = now + min(MinDelay<<min(g.backoffs, 10), MaxDelay)
+		g.backoffs++
 	}
-	if g.hasDelayed() {
-		g.until = max(g.until, now+min(MinDelay<<min((g.strain-freeStrain)/strainStep, 10), MaxDelay))
+	if g.trials >= freeTrials && v == sinks.Doubtful {
+		g.untriedAt = now + doubtDelay
+	} else if g.trials >= freeTrials {
+		g.untriedAt = now + MinDelay
 	}
 }
 

@@ -21,19 +21,20 @@ const (
 )
 
 // A History sums up what has happened to a record. It is zero, but for Target, until the record is parked.
+//
+// A wrong URL and a bad record get the same answer. So a failure counts against a record, as a blame, only once the record
+// is singled out: the sink has accepted another since it first failed. And its wait is lag, which pages, until it is excused.
 type History struct {
 	ParkedAt Instant
 	// failedAt is when the record last failed alone, or when its lookup did.
 	failedAt Instant
 	// attempt is the last one that had started when the record last failed, or else when it was parked.
-	attempt uint32
+	attempt uint64
 	Target  Target
-	// verdict is the last failure's. blames counts the failures in a row that had a witness.
+	// verdict is the last failure's. blames counts the failures in a row that counted against the record.
 	verdict, blames uint8
-	// witnessed says that the sink accepted another record after this one failed, and that no outage has come since.
-	witnessed bool
-	// excused says that the sink is known to work without this record.
-	excused bool
+	// An outage ends singledOut, but not excused.
+	singledOut, excused bool
 }
 
 // Excused returns the history of a record that has been parked since an instant, and whose wait is no lag.
@@ -45,24 +46,30 @@ func (h *History) IsParked() bool { return h.ParkedAt != 0 }
 // HasFailed reports whether the record has failed alone, or its lookup has.
 func (h *History) HasFailed() bool { return h.failedAt != 0 }
 
-// LookedUp notes the end of a lookup for the record.
+// LookedUp notes the end of a lookup for the record. If it has worked, the record may be sent at once.
 func (h *History) LookedUp(worked bool, now Instant) {
-	if h.failedAt = now; worked {
+	switch {
+	case !worked:
+		h.failedAt = now
+	case sinks.Verdict(h.verdict) == sinks.Accepted:
 		h.failedAt = 0
+	default:
+		h.failedAt = h.ParkedAt
 	}
 }
 
-func (h *History) isExcused(lastGood uint32) bool {
+func (h *History) isExcused(lastGood uint64) bool {
 	return h.excused || (h.IsParked() && lastGood > h.attempt)
 }
 
 // failed adds a failure. It is a blame if the record has failed before, the sink has accepted another since, and neither was an outage.
-func (h *History) failed(v sinks.Verdict, a Attempt, neighbourAccepted bool, latest uint32, now Instant) {
-	hadWitness := h.witnessed || (h.HasFailed() && sinks.Verdict(h.verdict) != sinks.Retry && a.lastGood > h.attempt)
-	if h.blames = min(h.blames+1, conclusiveBlames); v == sinks.Retry || !hadWitness {
+func (h *History) failed(v sinks.Verdict, a Attempt, neighbourAccepted bool, latest uint64, now Instant) {
+	wasSingledOut := h.singledOut || (h.HasFailed() && sinks.Verdict(h.verdict) != sinks.Retry && a.lastGood > h.attempt)
+	h.blames = min(h.blames+1, conclusiveBlames)
+	if v == sinks.Retry || !wasSingledOut {
 		h.blames = 0
 	}
-	h.witnessed = v != sinks.Retry && (hadWitness || neighbourAccepted)
+	h.singledOut = v != sinks.Retry && (wasSingledOut || neighbourAccepted)
 	h.excused = h.isExcused(a.lastGood) || neighbourAccepted
 	h.failedAt, h.attempt, h.verdict = now, latest, uint8(v) //nolint:gosec // there are six
 }
@@ -83,18 +90,21 @@ func NamesRecord(v sinks.Verdict) bool { return v == sinks.Invalid || v == sinks
 // A patience is giveUpAfter, as it applies to one sink.
 type patience struct {
 	// named is for an answer that names the record, and usual for any other that is no outage.
-	usual, named, lookup time.Duration
+	// unkept is for a record that cannot be kept.
+	usual, named, unkept, lookup time.Duration
 }
 
 func newPatience(giveUpAfter time.Duration, hasDeadLetter bool) patience {
 	wait := cmp.Or(giveUpAfter, autoWait)
 	switch {
-	case hasDeadLetter && giveUpAfter != Never:
-		return patience{wait, 0, wait}
+	case giveUpAfter == Never:
+		return patience{Never, Never, Never, Never}
+	case hasDeadLetter:
+		return patience{wait, 0, autoWait, wait}
 	case giveUpAfter == 0:
-		return patience{Never, Never, wait}
+		return patience{Never, Never, autoWait, wait}
 	}
-	return patience{wait, wait, wait}
+	return patience{wait, wait, autoWait, wait}
 }
 
 func (p patience) limit(v sinks.Verdict) time.Duration {

@@ -52,7 +52,7 @@ type Rule struct {
 	whole   Gate
 	targets map[Target]*Gate
 	// Attempts are numbered as they start. A good attempt is one in which the sink accepted a record.
-	lastAttempt, lastGood uint32
+	lastAttempt, lastGood uint64
 	// mendedAt is when the sink last accepted a record that had failed, or that a gate had delayed.
 	mendedAt Instant
 	sizes    [NotYet]batchSize
@@ -107,10 +107,9 @@ func (r *Rule) GateBefore(h *History, now Instant) *Gate {
 	return nil
 }
 
-// WaitsForSink reports whether only the whole sink's gate holds a record back, and whether that is for an outage.
-func (r *Rule) WaitsForSink(h *History, now Instant) (waits, inOutage bool) {
-	waits = !h.HasFailed() && r.GateBefore(h, now) == &r.whole
-	return waits, waits && r.whole.verdict == sinks.Retry
+// WaitsOutOutage reports whether an untried record waits for an outage that later records would meet too, since they have no targets.
+func (r *Rule) WaitsOutOutage(h *History, now Instant) bool {
+	return !h.HasFailed() && h.Target < FirstTarget && r.whole.holds(now) && r.whole.verdict == sinks.Retry
 }
 
 // TurnOf returns how a parked record may be sent now. If a gate is in its way, it returns that too.
@@ -126,6 +125,9 @@ func (r *Rule) TurnOf(h *History, mayGiveUp bool, now Instant) (Turn, *Gate) {
 	delay := DelayAfter(h.failedAt - h.ParkedAt)
 	if !r.IsExcused(h) {
 		delay = min(delay, MaxDelay)
+	}
+	if h.blames > 0 && now-h.ParkedAt >= limit && !r.isOverdue(h, limit, now) {
+		delay = MinDelay // so that a flaky sink has its chances before the record is overdue
 	}
 	switch {
 	case g == nil && !h.HasFailed():
@@ -153,12 +155,13 @@ func (r *Rule) LookupIsDue(h *History, now Instant) (due, timeIsUp bool) {
 type Attempt struct {
 	Turn Turn
 	// lastGood is the rule's, when the attempt started.
-	number, lastGood uint32
+	number, lastGood uint64
 }
 
 // Start begins an attempt.
 func (r *Rule) Start(turn Turn, now Instant) Attempt {
-	if r.lastAttempt++; turn == Retry && !r.RetriesWork() {
+	r.lastAttempt++
+	if turn == Retry && !r.RetriesWork() {
 		r.nextRetry = now + retryInterval
 	}
 	return Attempt{turn, r.lastAttempt, r.lastGood}
@@ -186,9 +189,9 @@ type Failure struct {
 	Wait    time.Duration
 	// Alone says that the answer is about this record, and not about a batch.
 	Alone bool
-	// MayCut says that the record has a long message. Dropped says that the log no longer holds it.
-	MayCut, Dropped bool
-	Outcome         Outcome
+	// MayCut says that the record has a long message. CannotKeep says that the log does not hold it.
+	MayCut, CannotKeep bool
+	Outcome            Outcome
 }
 
 // Settle ends an attempt that had the given number of records. The answers for records that followed a failed one do not count.
@@ -215,7 +218,7 @@ func (r *Rule) Settle(a Attempt, records int, accepted []*History, failures []Fa
 	}
 	for i := range failures {
 		if f := &failures[i]; f.Alone && f.Outcome != Cut {
-			f.Outcome = r.judge(f, a, len(accepted) > 0, now)
+			f.Outcome = r.outcomeOf(f, a, len(accepted) > 0, now)
 		}
 	}
 	if !r.RetriesWork() {
@@ -223,20 +226,23 @@ func (r *Rule) Settle(a Attempt, records int, accepted []*History, failures []Fa
 	}
 }
 
-func (r *Rule) judge(f *Failure, a Attempt, neighbourAccepted bool, now Instant) Outcome {
+func (r *Rule) outcomeOf(f *Failure, a Attempt, neighbourAccepted bool, now Instant) Outcome {
 	if !f.IsParked() {
 		r.Park(f.History, nil, now)
 	}
 	f.failed(f.Verdict, a, neighbourAccepted, r.lastAttempt, now)
+	if r.whole.isClosed() {
+		f.blames, f.singledOut = 0, false // as in an outage
+	}
 	limit := r.patience.limit(f.Verdict)
-	if f.Dropped && r.patience.lookup != Never {
-		limit = min(limit, autoWait)
+	if f.CannotKeep {
+		limit = min(limit, r.patience.unkept)
 	}
 	switch {
 	case f.blames > 0 && !r.IsFailing() && r.isOverdue(f.History, limit, now):
 		r.failedRetries = 0
 		return GivenUp
-	case NamesRecord(f.Verdict) && f.witnessed:
+	case NamesRecord(f.Verdict) && f.singledOut:
 		return ParkedAside
 	}
 	return Parked
@@ -244,7 +250,8 @@ func (r *Rule) judge(f *Failure, a Attempt, neighbourAccepted bool, now Instant)
 
 // noteAccepted opens the gates that an attempt has passed.
 func (r *Rule) noteAccepted(a Attempt, accepted []*History, now Instant) {
-	if r.lastGood = max(r.lastGood, a.number); a.Turn == Retry {
+	r.lastGood = max(r.lastGood, a.number)
+	if a.Turn == Retry {
 		r.failedRetries, r.nextRetry = 0, 0
 	}
 	open := func(g *Gate) {
@@ -263,7 +270,8 @@ func (r *Rule) noteAccepted(a Attempt, accepted []*History, now Instant) {
 	open(&r.whole)
 	for _, h := range accepted {
 		if g := r.targets[h.Target]; g != nil {
-			if open(g); g.failures == 0 && !g.holds(now) {
+			open(g)
+			if g.failures == 0 && !g.holds(now) {
 				delete(r.targets, h.Target)
 			}
 		}

@@ -1,10 +1,8 @@
 package pipeline_test
 
 import (
-	"context"
 	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
 	"weak"
 
@@ -17,63 +15,30 @@ import (
 	"event-exporter/source"
 )
 
-// useEntries replaces the rig's feed with one that yields what the test sends.
-func (r *rig) useEntries() chan<- *source.Entry {
-	entries := make(chan *source.Entry)
-	r.options.Feed = func(dedupe.Scope) source.Feed {
-		return func(ctx context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
-			for {
-				select {
-				case <-ctx.Done():
-					return ctx.Err()
-				case e := <-entries:
-					if err := emit(e); err != nil {
-						return err
-					}
-				}
-			}
-		}
-	}
-	return entries
-}
-
 func frameAt(n int, message string, written time.Time) *source.Entry {
 	record := sinktest.Record(n, message)
 	record.CreationTimestamp, record.Written = metav1.NewTime(written), written
 	return &source.Entry{Record: record, Position: dedupe.Position{}.Advance(record.ResourceVersion, record)}
 }
 
-func TestTheLagShowsAWatchThatIsBehindThoughTheQueueIsEmpty(t *testing.T) {
+func TestAWaitForALookupInTheLogIsLag(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		sink, entries := r.add(sinks.Limits{}), r.useEntries()
+		r.add(batches)
 		r.start()
-		wantWaiting := func(when string, want time.Time) {
-			t.Helper()
-			synctest.Wait()
+		due := time.Now()
+		for e, want := range []time.Time{due, {}} {
+			r.entries <- []*source.Entry{{Waiting: due}, frameAt(1, "a", due)}[e]
+			time.Sleep(40 * time.Second)
 			if got := r.pipeline.Progress()["0"].Waiting; !got.Equal(want) {
-				t.Errorf("%s, the sink waits since %s; want %s", when, got, want)
+				t.Errorf("waiting since %s; want %s", got, want)
 			}
 		}
-		longAgo := time.Now().Add(-time.Minute)
-		entries <- frameAt(1, "a", longAgo)
-		sink.want(t, "a")
-		wantWaiting("after a late frame", longAgo)
-		entries <- frameAt(2, "b", time.Now())
-		wantWaiting("after a frame in time", time.Time{})
-
-		entries <- frameAt(3, "c", longAgo)
-		time.Sleep(11 * time.Second)
-		wantWaiting("long after a late frame", time.Time{})
-
-		entries <- &source.Entry{Waiting: longAgo}
-		time.Sleep(time.Minute)
-		wantWaiting("while the source knows of an Event that the watch owes", longAgo)
 	})
 }
 
 func TestARecordThatWaitsHoldsNoNeighbour(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		sink, entries := r.add(sinks.Limits{}), r.useEntries()
+		sink, entries := r.add(sinks.Limits{}), r.entries
 		sink.set(always("waits", errSink))
 		r.setRules("drop: {message: dropped}")
 		r.start()
@@ -84,7 +49,7 @@ func TestARecordThatWaitsHoldsNoNeighbour(t *testing.T) {
 			entries <- dropped
 			entries <- frameAt(2*n+2, "waits", time.Now())
 		}
-		synctest.Wait()
+		r.sleep(time.Second)
 		runtime.GC()
 		for n, neighbour := range neighbours {
 			if neighbour.Value() != nil {

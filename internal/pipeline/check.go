@@ -22,7 +22,7 @@ func (l *lane) check() error {
 		for it := range c.all() {
 			if it.body != nil {
 				weight -= it.weight
-			} else if it.version != 0 {
+			} else if it.isEvicted() {
 				evicted--
 			}
 			if it.IsParked() {

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"hash/maphash"
 	"iter"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/parking"
 	"event-exporter/internal/route"
 	"event-exporter/source"
 )
@@ -18,7 +20,7 @@ const positionEvery = 256
 
 // A cursor reads one scope of the log for a lane, and keeps account of what it has read. The lane's lock guards it.
 //
-// Every record up to read is done, or is an item, or is in an owed namespace.
+// Every record up to read is done, or is an item, or is in an owed namespace. Done records lie past the floor only if overtaken is set.
 type cursor struct {
 	lane  *lane
 	scope dedupe.Scope
@@ -26,9 +28,9 @@ type cursor struct {
 	// items is the sentinel of a ring. evicted counts those that wait to be read again.
 	items   item
 	evicted int
-	// readWasItem says that the last entry became an item. overtaken says that a record is done although an item before it is not.
+	// readWasItem says that the last entry became an item.
 	readWasItem, overtaken bool
-	parked                 map[namespaceHash]int
+	parkedIn               map[namespaceHash]int
 	owedNamespaces         map[string]*owedNamespace
 	// recall is nil once the cursor has read as far as the last process. diverts is false if neither it nor an owed namespace is left.
 	recall  *checkpoint.Recall
@@ -39,7 +41,7 @@ type cursor struct {
 }
 
 func newCursor(l *lane, start dedupe.Scoped, stored []checkpoint.Owed) *cursor {
-	c := &cursor{lane: l, scope: start.Scope, read: &start.Position, parked: map[namespaceHash]int{}, owedNamespaces: map[string]*owedNamespace{}}
+	c := &cursor{lane: l, scope: start.Scope, read: &start.Position, parkedIn: map[namespaceHash]int{}, owedNamespaces: map[string]*owedNamespace{}}
 	c.items.previous, c.items.next, c.sampler.wake = &c.items, &c.items, make(chan struct{}, 1)
 	for _, owed := range stored {
 		if owed.Read.Scope != c.scope {
@@ -65,7 +67,8 @@ func (c *cursor) run(ctx context.Context) {
 	}
 	skipsExisting := c.read.SkipExisting
 	_ = c.lane.Spool.Feed(c.scope, skip)(ctx, *c.read, func(e *source.Entry) error { // only ctx ends the feed
-		if c.current.Store(e); !e.Waiting.IsZero() {
+		c.current.Store(e)
+		if !e.Waiting.IsZero() {
 			return nil
 		}
 		err := c.offer(ctx, e)
@@ -101,13 +104,19 @@ func (c *cursor) offer(ctx context.Context, e *source.Entry) error {
 	} else if !e.Snapshot.IsZero() {
 		l.sender.reporter.FirstList(e.Snapshot)
 	}
-	if l.sender.offered++; it != nil {
-		if it.before = c.read; !c.readWasItem {
+	l.sender.offered++
+	if it != nil {
+		it.before = c.read
+		if !c.readWasItem {
 			c.detach(it)
+		}
+		if c.recall != nil && l.resumedExcused {
+			c.excuse(it)
 		}
 		c.add(c.items.previous, it)
 	}
-	if c.advance(e); it != nil && e.Record != nil {
+	c.advance(e)
+	if it != nil && e.Record != nil {
 		c.readWasItem = true
 		c.oweNamespaceIfCrowded(it, e.Record.Namespace)
 	}
@@ -127,17 +136,20 @@ func (c *cursor) divert(e *source.Entry) bool {
 }
 
 func (c *cursor) advance(e *source.Entry) {
-	if c.read, c.readWasItem = &e.Position, false; c.recall == nil {
+	c.read, c.readWasItem = &e.Position, false
+	if c.recall == nil {
 		return
 	}
-	if isOver, lost := c.recall.Pass(e); isOver {
-		if c.recall, c.overtaken = nil, true; lost {
-			c.reportLoss(c.items.previous, c.lane.resumedFrom, c.read.CaughtUp)
-		}
+	isOver, lost := c.recall.Pass(e)
+	if isOver {
+		c.recall, c.overtaken = nil, true
+	}
+	if lost {
+		c.reportLoss(c.items.previous, c.lane.resumedFrom, c.read.CaughtUp)
 	}
 }
 
-// judge applies the rules, without the lock. It returns nil if the entry needs no item.
+// judge applies the rules. It returns nil if the entry needs no item. The lock may be held only for a gap.
 func (c *cursor) judge(e *source.Entry) *item {
 	l := c.lane
 	record, occurrences, wait := e.Record, 0, route.MayWait
@@ -182,7 +194,8 @@ func (c *cursor) add(after, it *item) {
 		it.before = new(*c.floor())
 	}
 	it.previous, it.next = after, after.next
-	if it.previous.next, it.next.previous = it, it; it.body != nil {
+	it.previous.next, it.next.previous = it, it
+	if it.body != nil {
 		c.lane.sender.add(it)
 	}
 }
@@ -190,7 +203,7 @@ func (c *cursor) add(after, it *item) {
 // remove ends an item, and so lets the floor pass it.
 func (c *cursor) remove(it *item) {
 	if it.next != &c.items && it.next.before == nil {
-		it.next.before = it.before
+		it.next.before, c.overtaken = it.before, true
 	}
 	it.previous.next, it.next.previous = it.next, it.previous
 	c.overtaken = c.items.next != &c.items && (c.overtaken || it.previous != &c.items)
@@ -208,20 +221,31 @@ func (c *cursor) detach(it *item) {
 }
 
 func (c *cursor) evict(it *item) {
-	if it.body, c.evicted = nil, c.evicted+1; it.previous != &c.items && it.previous.body == nil && c.evicted%positionEvery != 0 {
+	it.body = nil
+	c.evicted++
+	// The hash lets the same items keep their positions each time.
+	if it.previous != &c.items && it.previous.body == nil && maphash.Comparable(hashSeed, it.version)%positionEvery != 0 {
 		it.before = nil
 	}
 	c.detach(it)
 	c.sampler.notify()
 }
 
+// excuse parks a new item that stands for records which were parked before.
+func (c *cursor) excuse(it *item) {
+	it.History = parking.Excused(c.lane.now())
+	c.countParked(it, 1)
+}
+
 func (c *cursor) countParked(it *item, n int) {
 	l := c.lane
-	if c.parked[it.namespace] += n; c.parked[it.namespace] == 0 {
-		delete(c.parked, it.namespace)
+	c.parkedIn[it.namespace] += n
+	l.parkedItems += n
+	l.parkedInAllLanes.Add(int64(n))
+	if c.parkedIn[it.namespace] == 0 {
+		delete(c.parkedIn, it.namespace)
 	}
-	l.parked.Add(int64(n))
-	if l.parkedItems += n; l.parkedItems == 0 {
+	if l.parkedItems == 0 {
 		l.status.Recovered()
 	}
 }

@@ -32,14 +32,14 @@ const (
 // An item is a record that a sink is owed. Without its body it is evicted, and takes 96 bytes.
 type item struct {
 	*body
-	// previous and next link a cursor's items, in the order of the log.
+	// previous and next link a cursor's items, in the order of their positions.
 	previous, next *item
 	// before is a position before the record. It may be nil, but not in a cursor's first item.
 	before *dedupe.Position
 	// Items with the same key form a chain, and arrive in order. follower is the next in it. A key of zero has no chain.
 	follower *item
 	key      uint64
-	// version is zero if the record cannot be read again, and so cannot be evicted.
+	// version is zero if the record cannot be read again, and so cannot be evicted: a gap's, or one from before etcd was replaced.
 	version uint64
 	parking.History
 	occurrences int32
@@ -48,6 +48,11 @@ type item struct {
 	// undecided says that the rules wait for a lookup.
 	undecided bool
 }
+
+// isPlaceholder reports whether the item stands for an [owedNamespace].
+func (it *item) isPlaceholder() bool { return it.body == nil && it.version == 0 }
+
+func (it *item) isEvicted() bool { return it.body == nil && it.version != 0 && it.state != stateDone }
 
 // A body is the part of an item that is in the window.
 type body struct {

@@ -28,8 +28,10 @@ type lane struct {
 	occurrences *telemetry.OccurrenceCounter
 	// resumedFrom is the server's time up to which the sink had every record when the lane began.
 	began, resumedFrom time.Time
-	reading            context.Context //nolint:containedctx // timers start lookups
-	workers            sync.WaitGroup
+	// resumedExcused says that the last process owed only parked records, and had no lag.
+	resumedExcused bool
+	reading        context.Context //nolint:containedctx // timers start lookups
+	workers        sync.WaitGroup
 
 	mu sync.Mutex
 	// room wakes the readers that wait for room in the window.
@@ -49,6 +51,7 @@ func newLane(p *Pipeline, s Sink) *lane {
 	l := &lane{
 		Pipeline: p, name: s.Name, filter: route.New(s.Rules).LogTo(log), status: p.Metrics.Status(s.Name, log, s.Stored),
 		began: time.Now(), resumedFrom: s.Stored.CaughtUp(), reading: context.Background(),
+		resumedExcused: len(s.Stored.Parked) > 0 && s.Stored.Waiting.IsZero(),
 	}
 	l.room.L = &l.mu
 	l.mu.Lock()
@@ -150,7 +153,12 @@ func (l *lane) at(t time.Time) parking.Instant         { return t.Sub(l.began) +
 func (l *lane) serverTime(i parking.Instant) time.Time { return l.Clock.At(l.began.Add(i - 1)) }
 
 func (l *lane) isFull() bool {
-	return l.sender.isFull() || (l.parked.Load() >= hardMaxParked && l.parkedItems >= hardMaxParked/len(l.lanes))
+	return l.sender.isFull() || l.parksMoreThan(hardMaxParked)
+}
+
+// parksMoreThan reports whether all lanes together have reached a limit, and this lane has its share of it.
+func (l *lane) parksMoreThan(limit int) bool {
+	return l.parkedItems >= limit/len(l.lanes) && l.parkedInAllLanes.Load() >= int64(limit)
 }
 
 // roomChanged wakes the readers once there is enough room to make reading worthwhile.

@@ -9,12 +9,13 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/parking"
 	"event-exporter/internal/route"
+	"event-exporter/source"
 )
 
 // maxLookups is how many lookups a lane runs at once. If none has started for hangAfter, they hang.
 const maxLookups, hangAfter = 16, 2 * time.Second
 
-// applyRules asks the sink's rules about a record, without the lock. Only a gap of type Warning bypasses the rules.
+// applyRules asks the sink's rules about a record. Only a gap of type Warning bypasses the rules.
 func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
 	if r.Gap != nil && r.Gap.Cause != event.Compacted {
 		return route.Send
@@ -27,10 +28,15 @@ func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
 	if decision == route.Skip {
 		l.status.Filtered.Inc()
 	}
-	if withoutLookup {
+	if withoutLookup && r.Gap == nil {
 		l.locked(func() { l.status.JudgedWithoutLookup(r) })()
 	}
 	return decision
+}
+
+// needsLookup reports whether the log's copy of a record lacks a lookup that the rules would wait for.
+func (l *lane) needsLookup(e *source.Entry) bool {
+	return e.SlowLookup || (e.Record.Unenriched() && l.filter.Decide(e.Record, time.Now()) == route.Hold)
 }
 
 // lookUpIfDue repeats an item's lookup, and asks the rules again. While all lookups hang, an item whose time is up is judged without one.
@@ -45,7 +51,8 @@ func (l *lane) lookUpIfDue(it *item, now parking.Instant) {
 	if it.state == stateLookingUp || !due || l.reading.Err() != nil || (!mayStart && !mustDoWithout) {
 		return
 	}
-	if it.state = stateLookingUp; mayStart {
+	it.state = stateLookingUp
+	if mayStart {
 		l.runningLookups, l.lastLookupAt = l.runningLookups+1, now
 	}
 	record := it.record
@@ -67,16 +74,19 @@ func (l *lane) lookUpIfDue(it *item, now parking.Instant) {
 
 func (l *lane) lookedUp(it *item, record *event.Record, decision route.Decision, why string) {
 	s := l.sender
-	if s.reviewIn(0); it.state == stateDone {
+	s.reviewIn(0)
+	if it.state == stateDone {
 		return // it was discarded
 	}
 	s.setRecord(it, record, nil)
 	it.state, it.undecided, it.slowLookup, it.Target = stateWaiting, decision == route.Hold, false, 0
-	if it.LookedUp(!it.undecided, l.now()); it.undecided {
+	it.LookedUp(!it.undecided, l.now())
+	if it.undecided {
 		l.status.LookupFailed(record, why)
 		return
 	}
-	if s.waiting = slices.DeleteFunc(s.waiting, func(other *item) bool { return other == it }); decision == route.Skip {
+	s.waiting = slices.DeleteFunc(s.waiting, func(other *item) bool { return other == it })
+	if decision == route.Skip {
 		s.finish(it)
 	} else {
 		s.admit(it)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -50,9 +51,7 @@ func TestALookupWaitThatARestartCuresIsOver(t *testing.T) {
 	scenario(t, func(_ *testing.T, r *rig) {
 		r.add(single)
 		r.startWaitingForLookup(new(atomic.Bool))
-		r.stop()
-		r.options.Sinks[0].Stored = r.pipeline.Progress()["0"]
-		r.start()
+		r.restart()
 		r.wantFailing(true)
 
 		r.stop()
@@ -71,9 +70,7 @@ func TestAnOutageThatOutlastsARestartIsReportedAgain(t *testing.T) {
 		r.emit("a")
 		r.wantFailing(true)
 
-		r.stop()
-		r.options.Sinks[0].Stored = r.pipeline.Progress()["0"]
-		r.start()
+		r.restart()
 		r.wantFailing(true)
 	})
 }
@@ -87,9 +84,11 @@ func TestALookupWaitThatOutlastsAnOutageIsOverOnceItsRecordIsDropped(t *testing.
 		r.emit("a")
 		r.wantFailing(true)
 		s.set(nil)
-		r.wantFailing(true)
-		found.Store(true)
 		r.wantFailing(false)
+		r.wantParked(1)
+		found.Store(true)
+		r.sleep(time.Minute)
+		r.wantParked(0)
 		s.want(t, "a")
 	})
 }
@@ -104,14 +103,14 @@ func TestOnUnenrichedAutoHoldsOnlyWhatIsWorthWaitingFor(t *testing.T) {
 	}{
 		"a kind that may not be read":     {"Goose", event.Enrichment{ObjectFailed: true, ObjectForbidden: true}, 1, time.Second},
 		"a kind that does not answer":     {"Goose", event.Enrichment{ObjectFailed: true}, 1, giveUpAfter + time.Second},
-		"the same, in a crowded queue":    {"Goose", event.Enrichment{ObjectFailed: true}, 500, time.Second},
+		"the same, for many records":      {"Goose", event.Enrichment{ObjectFailed: true}, 500, giveUpAfter + time.Second},
 		"pods that do not answer":         {"Pod", event.Enrichment{ObjectFailed: true}, 500, giveUpAfter + time.Second},
 		"pods that may not be read":       {"Pod", event.Enrichment{ObjectFailed: true, ObjectForbidden: true}, 1, never},
 		"namespaces that may not be read": {"Goose", event.Enrichment{NamespaceFailed: true, NamespaceForbidden: true}, 1, never},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, r *rig) {
-				s := r.addWithRule(batches)
+				s := r.add(batches)
 				r.setRules("drop: [{labels: {team: ops}}, {namespaceLabels: {team: ops}}]")
 				r.emit(numbers(0, c.records)...)
 				for _, record := range r.log {
@@ -131,4 +130,26 @@ func TestOnUnenrichedAutoHoldsOnlyWhatIsWorthWaitingFor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARecordThatLeftTheWindowAfterItsLookupIsLookedUpAgain(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.add(batches)
+		s.set(always("", errDoubt))
+		r.setRules("match: {labels: {team: pay}}")
+		r.options.Lookup = func(_ context.Context, record *event.Record) *event.Record {
+			return record.With(func(c *event.Record) { c.Enrichment = &event.Enrichment{Labels: map[string]string{"team": "pay"}} })
+		}
+		r.emit(numbers(0, 200)...)
+		for _, record := range r.log {
+			record.Enrichment = &event.Enrichment{ObjectFailed: true}
+		}
+		r.start()
+		r.sleep(10 * time.Minute)
+		s.set(nil)
+		r.sleep(time.Minute)
+		if s.wantAll(t, numbers(0, 200)); slices.ContainsFunc(s.accepted, (*event.Record).Unenriched) {
+			t.Error("a record arrived without its labels")
+		}
+	})
 }

@@ -62,16 +62,18 @@ func (c *cursor) drop(it *item) {
 		c.evicted--
 	}
 	for namespace, owed := range c.owedNamespaces {
-		if owed.anchor == it {
+		if owed.placeholder == it {
 			delete(c.owedNamespaces, namespace)
 		}
 	}
-	if c.remove(it); isFirst {
+	c.remove(it)
+	if isFirst {
 		s.release(it)
 	}
 }
 
 // discard gives up the parked items. It returns false if some could not be reached yet.
+// It spares the owed namespaces, whose records have not been tried.
 func (l *lane) discard() (done bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -82,7 +84,7 @@ func (l *lane) discard() (done bool) {
 		for _, it := range slices.Backward(slices.Collect(c.all())) {
 			if l.countsAsParked(it) && (it.state == stateQueued || it.state == stateSending) {
 				done = false
-			} else if l.countsAsParked(it) {
+			} else if l.countsAsParked(it) && !it.isPlaceholder() {
 				records++
 				c.drop(it)
 			}

@@ -10,7 +10,6 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
-	"event-exporter/internal/parking"
 	"event-exporter/source"
 )
 
@@ -25,26 +24,26 @@ type namespaceHash uint16
 
 func hashNamespace(name string) namespaceHash { return namespaceHash(maphash.String(hashSeed, name)) } //nolint:gosec // it is a hash
 
-// An owedNamespace is owed every record after since. Its anchor is an item without a record, which holds the cursor's floor.
+// An owedNamespace is owed every record after since. Its placeholder is an item without a record, which holds the cursor's floor.
 type owedNamespace struct {
-	since  dedupe.Position
-	anchor *item
+	since       dedupe.Position
+	placeholder *item
 }
 
 // oweNamespaceIfCrowded follows the offer of an item.
 func (c *cursor) oweNamespaceIfCrowded(it *item, namespace string) {
-	if c.lane.parked.Load() >= maxParked && c.parked[it.namespace] >= manyParked && len(c.owedNamespaces) < maxOwedNamespaces &&
+	if c.lane.parksMoreThan(maxParked) && c.parkedIn[it.namespace] >= manyParked && len(c.owedNamespaces) < maxOwedNamespaces &&
 		c.recall == nil && it.version != 0 {
-		c.lane.status.NamespaceWaits(namespace)
 		c.oweNamespace(strings.Clone(namespace), c.read.Storable())
 	}
 }
 
 func (c *cursor) oweNamespace(namespace string, since dedupe.Position) {
-	anchor := &item{before: new(*c.read), state: stateWaiting, History: parking.Excused(c.lane.now()), namespace: hashNamespace(namespace)}
-	c.add(c.items.previous, anchor)
-	c.countParked(anchor, 1)
-	c.owedNamespaces[namespace] = &owedNamespace{since, anchor}
+	placeholder := &item{before: new(*c.read), state: stateWaiting, namespace: hashNamespace(namespace)}
+	c.excuse(placeholder)
+	c.add(c.items.previous, placeholder)
+	c.lane.status.NamespaceWaits(namespace)
+	c.owedNamespaces[namespace] = &owedNamespace{since, placeholder}
 	c.diverts.Store(true)
 	c.sampler.notify()
 }
@@ -57,43 +56,44 @@ func (c *cursor) isOwedAsNamespace(r *event.Record) bool {
 	return !had
 }
 
-// mayRead reports whether an owed namespace has room for more items. The cursor must not be in a list, whose progress is by keys.
-func (c *cursor) mayRead(owed *owedNamespace, parked int) bool {
-	hasRoom := c.parked[owed.anchor.namespace] < parked || c.lane.parked.Load() < maxParked*9/10
-	return hasRoom && owed.anchor.state != stateDone && c.recall == nil && c.read.Listing == nil
+// mayRead reports whether an owed namespace has fewer items than a limit, or the lane has room. The cursor must not be in a list, whose progress is by keys.
+func (c *cursor) mayRead(owed *owedNamespace, limit int) bool {
+	hasRoom := c.parkedIn[owed.placeholder.namespace] < limit || !c.lane.parksMoreThan(maxParked*9/10)
+	return hasRoom && owed.placeholder.state != stateDone && c.recall == nil && c.read.Listing == nil
 }
 
 // readNamespace turns an owed namespace's records into items, until it has caught up with the cursor, or they are parked again.
 func (c *cursor) readNamespace(ctx context.Context, namespace string, owed *owedNamespace) {
-	isOver := func(isAhead bool) bool {
+	// stopIfDone ends the namespace's wait once it has caught up. It reports whether the reading must stop.
+	stopIfDone := func(isAhead bool) bool {
 		if c.mayRead(owed, manyParked) && (isAhead || owed.since.Reaches(c.read)) {
-			c.drop(owed.anchor)
+			c.drop(owed.placeholder)
 		}
 		return !c.mayRead(owed, manyParked)
 	}
-	if isOver(false) {
+	if stopIfDone(false) {
 		return
 	}
 	c.readAgain(ctx, owed.since, nil, func(e *source.Entry) (enough bool) {
 		var it *item
 		if e.Record != nil && e.Record.Namespace == namespace {
 			c.lane.awaitRoomToReread(ctx)
-			if isRead, _ := c.read.Covers(e.Record); ctx.Err() != nil || isOver(!isRead && !e.Listed) {
+			if isRead, _ := c.read.Covers(e.Record); ctx.Err() != nil || stopIfDone(!isRead && !e.Listed) {
 				return true
 			}
 			c.lane.unlocked(func() { it = c.judge(e) })
 		}
-		if owed.anchor.state == stateDone {
+		if owed.placeholder.state == stateDone {
 			return true
 		}
 		if e.Gap != nil {
-			c.reportLoss(owed.anchor, e.Gap.From, e.Gap.To)
+			c.reportLoss(owed.placeholder, e.Gap.From, e.Gap.To)
 		} else if it != nil {
-			it.History, it.before = parking.Excused(c.lane.now()), new(*c.positionBefore(owed.anchor))
-			c.countParked(it, 1)
-			c.add(owed.anchor.previous, it)
+			it.before = new(*c.positionBefore(owed.placeholder))
+			c.excuse(it)
+			c.add(owed.placeholder.previous, it)
 		}
 		owed.since = e.Position.Storable()
-		return isOver(false)
+		return stopIfDone(false)
 	})
 }

@@ -87,9 +87,8 @@ type Options struct {
 // A Pipeline can be run only once.
 type Pipeline struct {
 	Options
-	lanes []*lane
-	// parked counts the parked items of all lanes.
-	parked atomic.Int64
+	lanes            []*lane
+	parkedInAllLanes atomic.Int64
 }
 
 // New makes a pipeline.

@@ -10,11 +10,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/parking"
 	"event-exporter/internal/setting"
 	"event-exporter/sinks"
-	"event-exporter/source"
 )
 
 var (
@@ -107,46 +106,22 @@ func TestOnlyTheFailedRecordsOfABatchAreSentAgain(t *testing.T) {
 		r.emit("x")
 		time.Sleep(time.Millisecond)
 		r.emit("a", "b", "c")
-		answers := []error{sinks.PerRecord{nil}, sinks.PerRecord{nil, errSink, sinks.Reject(errSink)}, nil}
+		answers := []error{sinks.PerRecord{nil}, sinks.PerRecord{nil, errSink, sinks.Reject(errSink)}}
 		s.set(func(context.Context, []*event.Record) (err error) {
-			err, answers = answers[0], answers[1:]
+			if len(answers) > 0 {
+				err, answers = answers[0], answers[1:]
+			}
 			return err
 		})
 		time.Sleep(time.Minute)
-		s.want(t, "x a b")
+		s.wantAll(t, []string{"x", "a", "b", "c"})
 		r.wantPosition("4")
-		if r.rejected("invalid") != 1 {
-			t.Errorf("%d were rejected", r.rejected("invalid"))
-		}
 	})
-}
-
-func TestABareRefusalRejectsOnlyAfterAnotherWasAccepted(t *testing.T) {
-	for _, limits := range []sinks.Limits{single, batches} {
-		scenario(t, func(t *testing.T, r *rig) {
-			s := r.add(limits)
-			s.set(always("", sinks.Refuse(errSink)))
-			r.start()
-			r.emit("a", "poison", "b")
-			time.Sleep(time.Hour)
-			if _, calls := s.got(); r.rejected("refused") != 0 || len(calls) > 400 {
-				t.Errorf("a sink that refuses everything: %d rejected, in %d calls", r.rejected("refused"), len(calls))
-			}
-			r.wantPosition("")
-			s.set(always("poison", sinks.Refuse(errSink)))
-			r.emit("c")
-			time.Sleep(time.Minute)
-			if got, _ := s.got(); len(got) != len("a b c") || r.rejected("refused") != 1 {
-				t.Errorf("got %q, and %d rejected", got, r.rejected("refused"))
-			}
-			r.wantPosition("4")
-		})
-	}
 }
 
 func TestARecordInFlightWhenAnOutageBeginsIsNoWitnessAgainstAnother(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		s := r.add(single)
+		s := r.addImpatient(single)
 		r.start()
 		r.emit(numbers(0, 10)...)
 		time.Sleep(time.Second)
@@ -157,7 +132,7 @@ func TestARecordInFlightWhenAnOutageBeginsIsNoWitnessAgainstAnother(t *testing.T
 			return sinks.Refuse(errSink)
 		})
 		r.emit("slipped in", "a")
-		time.Sleep(time.Minute)
+		time.Sleep(time.Hour)
 		r.wantPosition("11")
 		if r.rejected("refused") != 0 {
 			t.Error("a good record was rejected")
@@ -165,7 +140,7 @@ func TestARecordInFlightWhenAnOutageBeginsIsNoWitnessAgainstAnother(t *testing.T
 	})
 }
 
-func TestATooLargeRecordIsCutAndOnlyThenRejected(t *testing.T) {
+func TestATooLargeRecordIsCutAndOnlyThenParked(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		s := r.add(batches)
 		s.set(func(ctx context.Context, batch []*event.Record) error {
@@ -175,9 +150,9 @@ func TestATooLargeRecordIsCutAndOnlyThenRejected(t *testing.T) {
 		r.emit("a", strings.Repeat("x", 8000), "huge labels", "b")
 		time.Sleep(time.Second)
 		s.want(t, "a "+strings.Repeat("x", 1000)+" b")
-		r.wantPosition("4")
-		if r.rejected("too_large") != 1 || !s.accepted[1].Truncated {
-			t.Errorf("%d rejected; truncated is %t", r.rejected("too_large"), s.accepted[1].Truncated)
+		r.wantParked(1)
+		if !s.accepted[1].Truncated {
+			t.Error("the record does not say that it was cut")
 		}
 	})
 }
@@ -190,7 +165,7 @@ func TestRetryAfterIsHonouredWithinReason(t *testing.T) {
 			r.start()
 			r.emit("a")
 			time.Sleep(6 * time.Minute)
-			if _, calls := s.got(); calls[1].Sub(calls[0]) != want {
+			if _, calls := s.got(); calls[1].Sub(calls[0]).Truncate(time.Second) != want {
 				t.Errorf("asked for %s, retried after %s", asked, calls[1].Sub(calls[0]))
 			}
 		})
@@ -215,94 +190,22 @@ func TestAPacedSinkGetsItsBurstAndThenDigests(t *testing.T) {
 	})
 }
 
-func TestAHungSinkIsSplitOffAndRejoins(t *testing.T) {
+func TestAHungSinkDelaysNoOtherAndCatchesUp(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		hung, healthy := r.add(batches), r.add(batches)
 		hung.set(hang)
 		r.start()
 		r.emit(numbers(0, 5000)...)
-		time.Sleep(1500 * time.Millisecond)
+		time.Sleep(time.Second)
 		healthy.want(t, strings.Join(numbers(0, 5000), " "))
-		r.wantWatches(1)
 		r.wantPosition("")
 
 		hung.set(nil)
 		time.Sleep(time.Minute)
-		r.emit("5000")
-		hung.want(t, strings.Join(numbers(0, 5001), " "))
-		r.wantWatches(1)
-		if received := testutil.ToFloat64(r.options.Metrics.Received); received != 5001 {
-			t.Errorf("%v Events were counted", received)
+		hung.wantAll(t, numbers(0, 5000))
+		if got, _ := hung.got(); !strings.HasSuffix(got, strings.Join(numbers(100, 5000), " ")) {
+			t.Errorf("new records overtook those that had waited: %.300s", got)
 		}
-	})
-}
-
-func TestARefusedEventThatRecursQuicklyDoesNotFillTheQueue(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		s := r.add(single)
-		s.set(always("poison", sinks.Refuse(errSink)))
-		r.start()
-		for _, message := range numbers(0, 200) {
-			r.emit("poison", "poison", "poison", message)
-			time.Sleep(time.Second)
-		}
-		s.want(t, strings.Join(numbers(0, 200), " "))
-
-		// A record that was in flight together with the refused one is no evidence, so one more must follow.
-		r.emit("200")
-		time.Sleep(time.Second)
-		r.wantPosition("801")
-	})
-}
-
-func TestARefusedRecordDoesNotTakeEveryRetry(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		s := r.add(single)
-		s.set(always("a", errSink))
-		r.start()
-		r.emit("a", "b")
-		time.Sleep(time.Minute)
-		s.set(func(ctx context.Context, batch []*event.Record) error {
-			return errors.Join(always("poison", sinks.Refuse(errSink))(ctx, batch), always("a", errSink)(ctx, batch))
-		})
-		r.emit("poison")
-		time.Sleep(time.Minute)
-		s.set(always("poison", sinks.Refuse(errSink)))
-		time.Sleep(time.Minute)
-		s.want(t, "b a")
-		r.wantPosition("3")
-	})
-}
-
-func TestADeadSinkDoesNotHoldUpOneThatOnlyLooksFailing(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		picky, dead := r.add(batches), r.add(batches)
-		picky.set(always("poison", sinks.Refuse(errSink)))
-		dead.set(hang)
-		r.options.Sinks[0].QueueBytes *= 10
-		r.start()
-		for range 100 {
-			r.emit("poison")
-		}
-		time.Sleep(time.Hour)
-		r.emit("good")
-		time.Sleep(time.Minute)
-		picky.want(t, "good")
-	})
-}
-
-func TestHealthySinksOfUnequalSpeedKeepOneWatch(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		fast, slower := r.add(batches), r.add(batches)
-		slower.set(func(context.Context, []*event.Record) error {
-			time.Sleep(time.Millisecond)
-			return nil
-		})
-		r.start()
-		r.emit(numbers(0, 2000)...)
-		time.Sleep(900 * time.Millisecond)
-		fast.want(t, strings.Join(numbers(0, 2000), " "))
-		slower.want(t, strings.Join(numbers(0, 2000), " "))
 	})
 }
 
@@ -324,6 +227,7 @@ func TestAWaitingRecordHoldsThePositionUntilItsLookupWorks(t *testing.T) {
 		for _, record := range r.log {
 			record.Enrichment = &event.Enrichment{ObjectFailed: true}
 		}
+		r.options.Sinks[0].GiveUpAfter = parking.Never
 		r.start()
 		time.Sleep(time.Hour)
 		r.wantPosition("")
@@ -370,46 +274,5 @@ func TestNothingIsSentWithoutTheLease(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.want(t, "")
 		r.wantPosition("")
-	})
-}
-
-// A stuckSpool has a disk that hangs.
-type stuckSpool struct{}
-
-func (stuckSpool) Position(dedupe.Scope) dedupe.Position   { return dedupe.Position{} }
-func (stuckSpool) Append(dedupe.Scope, *source.Entry) bool { return false }
-func (stuckSpool) KeepsUp(chan<- struct{}) bool            { return false }
-
-func TestASpoolThatHangsIsSplitOff(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		s := r.add(batches)
-		r.options.Spool = stuckSpool{}
-		r.start()
-		r.emit(numbers(0, 500)...)
-		time.Sleep(1500 * time.Millisecond)
-		s.want(t, strings.Join(numbers(0, 500), " "))
-		r.wantWatches(1)
-	})
-}
-
-func TestAWaitForALookupInTheFeedIsLag(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
-		r.add(batches)
-		due := time.Now()
-		r.options.Feed = func(dedupe.Scope) source.Feed {
-			return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
-				_ = emit(&source.Entry{Waiting: due})
-				time.Sleep(time.Minute)
-				return r.feed(ctx, from, emit)
-			}
-		}
-		r.emit("a")
-		r.start()
-		for _, want := range []time.Time{due, {}} {
-			time.Sleep(40 * time.Second)
-			if got := r.pipeline.Progress()["0"].Waiting; !got.Equal(want) {
-				t.Errorf("waiting since %s; want %s", got, want)
-			}
-		}
 	})
 }

@@ -33,7 +33,8 @@ func (l *lane) floors() (positions []dedupe.Scoped) {
 
 // owed returns what the checkpoint needs beside the floor. It returns false if the floor says it all, or if versions cannot say it.
 func (c *cursor) owed() (owed checkpoint.Owed, ok bool) {
-	if owed.Read = (dedupe.Scoped{Scope: c.scope, Position: c.read.Brief()}); c.recall != nil {
+	owed.Read = dedupe.Scoped{Scope: c.scope, Position: c.read.Brief()}
+	if c.recall != nil {
 		owed = c.recall.Left()
 	} else if c.items.next == &c.items || (!c.overtaken && len(c.owedNamespaces) == 0) {
 		return owed, false
@@ -73,7 +74,8 @@ func (l *lane) waitingSince() (oldest time.Time, failing bool) {
 			if l.sender.rule.IsExcused(&it.History) {
 				continue
 			}
-			if failing = failing || it.HasFailed() || l.sender.rule.IsFailing(); it.body != nil {
+			failing = failing || it.HasFailed() || l.sender.rule.IsFailing()
+			if it.body != nil {
 				note(it.due)
 			} else {
 				note(l.serverTime(it.ParkedAt))
@@ -89,24 +91,28 @@ func (l *lane) waitingSince() (oldest time.Time, failing bool) {
 
 // countsAsParked leaves out the records that wait only for the whole sink, or for a slow lookup. They are lag.
 func (l *lane) countsAsParked(it *item) bool {
-	if rule := l.sender.rule; it.IsParked() && !it.HasFailed() && !rule.IsExcused(&it.History) {
-		waits, _ := rule.WaitsForSink(&it.History, l.now())
-		return !waits && !it.undecided
-	}
-	return it.IsParked()
+	rule := l.sender.rule
+	isLag := !rule.IsExcused(&it.History) && (rule.IsDown(l.now()) || (it.undecided && !it.HasFailed()))
+	return it.IsParked() && !isLag
 }
 
 func (l *lane) describeParked() []checkpoint.Parked {
 	groups := map[telemetry.Trouble]checkpoint.Parked{}
 	for _, c := range l.cursors {
 		for it := range c.all() {
-			if trouble := l.senderOf(it).troubleOf(it); l.countsAsParked(it) {
-				group := groups[trouble]
-				if group.Records++; group.Records == 1 {
-					group.Since = l.serverTime(it.ParkedAt)
-				}
-				groups[trouble] = group
+			if !l.countsAsParked(it) || it.isPlaceholder() {
+				continue
 			}
+			trouble := l.senderOf(it).troubleOf(it)
+			group := groups[trouble]
+			if group.Records == 0 {
+				group.Since = l.serverTime(it.ParkedAt)
+			}
+			group.Records++
+			groups[trouble] = group
+		}
+		for namespace, owed := range c.owedNamespaces {
+			groups[telemetry.Trouble{Namespace: namespace}] = checkpoint.Parked{Records: 1, Since: l.serverTime(owed.placeholder.ParkedAt)}
 		}
 	}
 	return l.status.DescribeParked(groups)

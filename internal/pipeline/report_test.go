@@ -103,13 +103,14 @@ func TestTheCheckpointWaitsForTheReportThatAccountsForARecord(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
 		sink := r.addCovering()
 		sink.set(always("bad", sinks.Reject(errSink)))
+		r.options.Sinks[0].GiveUpAfter = time.Second
 		r.options.Sinks[0].Stored.Covered = checkpoint.Covered{Mark: "of the last leader", Through: time.Now()}
 		r.start()
 		r.emit("a")
 		r.wantPosition("1")
 
 		sink.fail(errSink)
-		r.emit("c", "bad")
+		r.emit("bad", "c")
 		time.Sleep(time.Minute)
 		sink.want(t, "a c")
 		r.wantPosition("1")
@@ -138,7 +139,7 @@ func TestADeadLettersReportsCoverNoTime(t *testing.T) {
 		deadLetter := &coveringSink{fakeSink: &fakeSink{rig: r}}
 		r.options.Sinks[0].DeadLetter = deadLetter
 		r.start()
-		r.emit("bad")
+		r.emit("bad", "a")
 		time.Sleep(time.Hour)
 		deadLetter.want(t, "bad")
 		if reports := deadLetter.reported(); len(reports) != 1 || !reports[0].Through.IsZero() {
@@ -171,7 +172,7 @@ func TestReportsNameTheEarlierFilterUntilTheyPassTheRestart(t *testing.T) {
 
 func TestReportsCoverNoTimeBeforeTheFirstList(t *testing.T) {
 	scenario(t, func(t *testing.T, r *rig) {
-		sink, entries := r.addCovering(), r.useEntries()
+		sink, entries := r.addCovering(), r.entries
 		r.options.Sinks[0].Stored.Positions[0].CaughtUp = time.Now()
 		r.start()
 		time.Sleep(time.Second)

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// sampleSize is how many evicted items get their turn while retries keep failing.
+	// sampleSize is how many evicted items get their turn while retries keep failing, or before a closed gate.
 	sampleSize = 64
-	// maxFollowers limits what one reading brings of a chain whose first item may fail again. It limits the lookups too.
-	maxFollowers = 256
+	// maxReloads limits what one reading brings of a chain whose first item may fail again, and of the items that wait for a lookup.
+	maxReloads = 256
 	// A reading that took long is followed by a longer pause, because it may have listed Events.
 	minPause, maxPause = time.Second, 10 * time.Second
 )
@@ -92,16 +92,19 @@ func (c *cursor) readAgain(ctx context.Context, from dedupe.Position, skip func(
 func (c *cursor) chooseEvicted() map[*item]*item {
 	s, now := c.lane.sender, c.lane.now()
 	wanted := map[*item]*item{}
-	lookups, hasTrial := maxFollowers, map[*parking.Gate]bool{}
+	// A gate needs candidates for its trials, unless the window has some.
+	lookups, hasFailed, hasUntried, untried := maxReloads, map[*parking.Gate]bool{}, map[*parking.Gate]bool{}, map[*parking.Gate]int{}
 	for _, it := range s.waiting {
 		if due, _ := s.rule.LookupIsDue(&it.History, now); it.undecided && due {
 			lookups--
 		}
-		hasTrial[s.rule.GateBefore(&it.History, now)] = true
+		if gate := s.rule.GateBefore(&it.History, now); !it.undecided && (it.HasFailed() || gate.Admits(&it.History, now)) {
+			hasFailed[gate], hasUntried[gate] = hasFailed[gate] || it.HasFailed(), hasUntried[gate] || !it.HasFailed()
+		}
 	}
 	var others []*item
 	for it := range c.all() {
-		if it.body != nil || it.version == 0 || it.state != stateWaiting {
+		if !it.isEvicted() || it.state != stateWaiting {
 			continue
 		}
 		switch turn, gate := s.rule.TurnOf(&it.History, s.mayGiveUp(), now); {
@@ -110,11 +113,16 @@ func (c *cursor) chooseEvicted() map[*item]*item {
 				wanted[it], lookups = nil, lookups-1
 			}
 		case turn == parking.Fresh:
-			for n, earlier := 0, (*item)(nil); it != nil && it.state != stateDone && n <= maxFollowers; n++ {
+			for n, earlier := 0, (*item)(nil); it != nil && it.state != stateDone && n <= maxReloads; n++ {
 				wanted[it], earlier, it = earlier, it, it.follower
 			}
-		case turn == parking.Trial, turn == parking.Retry && s.rule.RetriesWork(), gate != nil && gate.WantsTrial(now) && !hasTrial[gate]:
-			wanted[it], hasTrial[gate] = nil, true
+		case turn == parking.Trial, turn == parking.Retry && s.rule.RetriesWork():
+			wanted[it] = nil
+		case gate.Admits(&it.History, now) && it.HasFailed() && !hasFailed[gate]:
+			wanted[it], hasFailed[gate] = nil, true
+		case gate.Admits(&it.History, now) && !it.HasFailed() && !hasUntried[gate] && untried[gate] < sampleSize:
+			wanted[it] = nil
+			untried[gate]++
 		case turn == parking.Retry || gate != nil:
 			others = append(others, it)
 		}
@@ -136,9 +144,12 @@ func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
 		return
 	}
 	var all []sought
+	var passedOver *item
 	for it := range c.all() {
-		if earlier, isWanted := wanted[it]; it.body == nil && it.version != 0 && (isWanted || len(all) > 0) {
+		if earlier, isWanted := wanted[it]; it.isEvicted() && (isWanted || len(all) > 0) {
 			all = append(all, sought{item: it, version: it.version, earlier: earlier, wanted: isWanted})
+		} else if it.isEvicted() && passedOver == nil {
+			passedOver = it
 		}
 	}
 	from, until := *c.positionBefore(all[0].item), *c.read
@@ -157,10 +168,11 @@ func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
 		}
 		return !s.wanted
 	}
-	// After a gap, the reading goes on to its end, so that one gap has all that is lost.
+	// After a gap, the reading covers every evicted item, so that one gap has all that is lost.
 	left, sawGap, isComplete := len(wanted), false, false
 	c.readAgain(ctx, from, skip, func(e *source.Entry) (enough bool) {
-		if sawGap = sawGap || e.Gap != nil; e.Record != nil {
+		sawGap = sawGap || e.Gap != nil
+		if e.Record != nil {
 			s := find(e.Record.ResourceVersion)
 			if s.wanted && !s.found {
 				c.reload(ctx, s, e)
@@ -171,7 +183,12 @@ func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
 		isComplete = e.Position.HasRead(&until)
 		return isComplete || (left == 0 && !sawGap)
 	})
-	if all = slices.DeleteFunc(all, func(s sought) bool { return s.found || s.state == stateDone }); !isComplete || len(all) == 0 {
+	all = slices.DeleteFunc(all, func(s sought) bool { return s.found || s.state == stateDone })
+	if !isComplete || len(all) == 0 {
+		return
+	}
+	if passedOver != nil && passedOver.isEvicted() {
+		c.reread(ctx, map[*item]*item{passedOver: nil})
 		return
 	}
 	oldest := slices.MinFunc(all, func(a, b sought) int {
@@ -187,13 +204,15 @@ func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
 func (c *cursor) reload(ctx context.Context, it *sought, e *source.Entry) {
 	s := c.lane.sender
 	c.lane.awaitRoomToReread(ctx)
-	earlierIsEvicted := it.earlier != nil && it.earlier.body == nil && it.earlier.state != stateDone
+	earlierIsEvicted := it.earlier != nil && it.earlier.isEvicted()
 	if ctx.Err() != nil || it.state == stateDone || earlierIsEvicted {
 		return
 	}
 	c.setBody(it.item, e.Record, e)
 	c.evicted--
-	if s.load(it.item); it.state != stateBehind {
+	it.undecided = it.undecided || c.lane.needsLookup(e)
+	s.load(it.item)
+	if it.state != stateBehind {
 		s.admit(it.item)
 	}
 }

@@ -31,20 +31,17 @@ type result struct {
 // settle puts the result of an attempt to the rule, and does what the rule says.
 func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
 	now := s.lane.now()
-	r := s.sort(batch, err)
+	r := s.resultOf(batch, err)
 	histories := make([]*parking.History, len(r.accepted))
 	for i, it := range r.accepted {
-		if histories[i] = &it.History; len(r.failed) > 0 {
+		histories[i] = &it.History
+		if len(r.failed) > 0 {
 			s.targetOf(it)
-		}
-	}
-	for _, it := range r.failed {
-		if s.targetOf(it); len(r.accepted) == len(batch)-1 {
-			r.failures[0].Alone = true
 		}
 	}
 	wasParked := make([]bool, len(r.failed))
 	for i, it := range r.failed {
+		s.targetOf(it)
 		wasParked[i] = it.IsParked()
 	}
 	s.rule.Settle(attempt, len(batch), histories, r.failures, now)
@@ -72,13 +69,15 @@ func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
 	if s.rule.IsDown(now) {
 		s.maxFresh = 1
 	}
-	if len(s.waiting) > 0 && (attempt.Turn != parking.Fresh || s.weight >= s.capacity/2) {
+	if attempt.Turn == parking.Trial && len(r.accepted) > 0 {
+		s.review() // so that new records do not overtake those that waited at the gate
+	} else if len(s.waiting) > 0 && (attempt.Turn != parking.Fresh || s.weight >= s.capacity/2) {
 		s.reviewIn(0)
 	}
 }
 
-// sort gives each item its own answer. An item whose predecessor in the batch has failed is sent again after it.
-func (s *sender) sort(batch []*item, err error) (r result) {
+// resultOf gives each item its own answer. An item whose predecessor in the batch has failed is sent again after it.
+func (s *sender) resultOf(batch []*item, err error) (r result) {
 	if partial, ok := errors.AsType[sinks.PartialError](err); ok {
 		r.dropped, err = min(max(partial.Rejected, 0), len(batch)), nil
 		s.status.DroppedBySink(r.dropped, partial)
@@ -113,9 +112,12 @@ func (s *sender) sort(batch []*item, err error) (r result) {
 			r.failed, r.errs = append(r.failed, it), append(r.errs, err)
 			r.failures = append(r.failures, parking.Failure{
 				History: &it.History, Verdict: verdict, Wait: wait, Alone: perRecord && parking.NamesRecord(verdict),
-				MayCut: len(it.record.Message) > minCutBytes, Dropped: it.record.Gap != nil || !s.lane.Spool.Holds(it.cursor.scope, it.due),
+				MayCut: len(it.record.Message) > minCutBytes, CannotKeep: it.record.Gap != nil || !s.lane.Spool.Holds(it.cursor.scope, it.due),
 			})
 		}
+	}
+	if len(r.accepted) == len(batch)-1 {
+		r.failures[0].Alone = true
 	}
 	return r
 }
@@ -129,7 +131,8 @@ func (s *sender) apply(it *item, turn parking.Turn, f parking.Failure, err error
 		s.setRecord(it, it.record.Truncate(len(it.record.Message)/2), uncut)
 		s.enqueue(it, turn)
 	case parking.Parked, parking.ParkedAside, parking.GivenUp:
-		if s.setRecord(it, uncut, nil); f.Outcome == parking.GivenUp && s.mayGiveUp() {
+		s.setRecord(it, uncut, nil)
+		if f.Outcome == parking.GivenUp && s.mayGiveUp() {
 			s.giveUp(it, &event.Rejection{Sink: s.lane.name, Reason: givenUpReasons[f.Verdict], Error: telemetry.ErrorText(err.Error())})
 			return
 		}
@@ -151,7 +154,8 @@ func (s *sender) giveUp(it *item, why *event.Rejection) {
 	deadLetter := s.lane.deadLetter
 	toDeadLetter := deadLetter != nil && deadLetter != s
 	s.reporter.GivenUp(1)
-	if s.status.GaveUp(it.record, s.placeOf(it), why, toDeadLetter); !toDeadLetter {
+	s.status.GaveUp(it.record, s.placeOf(it), why, toDeadLetter)
+	if !toDeadLetter {
 		s.finish(it)
 		return
 	}

@@ -10,24 +10,22 @@ import (
 // reviewDelay lets one review deal with many changes.
 const reviewDelay = 2 * time.Millisecond
 
-// park marks an item, which has a body, and its followers. They stay parked until they are done.
+// park marks an item, which has a body, and its followers. They stay parked until they are done. An evicted follower is parked already.
 func (s *sender) park(it *item, earlier *parking.History) {
-	c := it.cursor
-	for first := it; it != nil && (it == first || !it.IsParked()); earlier, it = &it.History, it.follower {
-		if it.body != nil {
-			c = it.cursor
-			s.targetOf(it)
-		}
-		if !it.IsParked() {
-			s.rule.Park(&it.History, earlier, s.lane.now())
-			c.countParked(it, 1)
-		}
+	s.targetOf(it)
+	if !it.IsParked() {
+		s.rule.Park(&it.History, earlier, s.lane.now())
+		it.cursor.countParked(it, 1)
+	}
+	if next := it.follower; next != nil && !next.IsParked() {
+		s.park(next, &it.History)
 	}
 }
 
 // wait parks the first item of a chain. If it has no body, its cursor will read it again.
 func (s *sender) wait(it *item) {
-	if it.state = stateWaiting; it.body != nil {
+	it.state = stateWaiting
+	if it.body != nil {
 		s.park(it, nil)
 		it.cursor.detach(it)
 		s.waiting = append(s.waiting, it)
@@ -45,7 +43,8 @@ func (s *sender) reviewIn(delay time.Duration) {
 
 // review lets the waiting items go whose turn has come, chooses a trial for each closed gate, and makes room.
 func (s *sender) review() {
-	if s.nextReview = never; s.closed {
+	s.nextReview = never
+	if s.closed {
 		return
 	}
 	now := s.lane.now()
@@ -64,7 +63,7 @@ func (s *sender) review() {
 			s.lane.lookUpIfDue(it, now)
 		} else if turn, gate := s.rule.TurnOf(&it.History, s.mayGiveUp(), now); turn != parking.NotYet && hasRoom(turn) {
 			s.enqueue(it, turn)
-		} else if gate != nil && gate.WantsTrial(now) {
+		} else if gate.WantsTrial(&it.History, now) {
 			behind[gate] = append(behind[gate], it)
 		}
 	}
@@ -73,15 +72,12 @@ func (s *sender) review() {
 		for i, it := range items {
 			histories[i] = &it.History
 		}
-		s.enqueue(items[gate.ChooseTrial(histories)], parking.Trial)
+		s.enqueue(items[gate.ChooseTrial(histories, now)], parking.Trial)
 	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(it *item) bool { return it.state == stateQueued })
 
 	// In an outage of the whole sink the window fills, and the cursors stop. Nothing is gained by reading on.
-	s.evictIfCrowded(func(it *item) bool {
-		_, inOutage := s.rule.WaitsForSink(&it.History, now)
-		return s == s.lane.sender && !inOutage
-	})
+	s.evictIfCrowded(func(it *item) bool { return s == s.lane.sender && !s.rule.WaitsOutOutage(&it.History, now) })
 	if len(s.waiting) > 0 {
 		s.reviewIn(parking.MinDelay)
 	}

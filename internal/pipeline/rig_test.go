@@ -109,7 +109,7 @@ func hang(ctx context.Context, _ []*event.Record) error {
 	return context.DeadlineExceeded
 }
 
-// A rig runs a pipeline on a log of records that never expires.
+// A rig runs a pipeline, and is its log.
 type rig struct {
 	// provesTime makes each entry say that the watch has caught up.
 	provesTime bool
@@ -119,18 +119,22 @@ type rig struct {
 	pipeline *pipeline.Pipeline
 	stop     func()
 
-	mu      sync.Mutex
-	log     []*event.Record
-	grown   chan struct{}
-	watches int
+	// entries follow the log.
+	entries chan *source.Entry
+
+	mu  sync.Mutex
+	log []*event.Record
+	// The log no longer has the first dropped records. It has a gap after the first gapAfter, if that is set.
+	dropped, gapAfter int
+	grown             chan struct{}
 }
 
 func scenario(t *testing.T, play func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, grown: make(chan struct{})}
+		r := &rig{t: t, grown: make(chan struct{}), entries: make(chan *source.Entry)}
 		r.options = pipeline.Options{
-			Scopes: []dedupe.Scope{{}}, Feed: func(dedupe.Scope) source.Feed { return r.feed },
+			Scopes: []dedupe.Scope{{}}, Spool: r, EventTTL: time.Hour,
 			Log: zerolog.Nop(), Metrics: telemetry.Discard(),
 			Lookup: func(_ context.Context, record *event.Record) *event.Record { return record },
 		}
@@ -184,49 +188,82 @@ func numbers(from, to int) (messages []string) {
 	return messages
 }
 
-func (r *rig) feed(ctx context.Context, at dedupe.Position, emit func(*source.Entry) error) error {
-	count := func(n int) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.watches += n
+// restart stops the pipeline, and starts another from its progress.
+func (r *rig) restart() {
+	r.stop()
+	for i, s := range r.options.Sinks {
+		r.options.Sinks[i].Stored = r.pipeline.Progress()[s.Name]
 	}
-	count(1)
-	defer count(-1)
-	for next, _ := strconv.Atoi(at.Version); ctx.Err() == nil; {
-		r.mu.Lock()
-		records, grown := r.log[next:], r.grown
-		r.mu.Unlock()
-		for _, record := range records {
-			next, at = next+1, at.Advance(record.ResourceVersion, record)
-			if r.provesTime {
-				at.CaughtUp = time.Now()
-			}
-			if err := emit(&source.Entry{Record: record, Position: at}); err != nil {
-				return err
-			}
-		}
-		select {
-		case <-grown:
-		case <-ctx.Done():
-		}
+	r.start()
+}
+
+// sleep checks the invariants when the time is over.
+func (r *rig) sleep(d time.Duration) {
+	r.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	if err := r.pipeline.Check(); err != nil {
+		r.t.Error(err)
 	}
-	return ctx.Err()
+}
+
+func (r *rig) dropLog() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.dropped = len(r.log)
+}
+
+func (*rig) Behind(dedupe.Scope) time.Time      { return time.Time{} }
+func (*rig) Holds(dedupe.Scope, time.Time) bool { return true }
+
+func (r *rig) Feed(_ dedupe.Scope, skip func(version string) bool) source.Feed {
+	return func(ctx context.Context, at dedupe.Position, emit func(*source.Entry) error) (err error) {
+		for err == nil && ctx.Err() == nil {
+			e, grown := r.entryAfter(at)
+			if e == nil {
+				select {
+				case e = <-r.entries:
+				case <-grown:
+					continue
+				case <-ctx.Done():
+					continue
+				}
+			}
+			if e.Record != nil && skip != nil && skip(e.Record.ResourceVersion) {
+				e.Record = nil
+			}
+			at, err = e.Position, emit(e)
+		}
+		return err
+	}
+}
+
+func (r *rig) entryAfter(at dedupe.Position) (*source.Entry, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.provesTime {
+		at.CaughtUp = time.Now()
+	}
+	switch next, _ := strconv.Atoi(at.Version); {
+	case next >= len(r.log):
+		return nil, r.grown
+	case next == r.gapAfter && next > 0 && at.Listing == nil:
+		gap := &event.Gap{Cause: event.Compacted}
+		return &source.Entry{Gap: gap, Listed: true, Position: at.After(gap, &dedupe.Moment{Version: strconv.Itoa(next + 1)})}, nil
+	case next < r.dropped && at.Listing == nil:
+		gap := &event.Gap{From: at.CaughtUp, To: time.Now(), Cause: event.Expired}
+		return &source.Entry{Gap: gap, Listed: true, Position: at.After(gap, &dedupe.Moment{Version: strconv.Itoa(r.dropped), Time: time.Now()})}, nil
+	case next < r.dropped:
+		return &source.Entry{Listed: true, Position: at.Advance(strconv.Itoa(r.dropped), nil)}, nil
+	default:
+		return &source.Entry{Record: r.log[next], Position: at.Advance(r.log[next].ResourceVersion, r.log[next])}, nil
+	}
 }
 
 func (r *rig) wantPosition(want string) {
 	r.t.Helper()
-	synctest.Wait()
+	r.sleep(0)
 	if got := r.pipeline.Progress()["0"].Positions[0].Version; got != want {
 		r.t.Errorf("the position is %q; want %q", got, want)
-	}
-}
-
-func (r *rig) wantWatches(want int) {
-	r.t.Helper()
-	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.watches != want {
-		r.t.Errorf("%d watches are open; want %d", r.watches, want)
 	}
 }

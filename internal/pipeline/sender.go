@@ -79,12 +79,16 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, giveUpAfter time.Duratio
 // add takes a new item, which has a body.
 func (s *sender) add(it *item) {
 	earlier := s.chain(it)
-	if it.state = stateBehind; earlier != nil && earlier.IsParked() {
+	it.state = stateBehind
+	if earlier != nil && earlier.IsParked() {
 		s.park(it, &earlier.History)
 	}
 	if earlier != nil && earlier.body == nil && it.version != 0 {
 		it.cursor.evict(it)
-	} else if s.load(it); earlier == nil {
+		return
+	}
+	s.load(it)
+	if earlier == nil {
 		s.admit(it)
 	}
 }
@@ -241,7 +245,8 @@ func (s *sender) takeBatch(turn parking.Turn, now parking.Instant) []*item {
 			s.wait(from.pop())
 			continue
 		}
-		if bytes += it.bytes + 1; len(batch) > 0 && bytes > s.limits.Bytes {
+		bytes += it.bytes + 1
+		if len(batch) > 0 && bytes > s.limits.Bytes {
 			break
 		}
 		it.state, batch = stateSending, append(batch, from.pop())

@@ -14,7 +14,7 @@ const minWindowRecords = 4
 
 // A window holds the items of one destination.
 //
-// In a chain, only the first item is not behind, unless one attempt has them both. The items with a body come first.
+// In a chain, only the first item is not behind, unless one attempt has them both. Evicted items come last, but for those without a version.
 // An item with a body that is neither behind nor being sent is in exactly one of the queues, or in waiting.
 type window struct {
 	limits   sinks.Limits
@@ -41,7 +41,8 @@ func (w *window) chain(it *item) (earlier *item) {
 	default:
 		it.key = maphash.String(hashSeed, string(r.UID))
 	}
-	if earlier, w.newest[it.key] = w.newest[it.key], it; earlier != nil {
+	earlier, w.newest[it.key] = w.newest[it.key], it
+	if earlier != nil {
 		earlier.follower = it
 	}
 	return earlier
@@ -80,26 +81,31 @@ func (w *window) unload(it *item) {
 }
 
 // evictIfCrowded frees the bodies of parked items once they fill half the window, oldest first.
-// The items that have failed go last, because retries need them. It spares the chains for which mayEvict is false.
+// The first item of a chain goes last, because it may be tried soon. It spares the chains for which mayEvict is false.
 func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
-	var chains []*item
+	// Each run is the end of a chain, from where all of its items can be read again.
+	var runs []*item
 	evictable := 0
 	w.waitingWeight = 0
 	for _, first := range w.waiting {
-		weight, canReread := 0, first.state == stateWaiting
+		run, weight := first, 0
 		for it := first; it != nil && it.body != nil; it = it.follower {
-			weight, canReread = weight+it.weight, canReread && it.version != 0
+			w.waitingWeight += it.weight
+			weight += it.weight
+			if it.version == 0 || it.state == stateLookingUp {
+				run, weight = it.follower, 0
+			}
 		}
-		if w.waitingWeight += weight; canReread && mayEvict(first) {
-			chains, evictable = append(chains, first), evictable+weight
+		if weight > 0 && mayEvict(first) {
+			runs, evictable = append(runs, run), evictable+weight
 		}
 	}
 	if evictable <= w.capacity/2 {
 		return
 	}
-	for _, failedToo := range []bool{false, true} {
-		for _, it := range chains {
-			if it.HasFailed() && !failedToo {
+	for _, firstToo := range []bool{false, true} {
+		for _, it := range runs {
+			if it.state != stateBehind && !firstToo {
 				it = it.follower
 			}
 			for enough := evictable <= w.capacity/4; !enough && it != nil && it.body != nil; it = it.follower {

@@ -9,8 +9,8 @@ import (
 	"event-exporter/event"
 )
 
-// Holds reports whether a folder is a spool.
-func Holds(dir string) bool {
+// IsIn reports whether a folder is a spool.
+func IsIn(dir string) bool {
 	segments, _ := listSegments(dir) // a folder that cannot be read has none
 	return len(segments) > 0
 }

@@ -86,12 +86,18 @@ func (r *reader) restartIn(history int64, next error) error {
 
 // readAPI runs a feed of the API server from the reader's position, with its records enriched and redacted.
 func (r *reader) readAPI(ctx context.Context, feed source.Feed, emit func(*source.Entry) error) error {
-	wanted := feed.Map(func(record *event.Record) *event.Record {
-		if r.skip != nil && r.skip(record.ResourceVersion) {
-			return nil
-		}
-		return record
-	})
+	wanted := func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) error {
+		skip := r.skip
+		return feed(ctx, from, func(e *source.Entry) error {
+			// Lookups run ahead of the consumer, which has yet to hear that its versions name other records.
+			if e.Gap != nil && e.Gap.Cause == event.HistoryReplaced {
+				skip = nil
+			} else if e.Record != nil && skip != nil && skip(e.Record.ResourceVersion) {
+				e.Record = nil
+			}
+			return emit(e)
+		})
+	}
 	return r.options.Prepare(wanted)(ctx, *r.position, func(e *source.Entry) error {
 		if !e.Waiting.IsZero() {
 			e.Position = *r.position // the entry has none of its own
@@ -139,6 +145,7 @@ func (r *reader) fill(ctx context.Context, end *dedupe.Position) error {
 	return r.readAPI(ctx, func(ctx context.Context, before dedupe.Position, emit func(*source.Entry) error) error {
 		before = before.Settle()
 		lastKey, inKeyOrder := "", true
+		r.options.CountList()
 		err := r.options.API.List(ctx, r.scope, func(record *event.Record) error {
 			key := dedupe.Key(record)
 			lastKey, inKeyOrder = key, inKeyOrder && key > lastKey

@@ -97,8 +97,9 @@ func (r *reader) canStartAt(start *dedupe.Position) bool {
 		return false
 	}
 	// A sink that has yet to finish its first list must not get an older list, and everything since.
-	isNew := p.Version == "" && len(p.Inherited) == 0 && r.notBefore.IsZero() && (p.History == 0 || p.CaughtUp.Unix() > p.History)
-	return !isNew || !start.CaughtUp.Before(p.CaughtUp)
+	hasNothing := p.Version == "" && len(p.Inherited) == 0 && r.notBefore.IsZero()
+	lostHistory := p.History != 0 && p.CaughtUp.Unix() <= p.History
+	return !hasNothing || lostHistory || !start.CaughtUp.Before(p.CaughtUp)
 }
 
 func (r *reader) readTail(ctx context.Context, place *uint64, start *dedupe.Position) error {
@@ -142,6 +143,8 @@ func (r *reader) readFolder(ctx context.Context, segments []segment) error {
 			return r.compareInherited(ctx, f)
 		case f.Start:
 			return r.arriveAt(&f.Position)
+		case f.isOld && (f.Gap != nil || !f.Snapshot.IsZero()):
+			r.inStep = false // in format 1, a list can lack its gap, or have two frames
 		case r.inStep:
 			return r.emitFrame(ctx, f, f.entry())
 		}
@@ -232,8 +235,9 @@ func (r *reader) compare(ctx context.Context, f *frame) error {
 	}
 	p = r.position
 	// In a list, a record whose key cannot be stored is not covered by its own frame's position. The reader may still lack it.
-	inNewerList := f.Position.Listing != nil && !p.Accounts(f.Position.Listing.Version) || f.Listed && dedupe.Compare(p.Version, f.Position.Highest()) < 0
-	if advances(p, &f.Position) || inNewerList {
+	beginsNewerList := f.Position.Listing != nil && !p.Accounts(f.Position.Listing.Version)
+	isInNewerList := f.Listed && dedupe.Compare(p.Version, f.Position.Highest()) < 0
+	if advances(p, &f.Position) || beginsNewerList || isInNewerList {
 		e := f.entry()
 		e.Gap, e.Position = nil, p.Join(f.Position)
 		e.Position.SkipExisting = p.SkipExisting && e.Position.Version == ""

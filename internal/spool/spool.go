@@ -45,10 +45,11 @@ type Options struct {
 	Prepare func(source.Feed) source.Feed
 	// Conform applies today's config to a record that an earlier process stored.
 	Conform func(context.Context, *event.Record) *event.Record
-	// Count is called once for each record that is appended.
-	Count func(*source.Entry)
-	Clock *kube.Clock
-	Log   zerolog.Logger
+	// Count is called once for each record that is appended, and CountList for each list that fills a hole.
+	Count     func(*source.Entry)
+	CountList func()
+	Clock     *kube.Clock
+	Log       zerolog.Logger
 }
 
 // A Spool can be run only once.

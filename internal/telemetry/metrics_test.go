@@ -42,7 +42,7 @@ func TestSeriesExistBeforeAnythingHappens(t *testing.T) {
 func TestBacklogIsReadAtEachScrapeUntilReset(t *testing.T) {
 	m := New("", "", []string{"a", "b"})
 	lag := time.Second
-	m.Sink("a").SetBacklog(func() (time.Duration, int) { return lag, 512 })
+	m.Sink("a").SetBacklog(func() Backlog { return Backlog{Lag: lag, QueueBytes: 512} })
 	lag = time.Minute
 	wantScraped(t, m, `sink_lag_seconds{sink="a"} 60`, `sink_queue_bytes{sink="a"} 512`, `sink_lag_seconds{sink="b"} 0`)
 	m.Sink("a").SetBacklog(nil)

@@ -47,6 +47,8 @@ type sinkStatus struct {
 type Trouble struct {
 	Target             uint32
 	Lookup, DeadLetter bool
+	// Namespace names one that waits as a whole.
+	Namespace string
 }
 
 // Status returns the status of a sink, which goes on from what the checkpoint has.
@@ -79,6 +81,9 @@ func (s Status) Stored(failing bool) checkpoint.Sink {
 func (s Status) DescribeParked(groups map[Trouble]checkpoint.Parked) (described []checkpoint.Parked) {
 	for trouble, group := range groups {
 		p := s.troubles[trouble]
+		if trouble.Namespace != "" {
+			p.Namespace, p.Error = trouble.Namespace, "all of this namespace's later records wait in the spool, and count as one"
+		}
 		p.Records, p.Since = group.Records, group.Since.UTC().Truncate(time.Second)
 		described = append(described, p)
 	}
@@ -178,8 +183,10 @@ func (s Status) DroppedBySink(records int, err error) {
 
 // Discarded reports that parked records were given up at an operator's request.
 func (s Status) Discarded(records int) {
-	s.Rejected.WithLabelValues("discarded").Add(float64(records))
-	s.log.Warn().Int("records", records).Msg("the parked records were discarded, as an operator asked")
+	if records > 0 {
+		s.Rejected.WithLabelValues("discarded").Add(float64(records))
+		s.log.Warn().Int("records", records).Msg("the parked records were discarded, as an operator asked")
+	}
 }
 
 // NamespaceWaits reports that a namespace is owed as a whole.

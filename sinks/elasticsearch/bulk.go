@@ -138,7 +138,8 @@ var (
 // tell: a closed index, a missing pipeline and the limits on shards and fields all give 400.
 func (r *itemResult) err(index string, response *httpx.Response) error {
 	if r.FailureStore == "used" {
-		return sinks.Reject(fmt.Errorf("index %q: the document went to the failure store; search %[1]s::failures for the cause", index))
+		// Each retry would add a copy there.
+		return sinks.PartialError{Rejected: 1, Err: fmt.Errorf("index %q: the document went to the failure store; search %[1]s::failures for the cause", index)}
 	}
 	if r.Status/100 == 2 {
 		return nil

@@ -85,7 +85,7 @@ func TestDefaultInstallKeepsEveryVersionThroughASinksOutage(t *testing.T) {
 	recurring := cluster.Emit(t, tenant, 20)
 	versions = slices.Concat(versions, recurring, cluster.Recur(t, recurring...))
 	for _, in := range []*install{kept, rolled} {
-		in.exporter.WaitLog(t, "fell behind")
+		in.exporter.WaitMetric(t, float64(len(versions)), "events_received_total")
 	}
 	if err := cluster.Client.CoreV1().Namespaces().Delete(t.Context(), tenant, metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
