@@ -49,7 +49,7 @@ func TooLarge(err error) error { return markedError{error: err, verdict: Oversiz
 func Refuse(err error) error { return markedError{error: err, verdict: Refused} }
 
 // Doubt marks an answer such as HTTP 403 or 500, for which either the record or the destination may be at fault.
-// The pipeline treats it as [Refuse].
+// The pipeline treats it as [Refuse], but backs off more.
 func Doubt(err error) error { return markedError{error: err, verdict: Doubtful} }
 
 // After asks for a retry no sooner than d.

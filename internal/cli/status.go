@@ -65,8 +65,10 @@ It reads the checkpoint and the Lease, so it works when no replica does. Without
 		report, err := client.Report(c.Context())
 		if missing, ok := errors.AsType[*status.MissingError](err); ok && c.configPath == "" && c.name == "" {
 			if others := missing.OthersIn(c.namespace); len(others) == 1 {
-				client.Location = others[0]
-				report, err = client.Report(c.Context())
+				c.namespace, c.name = others[0].Namespace, others[0].Name
+				if client, err = c.newStatusClient(); err == nil {
+					report, err = client.Report(c.Context())
+				}
 			}
 		}
 		if err != nil {

@@ -142,7 +142,8 @@ func (r *Rule) TurnOf(h *History, mayGiveUp bool, now Instant) (Turn, *Gate) {
 
 // isOverdue needs more failures if the sink has lately accepted a record that had failed, because a failure may then be bad luck.
 func (r *Rule) isOverdue(h *History, limit time.Duration, now Instant) bool {
-	return now-h.ParkedAt >= limit && (now-r.mendedAt >= limit || h.blames == conclusiveBlames)
+	mayBeFlaky := limit > 0 && r.mendedAt != 0 && now-r.mendedAt < max(limit, autoWait)
+	return now-h.ParkedAt >= limit && (!mayBeFlaky || h.blames == conclusiveBlames)
 }
 
 // LookupIsDue reports whether a record's lookup should be repeated, and whether the record has waited for it long enough.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -103,6 +104,7 @@ func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
 	if evictable <= w.capacity/2 {
 		return
 	}
+	slices.SortStableFunc(runs, func(a, b *item) int { return cmp.Compare(a.ParkedAt, b.ParkedAt) })
 	for _, firstToo := range []bool{false, true} {
 		for _, it := range runs {
 			if it.state != stateBehind && !firstToo {

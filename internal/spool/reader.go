@@ -241,6 +241,9 @@ func (r *reader) compare(ctx context.Context, f *frame) error {
 		e := f.entry()
 		e.Gap, e.Position = nil, p.Join(f.Position)
 		e.Position.SkipExisting = p.SkipExisting && e.Position.Version == ""
+		if e.Position.SkipExisting {
+			e.Position.CaughtUp = p.CaughtUp // it says which Events to skip
+		}
 		if p.Version != "" || p.Listing != nil {
 			e.Snapshot = time.Time{} // only a first list is announced without a gap
 		}

@@ -86,8 +86,8 @@ func TestADocumentInTheFailureStoreIsNotDelivered(t *testing.T) {
 	if len(results) != 2 || results[0] != nil {
 		t.Fatalf("got %v; want one of two records to fail", err)
 	}
-	if verdict, _ := sinks.Classify(results[1]); verdict != sinks.Invalid || !strings.Contains(err.Error(), "kube-events::failures") {
-		t.Errorf("verdict %d: %v", verdict, err)
+	if !errors.As(results[1], new(sinks.PartialError)) || !strings.Contains(err.Error(), "kube-events::failures") {
+		t.Errorf("got %v; want a loss that is not retried", err)
 	}
 	wantIn(t, []byte(server.only(t, bulk).URL.Query().Get("filter_path")), "items.*.failure_store")
 }

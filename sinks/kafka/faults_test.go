@@ -144,7 +144,7 @@ func TestInvalidRecordHoldsBackOnlyItsOwnObject(t *testing.T) {
 	cluster := servers.StartKafka(t, servers.KafkaOptions{})
 	cluster.Fake.Fault(kfake.Fault{Keys: produceKey, Count: -1, Err: kerr.InvalidRecord, When: holdsPoison})
 	records := slices.Insert(history("a", "b", sinktest.Poison, "c", "d"), 4, sinktest.Record(9, "other"))
-	want := []sinks.Verdict{sinks.Accepted, sinks.Accepted, sinks.Refused, sinks.Retry, sinks.Accepted, sinks.Retry}
+	want := []sinks.Verdict{sinks.Accepted, sinks.Accepted, sinks.Invalid, sinks.Retry, sinks.Accepted, sinks.Retry}
 	for _, settings := range []string{"", "key: '{{ .Namespace }}'"} {
 		topic := cluster.Topic(t, 1)
 		verdicts, err := attempt(t, open(t, cluster, topic, settings), records...)

@@ -97,7 +97,7 @@ func TestContract(t *testing.T) {
 		cluster.Fake.Fault(
 			kfake.Fault{Keys: produceKey, Count: -1, Err: kerr.NotEnoughReplicas, When: func(kmsg.Request) bool { return during(sinktest.Outage) }},
 			kfake.Fault{Keys: produceKey, Count: -1, Err: kerr.InvalidRecord, When: func(r kmsg.Request) bool {
-				return (during(sinktest.Refusing) || during(sinktest.Doubting)) && holdsPoison(r)
+				return during(sinktest.Refusing) && holdsPoison(r)
 			}})
 		cluster.Fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 			cluster.Fake.KeepControl()
@@ -113,6 +113,8 @@ func TestContract(t *testing.T) {
 		return sinktest.Destination{
 			Sink: open(t, cluster, topic, fmt.Sprintf("timeout: %s, tls: {enabled: false}, sasl: {username: %s, password: %s}", sinktest.Timeout, servers.KafkaUser, sinktest.Secret)),
 			Set:  func(f sinktest.Fault) { fault.Store(f) },
+			// For a fixed topic, an error either names the record or is an outage.
+			Cannot: []sinktest.Fault{sinktest.Doubting},
 			Has: func(r *event.Record) bool {
 				return slices.ContainsFunc(cluster.Records(t, topic), func(got rig.Record) bool { return got.ID == r.ID() })
 			},

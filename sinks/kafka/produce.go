@@ -101,8 +101,7 @@ func (p producer) applyAnswer(q *partitionQueue, answer *produce.Response) {
 	case tooLarge:
 		q.failFirst(sinks.TooLarge(err))
 	default:
-		// A topic that validates schemas may call every record invalid, so this error alone does not prove the record's fault.
-		q.failFirst(sinks.Refuse(err))
+		q.failFirst(sinks.Reject(err))
 	}
 }
 

@@ -120,7 +120,7 @@ terminations: {enabled: true}
 sinks:
   hook: {drop: [{reason: Noise}], giveUpAfter: 1s, webhook: {url: %q}}
   patient: {webhook: {url: %[1]q}}
-  careful: {match: [{reason: Huge}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
+  careful: {match: [{reason: Huge}, {reason: Fine}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
 	})
 	p := startPrometheus(t, exporter, read(t, alertsFile))
 	p.waitFor(t, "the first scrape", "event_exporter_leader", true)
@@ -153,7 +153,12 @@ sinks:
 	unwritable := proxy.Inject(t, rig.Is("update", "configmaps"), rig.Status(http.StatusInternalServerError))
 	proxy.Inject(t, rig.Is("get", "pods"), rig.Status(http.StatusForbidden))
 	cluster.Create(t, event("Huge"), event("Noise"))
-	exporter.WaitMetric(t, 1, "sink_rejected_total")
+	rig.Eventually(t, "a record to be given up", func() bool {
+		fine := event("Fine") // a sink gives nothing up unless it accepts others
+		fine.Name, fine.GenerateName = "", "fine-"
+		cluster.Create(t, fine)
+		return exporter.Metric(t, "sink_rejected_total")*exporter.Metric(t, "sink_dead_letters_total") > 0
+	})
 	p.waitFor(t, "a parked record", "event_exporter_sink_parked", true)
 	exporter.WaitMetric(t, 1, "checkpoint_errors_total")
 	unwritable.Lift()

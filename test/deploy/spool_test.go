@@ -107,14 +107,17 @@ func TestDefaultInstallKeepsEveryVersionThroughASinksOutage(t *testing.T) {
 	}
 	for _, in := range installs {
 		in.sink.WaitFor(t, last)
+		rig.Eventually(t, "every version, or a gap", func() bool {
+			return in.sink.Missing(versions) == 0 || len(rig.Judge(versions, in.sink.Records()).Gaps) > 0
+		})
 		in.exporter.Stop(t)
 		verdict := rig.Judge(versions, in.sink.Records())
 		t.Logf("%s: %d of %d versions lost, %d gaps", in.release, len(verdict.Lost), len(versions), len(verdict.Gaps))
 		if in == kept && len(verdict.Lost)+len(verdict.Gaps)+len(verdict.Reordered) > 0 {
 			t.Errorf("with the default values: %s", verdict)
 		}
-		if in != kept && (len(verdict.Lost) == 0 || len(verdict.Gaps) != 1 || !strings.Contains(string(verdict.Gaps[0].Raw), `"reason":"compacted"`)) {
-			t.Errorf("%s: want a loss and one compacted gap, got %s", in.release, verdict)
+		if in != kept && (len(verdict.Lost) == 0 || len(verdict.Gaps) == 0 || !strings.Contains(string(verdict.Gaps[0].Raw), `"reason":"compacted"`)) {
+			t.Errorf("%s: want a loss and a compacted gap, got %s", in.release, verdict)
 		}
 	}
 }

@@ -36,6 +36,7 @@ type receiver struct {
 	// partTroubles are the times in which its target deadNamespace, or its dead letter, failed.
 	partTroubles               []*period
 	targetDead, deadLetterDown bool
+	deadLetterRefusals         int
 	targetStatus               int
 	targetDeaths               []time.Time
 	refusedAtTarget            map[*version]bool
@@ -156,7 +157,8 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 }
 
 func (w *world) serveDeadLetter(to *receiver, l line) *http.Response {
-	if to.deadLetterDown {
+	if to.deadLetterDown || to.deadLetterRefusals > 0 {
+		to.deadLetterRefusals--
 		w.fired["dead letter down"]++
 		if l.Gap == nil {
 			w.judgeStillOwed(to, w.versionOf(l))

@@ -73,6 +73,8 @@ func (w *world) drawTenants() {
 		r.templated = w.tenants.deadTargets && !r.paced
 		r.byLabel = w.tenants.enriches() && w.chance(50)
 		r.hasDeadLetter = w.tenants.deadLetters
+		// Few outages of a dead letter would meet a record by chance.
+		r.deadLetterRefusals = pick(w, 0, 3)
 	}
 }
 

@@ -22,10 +22,10 @@ import (
 // wave writes Events about a few objects, and then a second version of some.
 func (s *scene) wave() {
 	s.Helper()
-	events := make([]*corev1.Event, 40)
+	events := make([]*corev1.Event, 80)
 	for i := range events {
 		events[i] = rig.NewEvent(s.namespace, fmt.Sprint("event-", len(s.want)+i))
-		events[i].InvolvedObject.Name = fmt.Sprint("pod-", i%13)
+		events[i].InvolvedObject.Name = fmt.Sprint("pod-", i%37) // enough to reach every partition
 	}
 	s.recur(s.owe(cluster().Create(s, events...))[:10])
 }
@@ -137,8 +137,8 @@ func TestKafkaStoresEachRecordOnceAroundAnInvalidOne(t *testing.T) {
 	}
 	exporter := s.start(fmt.Sprintf("sinks: {stream: {kafka: {brokers: %s, topic: %s}}}", kafka.List(), topic))
 	exporter.WaitMetric(t, 1, "sink_errors_total")
-	s.emit(5) // that these are accepted is the evidence against the invalid record
-	exporter.WaitMetric(t, 1, "sink_rejected_total")
+	s.emit(5) // once these are accepted, the invalid record no longer holds its object's later Events back
+	exporter.WaitMetric(t, 1, "sink_parked")
 	s.waitForTopic(exporter, kafka, topic)
 	rig.Judge(s.want, kafka.Records(t, topic)).WantExact(t)
 	wantObjectsInOrder(t, kafka.Records(t, topic))

@@ -146,7 +146,7 @@ func TestHistoryShowsWhereASpoolLacksASegment(t *testing.T) {
 	s, dir := newScene(t), t.TempDir()
 	exporter := s.export("spool: {dir: %q, maxBytes: 256Ki}\nsinks: {keep: {stdout: {}}}", dir)
 	s.cluster.WaitCheckpoint(t, s.ns, "keep", s.cluster.Emit(t, s.ns, 1))
-	s.cluster.WaitCheckpoint(t, s.ns, "keep", s.cluster.Emit(t, s.ns, 100))
+	s.cluster.WaitCheckpoint(t, s.ns, "keep", s.cluster.Emit(t, s.ns, 250))
 	exporter.Stop(t)
 	history(t, dir).want(0).wantNo("Gap")
 

@@ -122,7 +122,7 @@ func TestReplayFailsUnlessEverythingArrived(t *testing.T) {
 	finish(t, replay).want(1, "0 sent", "interrupted")
 	fault.Lift()
 	hook.Refuse(t, http.StatusRequestEntityTooLarge, func(r rig.Record) bool { return r.Name == events[1].Name })
-	s.run(args...).want(1, "2 sent", "1 rejected", events[1].Name, "rejected 1 record for good")
+	s.run(append(args, "--give-up-after", "5s")...).want(1, "2 sent", events[1].Name, "413")
 
 	s.as("nobody").run(args...).want(1, "not allowed to list events")
 	s.run(append(args, "--since", "1h", "--until", "2h")...).want(2, "--since must be earlier")

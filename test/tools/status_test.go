@@ -38,7 +38,7 @@ func TestStatusFollowsASinkThroughAnOutageAndAShutdown(t *testing.T) {
 		return !r.Healthy && r.Leader.Active && r.Sinks[1].State == "failing" && r.Sinks[1].LagSeconds > 0
 	})
 	proxy := s.cluster.StartProxy(t)
-	s.through(rig.Access{Proxy: proxy}).run("status").want(0, ", renewed", s.ns+"/"+rig.CheckpointName, "console ok 0s 0 -", "hook failing", "503")
+	s.through(rig.Access{Proxy: proxy}).run("status").want(0, ", renewed", s.ns+"/"+rig.CheckpointName, "console ok 0s 0 0 -", "hook failing", "503")
 	wantNoWrites(t, proxy)
 
 	outage.Lift()

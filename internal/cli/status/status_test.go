@@ -28,12 +28,12 @@ func TestEachSituationIsNamed(t *testing.T) {
 		healthy bool
 		want    string
 	}{
-		"quiet":         {func(*world) {}, true, "a, for 60m, renewed 1s ago | hook ok 0s 0 -"},
+		"quiet":         {func(*world) {}, true, "a, for 60m, renewed 1s ago | hook ok 0s 0 0 -"},
 		"first list":    {func(w *world) { w.sink.Positions[0].Version = "" }, true, "hook starting 0s"},
 		"slow":          {func(w *world) { w.sink.Waiting = ago(5 * time.Minute) }, false, "hook behind 5m"},
 		"cannot read":   {func(w *world) { w.sink.Positions[0].CaughtUp = ago(20 * time.Minute) }, false, "hook behind 20m"},
-		"failing":       {func(w *world) { w.sink.LastError = &checkpoint.Failure{Time: now, Message: "503", Ongoing: true} }, false, "failing 0s 0 0s ago: 503"},
-		"recovered":     {func(w *world) { w.sink.LastError = &checkpoint.Failure{Time: ago(time.Hour), Message: "503"} }, true, "ok 0s 0 60m ago: 503"},
+		"failing":       {func(w *world) { w.sink.LastError = &checkpoint.Failure{Time: now, Message: "503", Ongoing: true} }, false, "failing 0s 0 0 0s ago: 503"},
+		"recovered":     {func(w *world) { w.sink.LastError = &checkpoint.Failure{Time: ago(time.Hour), Message: "503"} }, true, "ok 0s 0 0 60m ago: 503"},
 		"disabled":      {func(w *world) { w.sink.Idle = true }, true, "hook disabled 80s"},
 		"removed":       {func(w *world) { w.sink.Idle, w.sink.Removed = true, now }, true, "hook removed"},
 		"released":      {func(w *world) { w.lease.Spec.HolderIdentity = nil }, false, "the Lease was released | hook stopped 80s"},
@@ -42,9 +42,15 @@ func TestEachSituationIsNamed(t *testing.T) {
 		"no election":   {func(w *world) { w.lease = nil }, true, "no election is held | hook ok"},
 		"Lease of old":  {func(w *world) { w.lease.Spec.RenewTime.Time = ago(time.Hour) }, true, "no election is held | hook ok"},
 		"skip is asked": {func(w *world) { w.sink.Reset = &checkpoint.Reset{SkipExisting: true, Requested: now} }, true, "hook: a skip was requested"},
+		"parked": {
+			func(w *world) {
+				w.sink.Parked = []checkpoint.Parked{{Records: 7, Since: ago(time.Hour), Target: "/teams/pay", Error: "404"}}
+			}, true,
+			"hook parked 0s 7 0 | /teams/pay | 404",
+		},
 		"gap": {
 			func(w *world) { w.sink.Gaps = []event.Gap{{From: ago(time.Hour), To: now, Cause: event.Expired}} }, true,
-			"hook ok 0s 1 | hook: Events from 2026-01-02T11:00:00Z to 2026-01-02T12:00:00Z may be missing",
+			"hook ok 0s 0 1 | hook: Events from 2026-01-02T11:00:00Z to 2026-01-02T12:00:00Z may be missing",
 		},
 	} {
 		w := world{
