@@ -10,8 +10,8 @@ import (
 
 const (
 	// minGrowth is how much may be allocated between two collections, however small the heap.
-	// Half as much lowers a burst's peak by 7 MiB, and costs 10 to 20% more CPU.
-	minGrowth = 16 << 20
+	// Going from 16 to 8 MiB lowers a burst's peak by 7 MiB, and costs 10 to 20% more CPU.
+	minGrowth = 14 << 20
 	// minHeap is the smallest heap that Go's collector reckons with.
 	minHeap = 4 << 20
 	// minPercent applies to a large heap. Go's default of 100 costs 15 MiB more with 100 namespaces.

@@ -59,7 +59,7 @@ func (c *Config) Conform(r *event.Record) *event.Record {
 		*annotations = maps.Clone(*annotations)
 		maps.DeleteFunc(*annotations, func(key, value string) bool { return !c.Enabled || !c.exports(key, value) })
 	}
-	return withEnrichment(r, &found)
+	return r.With(func(r *event.Record) { r.Enrichment = &found })
 }
 
 // Names reports whether Annotations spells the key out, alone or as an alternative.

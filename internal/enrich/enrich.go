@@ -66,11 +66,7 @@ func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*
 // Lookup returns a copy of r with a new enrichment. A lookup that has not finished when ctx ends is marked as failed.
 func (e *Enricher) Lookup(ctx context.Context, r *event.Record) *event.Record {
 	l := recordLookup{Enricher: e, ctx: ctx}
-	return withEnrichment(r, l.enrichment(subjectOf(r)))
-}
-
-func withEnrichment(r *event.Record, found *event.Enrichment) *event.Record {
-	return r.With(func(c *event.Record) { c.Enrichment = found })
+	return r.With(func(c *event.Record) { c.Enrichment = l.enrichment(subjectOf(r)) })
 }
 
 // A subject is all of a record that its enrichment depends on.

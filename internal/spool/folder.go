@@ -17,7 +17,7 @@ const (
 	maxPendingBytes = 4 << 20
 	maxDiskWait     = time.Second
 	// A chunk of chunkBytes wakes the writer. Otherwise the writer runs once every syncInterval.
-	chunkBytes = 256 << 10
+	chunkBytes = 128 << 10
 )
 
 // A folder is the part of the log that is on disk. It encodes the entries, and hands them to the writer's goroutine.
@@ -56,7 +56,7 @@ type chunk struct {
 	data   *[]byte
 }
 
-var chunkBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var chunkBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, chunkBytes+chunkBytes/16)) }}
 
 // openFolder locks the folder, and returns the last positions that can be read.
 // Writing goes on in a new segment, so a damaged segment is never repaired.

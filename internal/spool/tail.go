@@ -14,7 +14,7 @@ import (
 
 const (
 	// The scopes share maxTailBytes of memory, but each has at least minTailBytes.
-	maxTailBytes, minTailBytes = 4 << 20, 128 << 10
+	maxTailBytes, minTailBytes = 512 << 10, 128 << 10
 	entryBytes                 = 500
 	// A reader takes up to maxTake entries at once, and holds them while its sink is slow.
 	maxTake = 64

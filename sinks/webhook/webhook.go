@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/hmac"
@@ -65,7 +64,12 @@ func (s *sink) encode(r *event.Record) ([]byte, error) {
 
 // request returns a request without its URL, given the JSON of each record.
 func (s *sink) request(documents [][]byte) httpx.Request {
-	request := httpx.Request{Method: s.config.Method, ContentType: s.config.Format.contentType(), Body: s.body(documents)}
+	request := httpx.Request{Method: s.config.Method, ContentType: s.config.Format.contentType()}
+	if s.config.Format.isBatch() {
+		request.Parts = s.body(documents)
+	} else {
+		request.Body = documents[0]
+	}
 	if s.config.HMAC.Secret.IsSet() {
 		request.Sign = s.sign
 	}
@@ -110,15 +114,28 @@ func (s *sink) TargetKey(r *event.Record) string {
 	return s.client.TargetKey(s.address.Chosen(r), r)
 }
 
-// body returns a request's body, given the JSON of each record.
-func (s *sink) body(documents [][]byte) []byte {
+var newline, comma = []byte("\n"), []byte(",")
+
+// body returns the parts of a request's body, given the JSON of each record.
+func (s *sink) body(documents [][]byte) [][]byte {
+	parts := make([][]byte, 0, 2*len(documents)+2)
 	switch s.config.Format {
 	case single, cloudEvents:
-		return documents[0]
+		return documents
 	case array:
-		return slices.Concat([]byte("["), bytes.Join(documents, []byte(",")), []byte("]"))
+		parts = append(parts, []byte("["))
+		for i, document := range documents {
+			if i > 0 {
+				parts = append(parts, comma)
+			}
+			parts = append(parts, document)
+		}
+		return append(parts, []byte("]"))
 	default:
-		return bytes.Join(append(documents, nil), []byte("\n"))
+		for _, document := range documents {
+			parts = append(parts, document, newline)
+		}
+		return parts
 	}
 }
 
@@ -155,7 +172,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: s.body([][]byte{document})}, nil
+	return sinks.Payload{Target: httpx.Origin(to.url), Body: slices.Concat(s.body([][]byte{document})...)}, nil
 }
 
 // Check may send an empty batch. A format without batches has no request that is sure to do nothing.

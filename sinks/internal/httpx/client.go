@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -70,6 +72,8 @@ type Request struct {
 	// Header holds the sink's own headers. The client adds to this map, and headers from the config override it.
 	Header http.Header
 	Body   []byte
+	// Parts, if set, is the body in pieces. Copying records here, and when they are enriched, costs a burst 15% more CPU.
+	Parts [][]byte
 	// Record fills the templated headers. If it is nil, those headers are left out.
 	Record *event.Record
 	// Sign, if set, is called last, with the body as it will be sent.
@@ -189,6 +193,9 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	if r.ContentType != "" {
 		r.Header["Content-Type"] = []string{r.ContentType}
 	}
+	if r.Parts != nil && (c.settings.Gzip || r.Sign != nil) {
+		r.Body, r.Parts = slices.Concat(r.Parts...), nil
+	}
 	if c.settings.Gzip && len(r.Body) > 0 {
 		r.Body = compress(r.Body)
 		r.Header.Set("Content-Encoding", "gzip")
@@ -197,6 +204,7 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	if err != nil || request.URL.Host == "" {
 		return nil, errBadURL
 	}
+	setParts(request, r.Parts)
 	request.Header = r.Header
 	if err := c.setConfiguredHeaders(request, r.Record); err != nil {
 		return nil, err
@@ -208,6 +216,23 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 		return request, nil
 	}
 	return request, r.Sign(request, r.Body)
+}
+
+// setParts makes parts the request's body, unless they are empty.
+func setParts(request *http.Request, parts [][]byte) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size == 0 {
+		return
+	}
+	request.ContentLength = int64(size)
+	request.GetBody = func() (io.ReadCloser, error) {
+		unread := net.Buffers(slices.Clone(parts)) // reading changes the slice
+		return io.NopCloser(&unread), nil
+	}
+	request.Body, _ = request.GetBody() // it cannot fail
 }
 
 // setConfiguredHeaders adds the credentials and the headers from the settings.
