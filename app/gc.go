@@ -42,7 +42,7 @@ func adjust(struct{}) {
 }
 
 func percent(live uint64) int {
-	return int(max(minPercent, 100*minGrowth/max(live, minHeap))) //nolint:gosec // 400 at most
+	return int(max(minPercent, 100*minGrowth/max(live, minHeap))) //nolint:gosec // 350 at most
 }
 
 // releaseWhenQuiet returns garbage to the system for as long as the process runs.

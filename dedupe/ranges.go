@@ -36,6 +36,14 @@ func (p Position) Scanned(after, through string, mark Mark) Position {
 	return p
 }
 
+// ScanSince returns the arguments of the [Position.Scanned] that made p, if earlier is a position on the same page of the same list.
+func (p *Position) ScanSince(earlier *Position) (after string, r Range, ok bool) {
+	if p.scan == nil || earlier == nil || earlier.scan == nil || p.scan.after != earlier.scan.after || p.scan.mark.Version != earlier.scan.mark.Version {
+		return "", Range{}, false
+	}
+	return p.scan.after, Range{p.scan.through, p.scan.mark}, true
+}
+
 // Listed returns the position once a list at mark has handled every key past after. If the
 // list's pages had different versions, a watch resumes from the lowest.
 func (p Position) Listed(after string, mark Mark) Position {

@@ -182,7 +182,7 @@ func (c *cursor) setBody(it *item, record *event.Record, e *source.Entry) {
 	if l.occurrences != nil {
 		record = record.With(func(r *event.Record) { r.NewOccurrences = int(it.occurrences) })
 	}
-	it.body = &body{cursor: c, record: record, queuedAt: l.at(now), due: e.Due(), slowLookup: e.SlowLookup}
+	it.body = &body{cursor: c, record: record, bytes: len(record.JSON()), queuedAt: l.at(now), due: e.Due(), slowLookup: e.SlowLookup}
 	if serverNow := l.Clock.At(now); it.due.IsZero() || it.due.After(serverNow) {
 		it.due = serverNow
 	}

@@ -155,14 +155,14 @@ func (f *folder) encode(scope dedupe.Scope, e *source.Entry) {
 		f.segmentBytes = 0
 		return
 	}
-	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, e, false)
+	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, &f.positions[f.numbers[scope]].Position, e)
 	last := len(f.pending) - 1
 	if f.segmentBytes == 0 || f.segmentBytes+int64(len(f.scratch)) > segmentLimit(f.options.MaxBytes) {
 		data := []byte(header)
 		starts := slices.Clone(f.positions)
 		for i := range starts {
 			starts[i].Position = starts[i].Storable()
-			data = appendFrame(data, i, starts[i].Scope, &source.Entry{Position: starts[i].Position}, true)
+			data = appendFrame(data, i, starts[i].Scope, nil, &source.Entry{Position: starts[i].Position})
 		}
 		f.pending = append(f.pending, chunk{starts, &data})
 		f.segmentBytes = int64(len(data))

@@ -4,9 +4,9 @@ package spool
 // 32 bits with the high byte first, and the payload. A segment's first frames give each scope's position at its start.
 //
 // A payload is a line of JSON that describes an entry, followed by the entry's record if it has one.
-// In format 1, the record is JSON. In format 2, it is as record.go says, and a record from a watch has a short
-// payload: a zero byte, the number of its scope's start frame, the position's caughtUp, and the record.
-// Its position follows from the one before.
+// In format 1, the record is JSON. In format 2, it is as record.go says, and most records have a short payload, whose
+// position follows from the one before. It has a byte for its kind, the number of its scope's start frame, then either
+// a watch's caughtUp or a list's range (after, through, resourceVersion, written), and the record.
 
 import (
 	"bytes"
@@ -30,6 +30,8 @@ const (
 	header, headerOfFormat1 = headerPrefix + "2\n", headerPrefix + "1\n"
 	frameOverhead           = 8
 	maxFrameBytes           = 64 << 20
+	// The kinds of short payload.
+	watchedKind, listedKind = 0, 1
 )
 
 var (
@@ -58,8 +60,8 @@ type frame struct {
 	version string
 	record  *event.Record
 	encoded []byte
-	// isShort says that the position was derived. isOld says that an earlier process wrote the frame.
-	isShort, isOld bool
+	// isWatched says that the position's witness is left to the record. isOld says that an earlier process wrote the frame.
+	isWatched, isOld bool
 }
 
 func frameOf(scope dedupe.Scope, e *source.Entry) *frame {
@@ -83,7 +85,7 @@ func (f *frame) decodeRecord() (r *event.Record, err error) {
 	if f.record, err = decodeRecord(f.encoded); err != nil {
 		return nil, err
 	}
-	if w := dedupe.WitnessOf(f.record); f.isShort && w.Usable() {
+	if w := dedupe.WitnessOf(f.record); f.isWatched && w.Usable() {
 		f.Position.Witness = w
 	}
 	return f.record, nil
@@ -105,12 +107,16 @@ func (f *frame) list() (list *dedupe.Moment, end time.Time) {
 	return nil, time.Time{}
 }
 
-// appendFrame encodes an entry of the scope with the given number.
-func appendFrame(to []byte, number int, scope dedupe.Scope, e *source.Entry, isStart bool) []byte {
+// appendFrame encodes an entry of the scope with the given number. The frame is a start frame unless it follows a position.
+func appendFrame(to []byte, number int, scope dedupe.Scope, follows *dedupe.Position, e *source.Entry) []byte {
 	at := len(to)
 	to = append(to, make([]byte, frameOverhead)...)
+	isStart := follows == nil
 	if e.Record != nil && !e.Listed {
-		to = binary.AppendVarint(binary.AppendVarint(append(to, 0), int64(number)), e.Position.CaughtUp.Unix())
+		to = binary.AppendVarint(binary.AppendVarint(append(to, watchedKind), int64(number)), e.Position.CaughtUp.Unix())
+	} else if after, scanned, ok := e.Position.ScanSince(follows); ok && e.Record != nil {
+		to = appendText(binary.AppendVarint(append(to, listedKind), int64(number)), after, scanned.Through, scanned.Version)
+		to = binary.AppendVarint(to, scanned.Written.Unix())
 	} else {
 		// A line that cannot be encoded stays empty, and is read as damage.
 		line, _ := json.Marshal(&frame{Start: isStart, Scope: scope, Position: e.Position.Storable(), Gap: e.Gap, Snapshot: e.Snapshot, Listed: e.Listed})
@@ -138,7 +144,7 @@ type frameDecoder struct {
 // next returns io.EOF if the file ends before another whole frame.
 func (d *frameDecoder) next() (*frame, error) {
 	f := &d.frame
-	if i := slices.IndexFunc(d.positions, func(p dedupe.Scoped) bool { return p.Scope == f.Scope }); f.isShort {
+	if i := slices.IndexFunc(d.positions, func(p dedupe.Scoped) bool { return p.Scope == f.Scope }); f.isWatched {
 		d.positions[i].Witness = f.Position.Witness // if the last record was decoded
 	}
 	*f = frame{isOld: d.isOld}
@@ -146,7 +152,7 @@ func (d *frameDecoder) next() (*frame, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !d.isFormat1 && bytes.HasPrefix(d.payload, []byte{0}):
+	case !d.isFormat1 && len(d.payload) > 0 && d.payload[0] <= listedKind:
 		return f, d.decodeShort(f)
 	}
 	line, encoded, _ := bytes.Cut(d.payload, []byte{'\n'})
@@ -173,15 +179,27 @@ func (d *frameDecoder) next() (*frame, error) {
 
 func (d *frameDecoder) decodeShort(f *frame) error {
 	in := fieldReader{rest: d.payload[1:]}
-	number, caughtUp := in.number(), time.Unix(in.number(), 0).UTC()
-	if number < 0 || number >= int64(len(d.positions)) || f.peek(in.rest) != nil {
+	number := in.number()
+	if number < 0 || number >= int64(len(d.positions)) {
 		return errDamaged
 	}
 	p := &d.positions[number]
-	p.Position = p.Advance(f.version, nil)
-	p.Written = slices.MaxFunc([]time.Time{p.Written, f.Written}, time.Time.Compare)
-	p.CaughtUp = slices.MaxFunc([]time.Time{p.CaughtUp, caughtUp}, time.Time.Compare)
-	f.Scope, f.Position, f.isShort = p.Scope, p.Position, true
+	if d.payload[0] == listedKind {
+		after, through, mark := in.text(), in.text(), dedupe.Mark{Version: in.text(), Written: in.time()}
+		if dedupe.CheckVersion(mark.Version) != nil || f.peek(in.rest) != nil {
+			return errDamaged
+		}
+		p.Position, f.Listed = p.Scanned(after, through, mark), true
+	} else {
+		caughtUp := in.time()
+		if f.peek(in.rest) != nil {
+			return errDamaged
+		}
+		p.Position, f.isWatched = p.Advance(f.version, nil), true
+		p.Written = slices.MaxFunc([]time.Time{p.Written, f.Written}, time.Time.Compare)
+		p.CaughtUp = slices.MaxFunc([]time.Time{p.CaughtUp, caughtUp}, time.Time.Compare)
+	}
+	f.Scope, f.Position = p.Scope, p.Position
 	return nil
 }
 

@@ -32,7 +32,7 @@ func TestEachReleasedFormatOpensWhole(t *testing.T) {
 		{"version-1-relists", 1, []int{2, 70, 71, 140}, 2},
 		{"version-1-relists", 70, []int{71, 140}, 1},
 		{"version-1-relists", 140, nil, 0},
-		{"version-2", 1, []int{2, 3, 70, 71}, 1},
+		{"version-2", 1, []int{2, 3, 68, 69, 70, 71}, 1},
 		{"version-2", 70, []int{71}, 0},
 	} {
 		aDayLater(t, func(t *testing.T) {

@@ -80,7 +80,7 @@ func (f *frame) peek(encoded []byte) error {
 	in := fieldReader{rest: encoded}
 	bits := in.number()
 	f.Recurred, f.slowLookup = bits&recurredBit != 0, bits&slowLookupBit != 0
-	f.Written, f.version, f.encoded = time.Unix(in.number(), 0).UTC(), in.text(), encoded
+	f.Written, f.version, f.encoded = in.time(), in.text(), encoded
 	if dedupe.CheckVersion(f.version) != nil {
 		return errDamaged
 	}
@@ -90,7 +90,7 @@ func (f *frame) peek(encoded []byte) error {
 func decodeRecord(encoded []byte) (*event.Record, error) {
 	in := fieldReader{rest: encoded}
 	bits := in.number()
-	r := &event.Record{Written: time.Unix(in.number(), 0).UTC()}
+	r := &event.Record{Written: in.time()}
 	version := in.bytes()
 	in.failed = r.Unmarshal(in.bytes()) != nil || in.failed || r.ResourceVersion != string(version)
 	r.ClusterName = in.text()
@@ -148,3 +148,5 @@ func (in *fieldReader) bytes() (field []byte) {
 }
 
 func (in *fieldReader) text() string { return string(in.bytes()) }
+
+func (in *fieldReader) time() time.Time { return time.Unix(in.number(), 0).UTC() }

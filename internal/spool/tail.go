@@ -15,7 +15,7 @@ import (
 const (
 	// The scopes share maxTailBytes of memory, but each has at least minTailBytes.
 	maxTailBytes, minTailBytes = 512 << 10, 128 << 10
-	entryBytes                 = 500
+	entryBytes, recordBytes    = 500, 2000
 	// A reader takes up to maxTake entries at once, and holds them while its sink is slow.
 	maxTake = 64
 	// The feed waits for a reader for up to half of the time, and for maxWait at a stretch. Without that allowance,
@@ -71,7 +71,11 @@ func (t *tail) append(ctx context.Context, e *source.Entry) error {
 	if e.Record != nil && len(e.Record.Name) > validation.DNS1123SubdomainMaxLength {
 		e.Position = e.Position.Storable() // in a list, the position holds the whole name
 	}
-	entry := tailEntry{e, max(e.Record.Weight(), entryBytes)}
+	// An estimate leaves the JSON to the sinks, which may need none. Its Event's size stands for it.
+	entry := tailEntry{e, entryBytes}
+	if e.Record != nil {
+		entry.bytes += recordBytes + 2*e.Record.Size()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.entries = append(t.entries, entry)
