@@ -69,7 +69,7 @@ func (h *History) failed(v sinks.Verdict, a Attempt, neighbourAccepted bool, lat
 	if v == sinks.Retry || !wasSingledOut {
 		h.blames = 0
 	}
-	h.singledOut = v != sinks.Retry && (wasSingledOut || neighbourAccepted)
+	h.singledOut = v != sinks.Retry && (wasSingledOut || (neighbourAccepted && NamesRecord(v)))
 	h.excused = h.isExcused(a.lastGood) || neighbourAccepted
 	h.failedAt, h.attempt, h.verdict = now, latest, uint8(v) //nolint:gosec // there are six
 }

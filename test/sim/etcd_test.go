@@ -47,6 +47,7 @@ type change struct {
 // etcd is the model of the Events' store. The world's lock guards it.
 type etcd struct {
 	revision, compacted int
+	otherChanges        []*change
 	changes             []*change
 	current             map[string]*version
 	all                 []*version
@@ -125,11 +126,21 @@ func (e *etcd) expire(ttl time.Duration) {
 	}
 }
 
+// writeOthers stands for other resources, which share the revisions.
+func (e *etcd) writeOthers(n int) {
+	for range n {
+		e.revision++
+		e.otherChanges = append(e.otherChanges, &change{revision: e.revision, time: e.now()})
+	}
+}
+
 // compact drops the history from before age ago.
 func (e *etcd) compact(age time.Duration) {
 	upTo := e.revision
-	if i := slices.IndexFunc(e.changes, func(c *change) bool { return e.now().Sub(c.time) < age }); i >= 0 {
-		upTo = e.changes[i].revision - 1
+	for _, changes := range [][]*change{e.changes, e.otherChanges} {
+		if i := slices.IndexFunc(changes, func(c *change) bool { return e.now().Sub(c.time) < age }); i >= 0 {
+			upTo = min(upTo, changes[i].revision-1)
+		}
 	}
 	e.compacted = max(e.compacted, upTo)
 	e.notify()
@@ -165,7 +176,7 @@ func (e *etcd) restore(revision int) {
 		}
 	}
 	e.current, e.changes = state, e.changes[:e.after(revision)]
-	e.revision, e.compacted = revision, min(e.compacted, revision)
+	e.revision, e.compacted, e.otherChanges = revision, min(e.compacted, revision), nil
 	e.history++
 }
 

@@ -141,7 +141,7 @@ func count(b bool) int {
 func (w *world) pass(d time.Duration) {
 	w.sleep(d)
 	w.etcd.expire(eventTTL)
-	w.etcd.revision += w.rand.IntN(3) // other resources share the revisions
+	w.etcd.writeOthers(w.rand.IntN(3))
 	if w.plan.compaction && w.chance(40) {
 		w.etcd.compact(w.slow.history)
 	}
