@@ -23,8 +23,8 @@ type Owed struct {
 	Namespaces map[string]dedupe.Position `json:"namespaces,omitempty"`
 	// Gaps are those whose record the sink has yet to accept.
 	Gaps []event.Gap `json:"gaps,omitempty"`
-	// MayBeLost says that the position has passed a time which the log lacked. If an owed version does not turn up, that is a gap.
-	MayBeLost bool `json:"mayBeLost,omitempty"`
+	// Hole is a time that the position has passed, and that the log lacked. If an owed version does not turn up, it is a gap.
+	Hole *event.Gap `json:"hole,omitempty"`
 }
 
 // Parked describes a sink's parked records at one target.
@@ -97,7 +97,7 @@ func (s Sink) resumeOwed(scopes []dedupe.Scope) (resumed []Owed) {
 				break
 			} else if o.Read.Overlaps(scope) {
 				next.Versions, next.Gaps, found = slices.Concat(next.Versions, o.Versions), slices.Concat(next.Gaps, o.Gaps), true
-				next.MayBeLost = next.MayBeLost || o.MayBeLost
+				next.Hole = next.Hole.Join(o.Hole)
 			}
 		}
 		if found {

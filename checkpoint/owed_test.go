@@ -68,8 +68,8 @@ func TestAnOwedVersionThatTheLogLacksIsLostInTheOpenThoughTheRecallIsInterrupted
 	if data, _ := json.Marshal(recall.Left()); json.Unmarshal(data, &left) != nil {
 		t.Fatalf("cannot read %s", data)
 	}
-	if isOver, lost := NewRecall(left).Pass(&source.Entry{Position: at(9)}); !isOver || !lost {
-		t.Errorf("over: %t, lost: %t", isOver, lost)
+	if isOver, lost := NewRecall(left).Pass(&source.Entry{Position: at(9)}); !isOver || lost == nil || *lost != *gap {
+		t.Errorf("over: %t, lost: %v", isOver, lost)
 	}
 }
 

@@ -15,15 +15,13 @@ import (
 type Recall struct {
 	owed Owed
 	// found marks the owed versions that the feed has yielded.
-	found []bool
-	// hadGap says that the feed lacked a time in which only owed records were left. inGap says that the sink was told of a gap.
-	hadGap, inGap bool
-	isOver        atomic.Bool
+	found  []bool
+	isOver atomic.Bool
 }
 
 // NewRecall returns a recall that has seen no entry.
 func NewRecall(owed Owed) *Recall {
-	return &Recall{owed: owed, found: make([]bool, len(owed.Versions)), hadGap: owed.MayBeLost}
+	return &Recall{owed: owed, found: make([]bool, len(owed.Versions))}
 }
 
 // ParseVersion returns a version as [Versions] hold it, or zero if it does not fit.
@@ -50,7 +48,9 @@ func (r *Recall) IsDone(e *source.Entry) (done bool) {
 	read := &r.owed.Read
 	if list := e.Position.Listing; e.Gap != nil {
 		done = list != nil && !replacesHistory(e) && e.Position.History == read.History && read.Accounts(list.Version)
-		r.hadGap, r.inGap = r.hadGap || done, r.inGap || !done
+		if done {
+			r.owed.Hole = r.owed.Hole.Join(e.Gap)
+		}
 	} else if e.Record != nil {
 		_, owed := r.index(e.Record.ResourceVersion)
 		done, _ = read.Covers(e.Record)
@@ -60,8 +60,8 @@ func (r *Recall) IsDone(e *source.Entry) (done bool) {
 }
 
 // Pass notes that the sink has taken an entry, and reports whether it has now read as far as before.
-// If so, lost says that the feed lacked owed records, and that no gap has said so.
-func (r *Recall) Pass(e *source.Entry) (isOver, lost bool) {
+// If so, and if the feed lacked owed records, it returns the gap that the sink has yet to hear of.
+func (r *Recall) Pass(e *source.Entry) (isOver bool, lost *event.Gap) {
 	if e.Record != nil {
 		if i, owed := r.index(e.Record.ResourceVersion); owed {
 			r.found[i] = true
@@ -69,7 +69,10 @@ func (r *Recall) Pass(e *source.Entry) (isOver, lost bool) {
 	}
 	isOver = replacesHistory(e) || e.Position.HasRead(&r.owed.Read.Position)
 	r.isOver.Store(isOver)
-	return isOver, isOver && r.hadGap && !r.inGap && slices.Contains(r.found, false)
+	if isOver && slices.Contains(r.found, false) {
+		return true, r.owed.Hole
+	}
+	return isOver, nil
 }
 
 // After a wiped or restored etcd, the owed versions name other records.
@@ -79,7 +82,7 @@ func replacesHistory(e *source.Entry) bool {
 
 // Left returns how far the sink had read, with the owed versions that the feed has yet to yield.
 func (r *Recall) Left() Owed {
-	left := Owed{Read: r.owed.Read, MayBeLost: r.hadGap && !r.inGap}
+	left := Owed{Read: r.owed.Read, Hole: r.owed.Hole}
 	for i, version := range r.owed.Versions {
 		if !r.found[i] {
 			left.Versions = append(left.Versions, version)

@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strconv"
@@ -84,4 +85,25 @@ func (g Gap) Record(clusterName string) *Record {
 	})
 	r.ClusterName, r.Gap = clusterName, &g
 	return r
+}
+
+// Join returns a gap that holds both, with the graver cause. Either may be nil.
+func (g *Gap) Join(other *Gap) *Gap {
+	if g == nil || other == nil {
+		return cmp.Or(g, other)
+	}
+	joined := *g
+	if other.From.Before(g.From) {
+		joined.From = other.From
+	}
+	if other.To.After(g.To) {
+		joined.To = other.To
+	}
+	if g.Cause == Compacted || other.Cause == HistoryReplaced {
+		joined.Cause = other.Cause
+	}
+	if other.Namespace != g.Namespace {
+		joined.Namespace = ""
+	}
+	return &joined
 }

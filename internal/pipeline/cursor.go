@@ -28,10 +28,10 @@ type cursor struct {
 	// items is the sentinel of a ring. evicted counts those that wait to be read again.
 	items   item
 	evicted int
-	// readWasItem says that the last entry became an item.
-	readWasItem, overtaken bool
-	parkedIn               map[namespaceHash]int
-	owedNamespaces         map[string]*owedNamespace
+	// readWasItem says that the last entry became an item. After hadGap, no list is the sink's first.
+	readWasItem, overtaken, hadGap bool
+	parkedIn                       map[namespaceHash]int
+	owedNamespaces                 map[string]*owedNamespace
 	// recall is nil once the cursor has read as far as the last process. diverts is false if neither it nor an owed namespace is left.
 	recall  *checkpoint.Recall
 	diverts atomic.Bool
@@ -101,7 +101,8 @@ func (c *cursor) offer(ctx context.Context, e *source.Entry) error {
 	}
 	if e.Gap != nil {
 		l.countGap(*e.Gap)
-	} else if !e.Snapshot.IsZero() {
+		c.hadGap = true
+	} else if !e.Snapshot.IsZero() && !c.hadGap {
 		l.sender.reporter.FirstList(e.Snapshot)
 	}
 	l.sender.offered++
@@ -144,8 +145,8 @@ func (c *cursor) advance(e *source.Entry) {
 	if isOver {
 		c.recall, c.overtaken = nil, true
 	}
-	if lost {
-		c.reportLoss(c.items.previous, c.lane.resumedFrom, c.read.CaughtUp)
+	if lost != nil {
+		c.reportLoss(c.items.previous, lost.From, lost.To)
 	}
 }
 
@@ -155,8 +156,7 @@ func (c *cursor) judge(e *source.Entry) *item {
 	record, occurrences, wait := e.Record, 0, route.MayWait
 	switch {
 	case e.Gap != nil:
-		record = e.Gap.Record(l.ClusterName)
-		record.Fields = l.Fields
+		record = l.recordOf(e.Gap)
 	case record == nil:
 		return nil
 	case l.occurrences != nil:

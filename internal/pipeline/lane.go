@@ -26,8 +26,7 @@ type lane struct {
 	filter *route.Filter
 	// occurrences is nil unless the sink is a [sinks.Counter].
 	occurrences *telemetry.OccurrenceCounter
-	// resumedFrom is the server's time up to which the sink had every record when the lane began.
-	began, resumedFrom time.Time
+	began       time.Time
 	// resumedExcused says that the last process owed only parked records, and had no lag.
 	resumedExcused bool
 	reading        context.Context //nolint:containedctx // timers start lookups
@@ -50,7 +49,7 @@ func newLane(p *Pipeline, s Sink) *lane {
 	log := p.Log.With().Str("sink", s.Name).Logger()
 	l := &lane{
 		Pipeline: p, name: s.Name, filter: route.New(s.Rules).LogTo(log), status: p.Metrics.Status(s.Name, log, s.Stored),
-		began: time.Now(), resumedFrom: s.Stored.CaughtUp(), reading: context.Background(),
+		began: time.Now(), reading: context.Background(),
 		resumedExcused: len(s.Stored.Parked) > 0 && s.Stored.Waiting.IsZero(),
 	}
 	l.room.L = &l.mu

@@ -15,8 +15,20 @@ func (l *lane) countGap(gap event.Gap) {
 	l.sender.reporter.Gap(gap)
 }
 
+func (l *lane) recordOf(gap *event.Gap) *event.Record {
+	record := gap.Record(l.ClusterName)
+	record.Fields = l.Fields
+	return record
+}
+
 // addGap puts the record of a gap that no entry has announced after an item.
+// It widens one that waits, so that gaps cannot fill the window while their target is down.
 func (c *cursor) addGap(after *item, gap event.Gap) {
+	s := c.lane.sender
+	if i := slices.IndexFunc(s.waiting, func(it *item) bool { return it.cursor == c && it.record.Gap != nil && it.state == stateWaiting }); i >= 0 {
+		s.setRecord(s.waiting[i], c.lane.recordOf(s.waiting[i].record.Gap.Join(&gap)), nil)
+		return
+	}
 	if it := c.judge(&source.Entry{Gap: &gap}); it != nil {
 		c.add(after, it)
 	}

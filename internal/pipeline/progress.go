@@ -35,7 +35,9 @@ func (l *lane) floors() (positions []dedupe.Scoped) {
 func (c *cursor) owed() (owed checkpoint.Owed, ok bool) {
 	owed.Read = dedupe.Scoped{Scope: c.scope, Position: c.read.Brief()}
 	if c.recall != nil {
+		// A list can bring new records before the recall is over.
 		owed = c.recall.Left()
+		owed.Read.Position = owed.Read.Join(c.read.Brief()).Brief()
 	} else if c.items.next == &c.items || (!c.overtaken && len(c.owedNamespaces) == 0) {
 		return owed, false
 	}

@@ -21,7 +21,7 @@ const (
 	sampleSize = 64
 	// maxReloads limits what one reading brings of a chain whose first item may fail again, and of the items that wait for a lookup.
 	maxReloads = 256
-	// A reading that took long is followed by a longer pause, because it may have listed Events.
+	// A reading that may have listed Events, or that took long, is followed by a longer pause.
 	minPause, maxPause = time.Second, 10 * time.Second
 )
 
@@ -31,6 +31,8 @@ var errEnough = errors.New("the cursor has read enough")
 type sampler struct {
 	next   parking.Instant
 	offset int
+	// sawList is set by a reading.
+	sawList bool
 	// wake is notified when there is something to read again.
 	wake chan struct{}
 }
@@ -71,6 +73,9 @@ func (c *cursor) runRereads(ctx context.Context) {
 			}
 		})()
 		pause = min(max(time.Since(began), minPause), maxPause)
+		if c.sampler.sawList {
+			pause, c.sampler.sawList = maxPause, false
+		}
 	}
 }
 
@@ -80,6 +85,7 @@ func (c *cursor) readAgain(ctx context.Context, from dedupe.Position, skip func(
 		_ = c.lane.Spool.Feed(c.scope, skip)(ctx, from, func(e *source.Entry) error { // only errEnough and ctx end the feed
 			c.lane.mu.Lock()
 			defer c.lane.mu.Unlock()
+			c.sampler.sawList = c.sampler.sawList || e.Listed
 			if e.Waiting.IsZero() && (e.Position.History != from.History || each(e)) {
 				return errEnough
 			}
@@ -204,8 +210,8 @@ func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
 func (c *cursor) reload(ctx context.Context, it *sought, e *source.Entry) {
 	s := c.lane.sender
 	c.lane.awaitRoomToReread(ctx)
-	earlierIsEvicted := it.earlier != nil && it.earlier.isEvicted()
-	if ctx.Err() != nil || it.state == stateDone || earlierIsEvicted {
+	mayFollowEvicted := it.state == stateBehind && (it.earlier == nil || it.earlier.isEvicted())
+	if ctx.Err() != nil || it.state == stateDone || mayFollowEvicted {
 		return
 	}
 	c.setBody(it.item, e.Record, e)

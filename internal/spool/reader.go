@@ -240,7 +240,7 @@ func (r *reader) compare(ctx context.Context, f *frame) error {
 	if advances(p, &f.Position) || beginsNewerList || isInNewerList {
 		e := f.entry()
 		e.Gap, e.Position = nil, p.Join(f.Position)
-		e.Position.SkipExisting = p.SkipExisting && e.Position.Version == ""
+		e.Position.SkipExisting = p.SkipExisting && (e.Position.Version == "" || len(e.Position.Inherited) > 0)
 		if e.Position.SkipExisting {
 			e.Position.CaughtUp = p.CaughtUp // it says which Events to skip
 		}

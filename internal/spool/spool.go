@@ -109,6 +109,10 @@ func (s *Spool) neededIn(scope dedupe.Scope) (needed []dedupe.Position) {
 		}
 	}
 	needed = slices.DeleteFunc(needed, func(p dedupe.Position) bool { return p.History < history })
+	// A first list that has no version yet would be a gap for every other sink.
+	if slices.ContainsFunc(needed, func(p dedupe.Position) bool { return firstVersion(&p) != "" }) {
+		needed = slices.DeleteFunc(needed, func(p dedupe.Position) bool { return firstVersion(&p) == "" })
+	}
 	slices.SortStableFunc(needed, func(a, b dedupe.Position) int {
 		if order := dedupe.Compare(firstVersion(&a), firstVersion(&b)); order != 0 || a.Reaches(&b) == b.Reaches(&a) {
 			return cmp.Or(order, a.CaughtUp.Compare(b.CaughtUp))
@@ -154,7 +158,14 @@ func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
 		triedAt = time.Now()
 		oldest := s.options.API.OldestVersion(ctx, scope, firstVersion(&at))
 		needed := s.neededIn(scope)
-		if last := len(needed) - 1; oldest == "" || last < 0 || needed[last].History != at.History || dedupe.Compare(needed[last].Version, oldest) < 0 {
+		if len(needed) == 0 {
+			return oldest, nil
+		}
+		furthest := needed[len(needed)-1]
+		if oldest == "" && dedupe.Compare(furthest.Version, at.Highest()) > 0 && at.Version != "" {
+			oldest = furthest.Version // the watch is stuck, and may work from there
+		}
+		if oldest == "" || furthest.History != at.History || dedupe.Compare(furthest.Version, oldest) < 0 {
 			return oldest, nil
 		}
 		from = dedupe.Position{History: at.History, Mark: dedupe.Mark{Version: oldest, Written: s.options.Clock.Latest()}, CaughtUp: at.CaughtUp, Witness: at.Witness}

@@ -195,7 +195,9 @@ func (w *world) judgeDeliveries(r *receiver) map[*version]*delivery {
 		if before := last[v]; before != nil && !before.mayRepeat && !afterReplacement(before) && !w.nearOddKey(v) {
 			w.t.Errorf("repeat: %s got %s at %s and again at %s", r.host, v, clock(before.time), clock(d.time))
 		}
-		if ahead := newest[uid]; ahead != nil && ahead.version.serial > v.serial && !ahead.mayRepeat && !afterReplacement(ahead) {
+		// A restart offers the sink a record again if the dead letter has yet to take it.
+		passed := v.poison && r.hasDeadLetter && !w.calm()
+		if ahead := newest[uid]; ahead != nil && ahead.version.serial > v.serial && !ahead.mayRepeat && !afterReplacement(ahead) && !passed {
 			w.t.Errorf("order: %s got %s after %s", r.host, v, ahead.version)
 		}
 		if !w.wanted(r, v) || (r.fromNow && v.written.Before(r.added) && w.replaced.IsZero() && !v.postdated) {

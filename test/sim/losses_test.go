@@ -53,7 +53,7 @@ func (w *world) judgeGivenUp(r *receiver) map[*version]bool {
 	for _, d := range givenUp {
 		found[d.version] = true
 		w.fired["given up"]++
-		if !d.version.poison && !r.targetWasDead(d) {
+		if !d.version.poison && !r.targetWasDead(d) && !w.metTwoRefusals(r, d.version) {
 			w.t.Errorf("loss: %s gave up %s at %s, which was not at fault", r.host, d.version, clock(d.time))
 		}
 	}
@@ -81,6 +81,17 @@ func (w *world) lookupsFailedTooLong(v *version) bool {
 	return slices.ContainsFunc(w.troubles, func(p *period) bool {
 		return p.to.Add(recovery).After(v.written) && p.to.Sub(p.from) > w.tenants.patience()/2
 	})
+}
+
+// metTwoRefusals reports whether the whole sink refused a version, accepted another, and refused the first again after giveUpAfter.
+// No client can tell that from a bad record.
+func (w *world) metTwoRefusals(r *receiver, v *version) bool {
+	own := slices.DeleteFunc(slices.Clone(r.refusedAlone), func(d *delivery) bool { return d.version != v })
+	if len(own) == 0 || (w.tenants.giveUpAfter == 0 && !r.hasDeadLetter) {
+		return false
+	}
+	first, last := own[0].time, own[len(own)-1].time
+	return last.Sub(v.written) >= w.tenants.patience() && slices.ContainsFunc(r.deliveries, func(d *delivery) bool { return d.time.After(first) && d.time.Before(last) })
 }
 
 // targetWasDead reports whether the record's target had died, and had accepted nothing since.

@@ -36,6 +36,7 @@ type receiver struct {
 	// partTroubles are the times in which its target deadNamespace, or its dead letter, failed.
 	partTroubles               []*period
 	targetDead, deadLetterDown bool
+	refusedAlone               []*delivery
 	deadLetterRefusals         int
 	targetStatus               int
 	targetDeaths               []time.Time
@@ -117,6 +118,9 @@ func (w *world) serveSink(p *process, r *http.Request) (*http.Response, error) {
 		return answer(http.StatusServiceUnavailable, nil), nil
 	case fault == "400", fault == "403", fault == "404", fault == "500":
 		code, _ := strconv.Atoi(fault)
+		if len(lines) == 1 && lines[0].Gap == nil {
+			to.refusedAlone = append(to.refusedAlone, &delivery{version: w.versionOf(lines[0]), time: time.Now()})
+		}
 		return answer(code, nil), nil
 	case fault == "random 500" && rand.NewPCG(uint64(to.flaps), uint64(len(w.etcd.all))).Uint64()%2 == 0:
 		return answer(http.StatusInternalServerError, nil), nil

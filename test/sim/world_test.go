@@ -2,12 +2,15 @@ package sim
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -172,6 +175,11 @@ func (w *world) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop, w.processes = stop, append(w.processes, p)
 	w.tell("process %d starts", len(w.processes)-1)
+	for _, name := range slices.Sorted(maps.Keys(w.storedState().Sinks)) {
+		s := w.storedState().Sinks[name]
+		stored, _ := json.Marshal([]any{s.Positions, s.Owed})
+		w.tell("  stored for %s: %s", name, stored)
+	}
 	w.running.Go(func() {
 		defer close(p.done)
 		if err := p.daemon.Run(ctx); err != nil {
