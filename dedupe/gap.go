@@ -22,7 +22,8 @@ func (p *Position) GapUntil(end, listedAt time.Time, scope Scope, eventTTL time.
 func (p Position) After(gap *event.Gap, list *Moment) Position {
 	p.Listing = list
 	// After a compaction CaughtUp stays, because Events can still expire before the list reaches them.
-	if gap.Cause != event.Compacted {
+	// It stays for a list of an earlier time too, whose watch has yet to bring the rest of the gap's time.
+	if gap.Cause != event.Compacted && (list == nil || list.Until.IsZero()) {
 		p.CaughtUp = gap.To
 	}
 	return p

@@ -26,7 +26,11 @@ func (l *lane) recordOf(gap *event.Gap) *event.Record {
 func (c *cursor) addGap(after *item, gap event.Gap) {
 	s := c.lane.sender
 	if i := slices.IndexFunc(s.waiting, func(it *item) bool { return it.cursor == c && it.record.Gap != nil && it.state == stateWaiting }); i >= 0 {
-		s.setRecord(s.waiting[i], c.lane.recordOf(s.waiting[i].record.Gap.Join(&gap)), nil)
+		joined := s.waiting[i].record.Gap.Join(&gap)
+		if joined.Cause == event.Compacted && joined.To.Sub(joined.From) > c.lane.EventTTL {
+			joined.Cause = event.Expired
+		}
+		s.setRecord(s.waiting[i], c.lane.recordOf(joined), nil)
 		return
 	}
 	if it := c.judge(&source.Entry{Gap: &gap}); it != nil {
@@ -39,7 +43,8 @@ func (c *cursor) reportLoss(after *item, from, to time.Time) {
 	lost := *c.read
 	lost.CaughtUp = from
 	// The lane's idea of the server's time can be a second behind.
-	gap := lost.GapUntil(to.Truncate(time.Second).Add(2*time.Second), c.lane.Clock.Latest(), c.scope, c.lane.EventTTL)
+	to = to.Truncate(time.Second).Add(2 * time.Second)
+	gap := lost.GapUntil(to, slices.MaxFunc([]time.Time{to, c.lane.Clock.Latest()}, time.Time.Compare), c.scope, c.lane.EventTTL)
 	c.lane.countGap(*gap)
 	c.addGap(after, *gap)
 }

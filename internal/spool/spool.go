@@ -152,18 +152,18 @@ func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
 	from := *t.oldest()
 	var triedAt time.Time
 	beforeGap := func(ctx context.Context, at dedupe.Position) (string, error) {
-		if time.Since(triedAt) < oldestEvery {
-			return "", nil
+		oldest := ""
+		if time.Since(triedAt) >= oldestEvery {
+			triedAt = time.Now()
+			oldest = s.options.API.OldestVersion(ctx, scope, firstVersion(&at))
 		}
-		triedAt = time.Now()
-		oldest := s.options.API.OldestVersion(ctx, scope, firstVersion(&at))
 		needed := s.neededIn(scope)
 		if len(needed) == 0 {
 			return oldest, nil
 		}
 		furthest := needed[len(needed)-1]
-		if oldest == "" && dedupe.Compare(furthest.Version, at.Highest()) > 0 && at.Version != "" {
-			oldest = furthest.Version // the watch is stuck, and may work from there
+		if oldest == "" && furthest.History == at.History && at.Version != "" && dedupe.Compare(furthest.Version, at.Highest()) > 0 {
+			oldest = furthest.Version // a watch may work from there
 		}
 		if oldest == "" || furthest.History != at.History || dedupe.Compare(furthest.Version, oldest) < 0 {
 			return oldest, nil
