@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"bytes"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,16 +13,23 @@ import (
 )
 
 func TestFormatVersion1OpensWhole(t *testing.T) {
-	fixture, err := os.ReadFile("testdata/version-1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	state, err := decode(fixture)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if again, err := state.encode(); err != nil || !bytes.Equal(again, bytes.TrimSpace(fixture)) {
-		t.Errorf("written back as %s, %v", again, err)
+	// Every list is a gap, so nothing depends on when a position was last watched.
+	unused := regexp.MustCompile(`(?m)^ *"watched": .*\n`)
+	for _, name := range []string{"version-1", "version-1-9906422", "version-1-owed"} {
+		fixture, err := os.ReadFile("testdata/" + name + ".json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		state, err := decode(fixture)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := state.encode(); err != nil || !bytes.Equal(again, bytes.TrimSpace(unused.ReplaceAll(fixture, nil))) {
+			t.Errorf("%s is written back as %s, %v", name, again, err)
+		}
+		if hook := state.Sinks["hook"]; name == "version-1-owed" && !slices.Equal(hook.Owed[0].Versions, Versions{5121, 5122, 8000}) {
+			t.Errorf("the owed versions are %v", hook.Owed[0].Versions)
+		}
 	}
 }
 

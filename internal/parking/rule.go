@@ -22,8 +22,10 @@ type Target uint32
 const (
 	// FirstTarget leaves the caller two values for a record without a target.
 	FirstTarget Target = 2
-	// MinDelay and MaxDelay bound the time between two attempts at a sink or target that fails.
-	MinDelay, MaxDelay = 250 * time.Millisecond, 15 * time.Second
+	// MinDelay is the first time between two attempts at a sink or target that fails.
+	MinDelay = 250 * time.Millisecond
+	// MaxDelay is the longest.
+	MaxDelay = 15 * time.Second
 
 	// failuresInARow close a gate. As many failed retries leave only one in each retryInterval.
 	failuresInARow = 3
@@ -176,8 +178,9 @@ const (
 	Again Outcome = iota
 	// Cut sends it with half of its message.
 	Cut
-	// Parked makes later records with its ordering key wait behind it, and ParkedAside lets them go on.
+	// Parked makes later records with its ordering key wait behind it.
 	Parked
+	// ParkedAside lets them go on.
 	ParkedAside
 	// GivenUp passes it to the dead letter, if there is one.
 	GivenUp

@@ -138,7 +138,7 @@ func TestARunOfRecordsWhoseTargetsAreAllDownStopsNoOther(t *testing.T) {
 }
 
 func TestARestartDoesNotTurnParkedRecordsIntoLag(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		r.add(single).set(always("bad", errDoubt))
 		r.emit("bad", "a")
 		r.start()
@@ -168,7 +168,7 @@ func TestARestartWhileEvictedRecordsCatchUpRepeatsNothing(t *testing.T) {
 }
 
 func TestAGapInTheLogDoesNotTieAMendedTargetToADeadOne(t *testing.T) {
-	scenario(t, func(t *testing.T, r *rig) {
+	scenario(t, func(_ *testing.T, r *rig) {
 		s := r.add(batches)
 		s.set(always("dead", errDoubt))
 		r.emit(interleave(forTarget("dead", 300), forTarget("a", 300))...)
@@ -199,7 +199,7 @@ func TestTheVersionsOfAParkedEventKeepTheirOrderThoughTheyLeaveTheWindow(t *test
 		// Only an answer that names a version lets the next overtake it.
 		got, _ := s.got()
 		if verdict, _ := sinks.Classify(err); verdict != sinks.Invalid && verdict != sinks.Oversized && !strings.HasSuffix(got, strings.Join(versions, " ")) {
-			t.Errorf("got %q", got[strings.Index(got, "p"):])
+			t.Errorf("got %q", strings.TrimLeft(got, "0123456789 "))
 		}
 		s.wantAll(t, append(versions, numbers(0, 600)...))
 	})

@@ -109,12 +109,13 @@ func (r *reader) readTail(ctx context.Context, place *uint64, start *dedupe.Posi
 			break
 		}
 		for _, e := range taken {
-			if err != nil {
-				break
-			} else if r.inStep {
+			if r.inStep {
 				err = r.emit(e)
 			} else {
 				err = r.compare(ctx, frameOf(r.scope, e))
+			}
+			if err != nil {
+				return err
 			}
 		}
 	}
