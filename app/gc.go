@@ -17,7 +17,8 @@ const (
 	// minPercent applies to a large heap. Go's default of 100 costs 15 MiB more with 100 namespaces.
 	minPercent = 50
 
-	// The process is quiet if it allocates less than quietBytes in a quietPeriod.
+	// The process is quiet if it allocates less in a quietPeriod than it keeps, or than quietBytes.
+	// Parked records cause some work for as long as they stay.
 	quietBytes  = 1 << 20
 	quietPeriod = 5 * time.Second
 	// minRelease is the least garbage that is worth a collection. An idle exporter makes that much in half a minute.
@@ -63,5 +64,5 @@ func releaseWhenQuiet() {
 
 // shouldRelease asks more garbage of a large heap, such as a full queue in an outage, because collecting it costs more.
 func shouldRelease(sinceTick, sinceRelease, live uint64) bool {
-	return sinceTick < quietBytes && sinceRelease > max(minRelease, live/16)
+	return sinceTick < max(quietBytes, min(live, minGrowth)) && sinceRelease > max(minRelease, live/16)
 }

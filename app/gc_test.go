@@ -15,7 +15,7 @@ func TestMemoryIsReleasedOnlyWhenQuietAndWorthIt(t *testing.T) {
 	for _, c := range []struct {
 		sinceTick, sinceRelease, live uint64
 		want                          bool
-	}{{0, 2 * mib, 3 * mib, true}, {2 * mib, 50 * mib, 3 * mib, false}, {0, mib / 8, mib, false}, {0, 2 * mib, 100 * mib, false}} {
+	}{{0, 2 * mib, 3 * mib, true}, {4 * mib, 50 * mib, 3 * mib, false}, {4 * mib, 8 * mib, 12 * mib, true}, {0, mib / 8, mib, false}, {0, 2 * mib, 100 * mib, false}} {
 		if got := shouldRelease(c.sinceTick, c.sinceRelease, c.live); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 // Owed says how far past its position a sink has read in one scope, and what it has yet to deliver in between.
-// It only saves repeats: a release that ignores it resumes from the position, and loses nothing.
+// A release that ignores it resumes from the position, and loses no record.
 //
 // It names versions and namespaces, and never a target, because the config that mends a target may also rename it.
 type Owed struct {
@@ -85,22 +85,22 @@ func (s Sink) resumeOwed(scopes []dedupe.Scope) (resumed []Owed) {
 	}
 	for _, scope := range scopes {
 		next := Owed{Read: dedupe.Scoped{Scope: scope, Position: dedupe.Resume(reads, scope, false, s.CaughtUp())}}
-		found := false
+		overlaps, hasNamespaces := false, false
 		for _, o := range s.Owed {
 			if o.Read.Scope == scope {
-				next, found = o, true
+				next, overlaps, hasNamespaces = o, true, false
 				break
 			}
-			// Namespaces have positions of their old scope, so their records and those that followed are read again.
-			if o.Read.Overlaps(scope) && len(o.Namespaces) > 0 {
-				found = false
-				break
-			} else if o.Read.Overlaps(scope) {
-				next.Versions, next.Gaps, found = slices.Concat(next.Versions, o.Versions), slices.Concat(next.Gaps, o.Gaps), true
-				next.Hole = next.Hole.Join(o.Hole)
+			if o.Read.Overlaps(scope) {
+				next.Versions, next.Gaps, next.Hole = slices.Concat(next.Versions, o.Versions), slices.Concat(next.Gaps, o.Gaps), next.Hole.Join(o.Hole)
+				overlaps, hasNamespaces = true, hasNamespaces || len(o.Namespaces) > 0
 			}
 		}
-		if found {
+		// Namespaces have positions of their old scope, so their records and those that followed are read again.
+		if hasNamespaces {
+			next.Read.Position = dedupe.Position{}
+		}
+		if overlaps {
 			next.Versions = slices.Sorted(slices.Values(next.Versions))
 			resumed = append(resumed, next)
 		}

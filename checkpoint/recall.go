@@ -43,7 +43,7 @@ func (r *Recall) Skips(version string) bool {
 	return !owed && !r.isOver.Load() && dedupe.Compare(version, r.owed.Read.Version) <= 0
 }
 
-// IsDone reports whether the sink has had an entry's record, or has no need to hear of its gap.
+// IsDone reports whether the sink has had an entry's record, or has no need to hear of its gap yet. It keeps such a gap for [Recall.Pass].
 func (r *Recall) IsDone(e *source.Entry) (done bool) {
 	read := &r.owed.Read
 	if list := e.Position.Listing; e.Gap != nil {

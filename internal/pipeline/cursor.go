@@ -221,7 +221,7 @@ func (c *cursor) detach(it *item) {
 }
 
 func (c *cursor) evict(it *item) {
-	it.body = nil
+	it.undecided, it.body = it.undecided && !it.selected, nil
 	c.evicted++
 	// The hash lets the same items keep their positions each time.
 	if it.previous != &c.items && it.previous.body == nil && maphash.Comparable(hashSeed, it.version)%positionEvery != 0 {

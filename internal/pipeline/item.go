@@ -50,7 +50,9 @@ type item struct {
 }
 
 // isPlaceholder reports whether the item stands for an [owedNamespace].
-func (it *item) isPlaceholder() bool { return it.body == nil && it.version == 0 }
+func (it *item) isPlaceholder() bool {
+	return it.body == nil && it.version == 0 && it.state != stateDone
+}
 
 func (it *item) isEvicted() bool { return it.body == nil && it.version != 0 && it.state != stateDone }
 
@@ -65,6 +67,8 @@ type body struct {
 	due           time.Time
 	// slowLookup says that the log did not wait for the record's lookup, and that no lookup has failed yet.
 	slowLookup bool
+	// selected says that the rules chose the record before it was evicted. A lookup then only enriches it again.
+	selected bool
 }
 
 // A queue keeps items in the order in which they entered the window.

@@ -78,6 +78,9 @@ func (l *lane) lookedUp(it *item, record *event.Record, decision route.Decision,
 	if it.state == stateDone {
 		return // it was discarded
 	}
+	if it.selected && decision == route.Skip {
+		decision = route.Send
+	}
 	s.setRecord(it, record, nil)
 	it.state, it.undecided, it.slowLookup, it.Target = stateWaiting, decision == route.Hold, false, 0
 	it.LookedUp(!it.undecided, l.now())

@@ -31,6 +31,7 @@ func (c *cursor) addGap(after *item, gap event.Gap) {
 			joined.Cause = event.Expired
 		}
 		s.setRecord(s.waiting[i], c.lane.recordOf(joined), nil)
+		c.overtaken = true // the log has only the narrower gap
 		return
 	}
 	if it := c.judge(&source.Entry{Gap: &gap}); it != nil {

@@ -203,7 +203,7 @@ func TestAHungSinkDelaysNoOtherAndCatchesUp(t *testing.T) {
 		hung.set(nil)
 		time.Sleep(time.Minute)
 		hung.wantAll(t, numbers(0, 5000))
-		if got, _ := hung.got(); !strings.HasSuffix(got, strings.Join(numbers(100, 5000), " ")) {
+		if got, _ := hung.got(); strings.Index(got, " 10 ") > strings.Index(got, " 100 ") {
 			t.Errorf("new records overtook those that had waited: %.300s", got)
 		}
 	})

@@ -45,6 +45,7 @@ func (c *cursor) owed() (owed checkpoint.Owed, ok bool) {
 	for namespace, n := range c.owedNamespaces {
 		owed.Namespaces[namespace] = n.since.Brief()
 	}
+	owed.Versions = slices.Grow(owed.Versions, c.evicted+c.lane.sender.count)
 	for it := range c.all() {
 		switch {
 		case it.version != 0:

@@ -44,13 +44,12 @@ func (s *sampler) notify() {
 	}
 }
 
-// A sought is an evicted item that a reading may come across.
+// A sought is an evicted item that a reading looks for.
 type sought struct {
 	*item
-	version uint64
 	// earlier is the item before it in its chain, if both are wanted.
-	earlier       *item
-	wanted, found bool
+	earlier *item
+	found   bool
 }
 
 // runRereads runs until ctx ends.
@@ -108,7 +107,9 @@ func (c *cursor) chooseEvicted() map[*item]*item {
 			hasFailed[gate], hasUntried[gate] = hasFailed[gate] || it.HasFailed(), hasUntried[gate] || !it.HasFailed()
 		}
 	}
-	var others []*item
+	var others int
+	var oldestOther *item
+	sampler := &c.sampler
 	for it := range c.all() {
 		if !it.isEvicted() || it.state != stateWaiting {
 			continue
@@ -129,82 +130,81 @@ func (c *cursor) chooseEvicted() map[*item]*item {
 		case gate.Admits(&it.History, now) && !it.HasFailed() && !hasUntried[gate] && untried[gate] < sampleSize:
 			wanted[it] = nil
 			untried[gate]++
-		case turn == parking.Retry || gate != nil:
-			others = append(others, it)
+		case (turn == parking.Retry || gate != nil) && now >= sampler.next:
+			if others >= sampler.offset && others < sampler.offset+sampleSize {
+				wanted[it] = nil
+			}
+			others, oldestOther = others+1, cmp.Or(oldestOther, it)
 		}
 	}
-	if sampler := &c.sampler; len(others) > 0 && now >= sampler.next {
-		sampler.offset %= len(others)
-		for _, it := range others[sampler.offset:min(sampler.offset+sampleSize, len(others))] {
-			wanted[it] = nil
-		}
+	if others > sampler.offset {
+		sampler.next = now + max(parking.DelayAfter(now-oldestOther.ParkedAt), parking.MaxDelay)
+	}
+	if others > 0 {
 		sampler.offset += sampleSize
-		sampler.next = now + max(parking.DelayAfter(now-others[0].ParkedAt), parking.MaxDelay)
+	}
+	if others > 0 && sampler.offset >= others {
+		sampler.offset = 0
 	}
 	return wanted
 }
 
 // reread loads the wanted items. Those that neither the log nor the API server has are reported as a gap.
 func (c *cursor) reread(ctx context.Context, wanted map[*item]*item) {
-	if len(wanted) == 0 {
+	if len(c.seek(ctx, wanted, false)) == 0 {
 		return
 	}
-	var all []sought
-	var passedOver *item
+	// Others are probably lost too, and one gap should have them all.
+	lost := c.seek(ctx, nil, true)
+	if len(lost) == 0 {
+		return
+	}
+	oldest := lost[0]
+	newest := slices.MaxFunc(lost, func(a, b *item) int { return cmp.Compare(a.ParkedAt, b.ParkedAt) })
+	c.reportLoss(oldest, c.positionBefore(oldest).CaughtUp, c.lane.serverTime(newest.ParkedAt))
+	for _, it := range lost {
+		c.drop(it)
+	}
+}
+
+// seek reads the log for the wanted items, or else for all evicted ones. It loads the former, and returns those that are missing, oldest first.
+func (c *cursor) seek(ctx context.Context, wanted map[*item]*item, all bool) (missing []*item) {
+	byVersion := map[uint64]*sought{}
 	for it := range c.all() {
-		if earlier, isWanted := wanted[it]; it.isEvicted() && (isWanted || len(all) > 0) {
-			all = append(all, sought{item: it, version: it.version, earlier: earlier, wanted: isWanted})
-		} else if it.isEvicted() && passedOver == nil {
-			passedOver = it
+		if earlier, isWanted := wanted[it]; it.isEvicted() && (isWanted || all) {
+			byVersion[it.version], missing = &sought{item: it, earlier: earlier}, append(missing, it)
 		}
 	}
-	from, until := *c.positionBefore(all[0].item), *c.read
-	slices.SortFunc(all, func(a, b sought) int { return cmp.Compare(a.version, b.version) })
+	if len(missing) == 0 {
+		return nil
+	}
+	left, until, isComplete := len(missing), *c.read, false
+	// find counts a version, and returns its item the first time.
 	find := func(version string) *sought {
-		i, ok := slices.BinarySearchFunc(all, checkpoint.ParseVersion(version), func(s sought, v uint64) int { return cmp.Compare(s.version, v) })
-		if !ok {
-			return new(sought)
+		s := byVersion[checkpoint.ParseVersion(version)]
+		if s == nil || s.found {
+			return nil
 		}
-		return &all[i]
+		s.found = true
+		left--
+		return s
 	}
 	skip := func(version string) bool {
-		s := find(version)
-		if !s.wanted {
-			c.lane.locked(func() { s.found = true })()
+		if all {
+			c.lane.locked(func() { find(version) })()
 		}
-		return !s.wanted
+		return all || byVersion[checkpoint.ParseVersion(version)] == nil
 	}
-	// After a gap, the reading covers every evicted item, so that one gap has all that is lost.
-	left, sawGap, isComplete := len(wanted), false, false
-	c.readAgain(ctx, from, skip, func(e *source.Entry) (enough bool) {
-		sawGap = sawGap || e.Gap != nil
+	c.readAgain(ctx, *c.positionBefore(missing[0]), skip, func(e *source.Entry) (enough bool) {
 		if e.Record != nil {
-			s := find(e.Record.ResourceVersion)
-			if s.wanted && !s.found {
+			if s := find(e.Record.ResourceVersion); s != nil && !all {
 				c.reload(ctx, s, e)
-				left--
 			}
-			s.found = true
 		}
 		isComplete = e.Position.HasRead(&until)
-		return isComplete || (left == 0 && !sawGap)
+		return isComplete || left == 0
 	})
-	all = slices.DeleteFunc(all, func(s sought) bool { return s.found || s.state == stateDone })
-	if !isComplete || len(all) == 0 {
-		return
-	}
-	if passedOver != nil && passedOver.isEvicted() {
-		c.reread(ctx, map[*item]*item{passedOver: nil})
-		return
-	}
-	oldest := slices.MinFunc(all, func(a, b sought) int {
-		return c.positionBefore(a.item).CaughtUp.Compare(c.positionBefore(b.item).CaughtUp)
-	})
-	newest := slices.MaxFunc(all, func(a, b sought) int { return cmp.Compare(a.ParkedAt, b.ParkedAt) })
-	c.reportLoss(oldest.item, c.positionBefore(oldest.item).CaughtUp, c.lane.serverTime(newest.ParkedAt))
-	for _, s := range all {
-		c.drop(s.item)
-	}
+	return slices.DeleteFunc(missing, func(it *item) bool { return !isComplete || !it.isEvicted() || byVersion[it.version].found })
 }
 
 func (c *cursor) reload(ctx context.Context, it *sought, e *source.Entry) {
@@ -216,6 +216,7 @@ func (c *cursor) reload(ctx context.Context, it *sought, e *source.Entry) {
 	}
 	c.setBody(it.item, e.Record, e)
 	c.evicted--
+	it.selected = !it.undecided
 	it.undecided = it.undecided || c.lane.needsLookup(e)
 	s.load(it.item)
 	if it.state != stateBehind {

@@ -83,7 +83,7 @@ func (s *sender) add(it *item) {
 	if earlier != nil && earlier.IsParked() {
 		s.park(it, &earlier.History)
 	}
-	if earlier != nil && earlier.body == nil && it.version != 0 {
+	if s == s.lane.sender && earlier != nil && earlier.body == nil && it.version != 0 {
 		it.cursor.evict(it)
 		return
 	}

@@ -137,7 +137,9 @@ func (r *reader) fill(ctx context.Context, end *dedupe.Position) error {
 	now := r.options.Clock.Latest()
 	to = slices.MaxFunc([]time.Time{to, end.CaughtUp.Add(time.Second), end.NewestWrite().Add(time.Second)}, time.Time.Compare)
 	to = slices.MinFunc([]time.Time{to, now}, time.Time.Compare)
-	if r.lacks(r.position, upTo, to) {
+	// A first list has had no gap, and cannot be finished.
+	inFirstList := r.position.Version == "" && r.position.Listing != nil && r.position.Listing.Version != "" && r.lastGapEnd.IsZero()
+	if inFirstList || r.lacks(r.position, upTo, to) {
 		if err := r.emitGap(r.position.GapUntil(to, now, r.scope, r.options.EventTTL), upTo); err != nil {
 			return err
 		}

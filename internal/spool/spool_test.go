@@ -39,10 +39,10 @@ func TestWithoutAFolderTheFeedKeepsPaceWithTheFastestSink(t *testing.T) {
 	aDayLater(t, func(t *testing.T) {
 		s := open(t, "", 0)
 		defer s.stop()
-		only := s.follow(t.Context(), 1, 10*time.Millisecond)
+		only, began := s.follow(t.Context(), 1, 10*time.Millisecond), time.Now()
 		s.fill(2, 10_000)
-		if behind := 10_000 - len(only.versions); behind > 5000 {
-			t.Errorf("%d records are in memory", behind)
+		if took := time.Since(began); took < 90*time.Second {
+			t.Errorf("the feed took only %s, so the records are in memory", took)
 		}
 		time.Sleep(time.Minute)
 		synctest.Wait()
