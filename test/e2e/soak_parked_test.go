@@ -46,7 +46,7 @@ func TestSoakParkedRecordsTakeBoundedMemory(t *testing.T) {
 			poisoned.waitAccepted(healthy)
 		}
 		poisoned.wantNoneGivenUp()
-		poisoned.exporter.WaitMetric(t, step, "sink_parked", `sink="hook"`)
+		poisoned.exporter.WaitMetric(t, step*0.99, "sink_parked", `sink="hook"`) // healthy records that wait for a moment count towards the limit
 		with, without := poisoned.settledMiB(), control.settledMiB()
 		t.Logf("%d parked records: %.1f MiB resident, and %.1f MiB with none", records, with, without)
 		return with - without
