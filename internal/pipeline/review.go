@@ -76,8 +76,13 @@ func (s *sender) review() {
 	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(it *item) bool { return it.state == stateQueued })
 
+	// If nearly all parked items must be read again anyway, their bodies get less room.
+	room := s.capacity / 2
+	if s.lane.parkedItems > maxParked/2 {
+		room = s.capacity / 8
+	}
 	// In an outage of the whole sink the window fills, and the cursors stop. Nothing is gained by reading on.
-	s.evictIfCrowded(func(it *item) bool { return s == s.lane.sender && !s.rule.WaitsOutOutage(&it.History, now) })
+	s.evictIfCrowded(room, func(it *item) bool { return s == s.lane.sender && !s.rule.WaitsOutOutage(&it.History, now) })
 	if len(s.waiting) > 0 {
 		s.reviewIn(parking.MinDelay)
 	}

@@ -81,9 +81,9 @@ func (w *window) unload(it *item) {
 	w.count--
 }
 
-// evictIfCrowded frees the bodies of parked items once they fill half the window, oldest first.
+// evictIfCrowded frees the bodies of parked items once they take more than their room, oldest first.
 // The first item of a chain goes last, because it may be tried soon. It spares the chains for which mayEvict is false.
-func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
+func (w *window) evictIfCrowded(room int, mayEvict func(first *item) bool) {
 	// Each run is the end of a chain, from where all of its items can be read again.
 	var runs []*item
 	evictable := 0
@@ -101,7 +101,7 @@ func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
 			runs, evictable = append(runs, run), evictable+weight
 		}
 	}
-	if evictable <= w.capacity/2 {
+	if evictable <= room {
 		return
 	}
 	slices.SortStableFunc(runs, func(a, b *item) int { return cmp.Compare(a.ParkedAt, b.ParkedAt) })
@@ -110,7 +110,7 @@ func (w *window) evictIfCrowded(mayEvict func(first *item) bool) {
 			if it.state != stateBehind && !firstToo {
 				it = it.follower
 			}
-			for enough := evictable <= w.capacity/4; !enough && it != nil && it.body != nil; it = it.follower {
+			for enough := evictable <= room/2; !enough && it != nil && it.body != nil; it = it.follower {
 				evictable, w.waitingWeight = evictable-it.weight, w.waitingWeight-it.weight
 				w.unload(it)
 				it.cursor.evict(it)
