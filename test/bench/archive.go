@@ -150,6 +150,9 @@ func (f *unsyncedFolder) Put(_ context.Context, name string, data []byte) error 
 	return os.WriteFile(path, data, 0o600)
 }
 
+// List finds nothing, because the writer asks only whether another exporter writes here.
+func (*unsyncedFolder) List(context.Context, string) ([]string, error) { return nil, nil }
+
 type commandResult struct {
 	milliseconds, peakMiB float64
 	bytesRead             int64
