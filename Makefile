@@ -40,7 +40,7 @@ race: ## Run the unit tests and the simulation under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vE '^event-exporter/(test|deploy)(/|$$)') ./test/sim/...
 
-soak: build ## Run the long tests: 10,000 seeds and 100,000 Events
+soak: build ## Run the long tests: 10,000 seeds and 100,000 Events; needs RELEASED_EXPORTER_BIN
 	@$(call with,$(TOOLS)) && SIM_SEEDS=$${SIM_SEEDS:-10000} $(TEST) -timeout 3h ./test/sim/... && \
 		$(call each,$(TEST) -tags soak -p 1 -timeout 3h -v -run '^TestSoak' ./...)
 

@@ -14,7 +14,7 @@ func releasedBinary(t *testing.T) string {
 	t.Helper()
 	path := os.Getenv("RELEASED_EXPORTER_BIN")
 	if path == "" {
-		t.Skip("set RELEASED_EXPORTER_BIN to the exporter of an earlier release") //nolint:forbidigo // the rig cannot install one
+		t.Fatal("set RELEASED_EXPORTER_BIN to the exporter of an earlier release")
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {
