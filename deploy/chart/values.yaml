@@ -19,12 +19,13 @@ namespaced: false
 
 # The spool is a copy of recent Events on disk. With it, a sink that is down for hours misses nothing.
 spool:
-  # Keep the spool in an emptyDir on each replica. A rollout erases it.
+  # Keep the spool in an emptyDir on each replica. Replicas copy it from each other, on
+  # config.spool.replication.port (9103), so it survives a rollout, but not the loss of every pod at once.
   # Ignored if you set spool.enabled or config.spool.dir.
   ephemeral:
     enabled: true
     size: 1Gi # the emptyDir's sizeLimit; the spool uses up to three quarters of it
-  # Run one replica with a persistent volume instead, so that the spool survives a rollout.
+  # Run one replica with a persistent volume instead, so that the spool outlasts every pod. It is then not copied.
   enabled: false
   size: 2Gi # the persistent volume's size; keep it above config.spool.maxBytes, which is 1Gi by default
   storageClass: ""
@@ -44,7 +45,7 @@ config: {}
 extraSinkTypes: []
 
 # The name of a ConfigMap whose key config.yaml is the config file. The chart cannot read it, and a change rolls no pod.
-# config then only tells the chart which roles and volumes the file needs. See docs/install.md.
+# config then only tells the chart which roles, ports and volumes the file needs. See docs/install.md.
 existingConfigMap: ""
 
 # The name of a Secret. Each of its keys becomes an environment variable, for ${NAME} in the config,
@@ -121,6 +122,7 @@ dashboard:
   labels: {grafana_dashboard: "1"}
   annotations: {}
 
+# The policy always lets the release's own pods, and no others, reach the port on which they copy the spool.
 networkPolicy:
   enabled: false
   from: [] # the peers that may reach the metrics port; empty means any

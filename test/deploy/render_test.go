@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,8 @@ type object struct {
 		Selector                   json.RawMessage
 		Endpoints                  []struct{ Relabelings, MetricRelabelings []json.RawMessage }
 		UnhealthyPodEvictionPolicy string
+		Ingress                    []networkingv1.NetworkPolicyIngressRule
+		Egress                     []networkingv1.NetworkPolicyEgressRule
 	}
 }
 
@@ -118,6 +121,8 @@ func TestRolesGrantWhatTheExporterNeedsAndNoMore(t *testing.T) {
 			release + " create /configmaps []",
 			release + " get /configmaps [" + checkpoint + "]",
 			release + " update /configmaps [" + checkpoint + "]",
+			release + " get /configmaps [" + checkpoint + "-peers]",
+			release + " update /configmaps [" + checkpoint + "-peers]",
 			release + " create coordination.k8s.io/leases []",
 			release + " get coordination.k8s.io/leases [" + checkpoint + "]",
 			release + " update coordination.k8s.io/leases [" + checkpoint + "]",
@@ -128,6 +133,109 @@ func TestRolesGrantWhatTheExporterNeedsAndNoMore(t *testing.T) {
 		slices.Sort(want)
 		if got := render(t, "--set", fmt.Sprint("config.enrich.enabled=", enabled)).grants(); !slices.Equal(got, want) {
 			t.Errorf("with enrichment %t:\n%s", enabled, diff.Diff(want, got))
+		}
+	}
+}
+
+func TestThePortAndTheRoleFollowWhetherTheSpoolIsCopied(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]int32{
+		"mode: deployment":                     9103,
+		"mode: daemonset":                      9103,
+		"replicas: 1":                          9103, // a rollout still has two pods
+		"config: {spool: {replication: null}}": 9103,
+		"config: {spool: {replication: {enabled: null, port: null}}}":    9103,
+		"config: {spool: {replication: {enabled: '${COPY}'}}}":           9103,
+		"config: {spool: {replication: {port: 7000}}}":                   7000,
+		"{port: 9103, config: {spool: {replication: {port: '7000'}}}}":   7000,
+		"{port: 9103, config: {spool: {replication: {enabled: false}}}}": 0,
+		"config: {spool: {replication: {enabled: 'Off'}}}":               0,
+		"{replicas: 1, config: {leaderElection: {enabled: false}}}":      0,
+		"spool: {ephemeral: {enabled: false}}":                           0,
+		"spool: {enabled: true}":                                         0,
+
+		"{existingConfigMap: own, spool: {ephemeral: {enabled: false}}}":             9103,
+		"{existingConfigMap: own, spool: {enabled: true}}":                           9103,
+		"{existingConfigMap: own, config: null}":                                     9103,
+		"{existingConfigMap: own, config: {spool: {replication: {enabled: false}}}}": 0,
+	} {
+		objects := render(t, "--values", valuesFile(t, values), "--set", "networkPolicy.enabled=true")
+		var got int32
+		for _, port := range objects.workload().Spec.Template.Spec.Containers[0].Ports {
+			if port.Name == "replication" {
+				got = port.ContainerPort
+			}
+		}
+		granted := slices.Contains(objects.grants(), release+" update /configmaps ["+checkpoint+"-peers]")
+		admitted := len(objects.of("NetworkPolicy")[0].Spec.Ingress) == 2
+		if got != want || granted != (want != 0) || admitted != (want != 0) {
+			t.Errorf("%s: the port is %d, want %d; granted: %t; admitted: %t", values, got, want, granted, admitted)
+		}
+	}
+}
+
+func TestThePeersAreGrantedBesideTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	grants := render(t, "--set", "config.checkpoint.namespace=state,config.checkpoint.name=own").grants()
+	if !slices.Contains(grants, "state update /configmaps [own-peers]") {
+		t.Errorf("the roles grant %q", grants)
+	}
+}
+
+func TestOnlyAPersistentSpoolHasReplicationInItsConfig(t *testing.T) {
+	t.Parallel()
+	for _, m := range modes {
+		fromOverlay := parse(t, run(t, command(t, "kustomize", "build", kustomize+"/overlays/"+m.overlay)))
+		for _, objects := range []manifests{render(t, "--set", m.values), fromOverlay} {
+			var config struct {
+				Spool struct{ Replication json.RawMessage }
+			}
+			if err := yaml.Unmarshal([]byte(objects.of("ConfigMap")[0].Data["config.yaml"]), &config); err != nil {
+				t.Fatal(err)
+			}
+			if got, want := string(config.Spool.Replication), map[string]string{"spool": `{"enabled":false}`}[m.overlay]; got != want {
+				t.Errorf("%s: spool.replication is %q; want %q", m.overlay, got, want)
+			}
+		}
+	}
+}
+
+func TestTheNetworkPolicyOpensReplicationToOwnPodsOnly(t *testing.T) {
+	t.Parallel()
+	const own = "[{podSelector: {matchLabels: {app.kubernetes.io/name: event-exporter, app.kubernetes.io/instance: event-exporter}}}]"
+	const ingress = "ingress: [{ports: [{port: metrics}]}, {ports: [{port: replication}], from: " + own + "}]"
+	wantPolicy := func(objects manifests, spec string) {
+		t.Helper()
+		if got, want := objects.of("NetworkPolicy")[0].Spec, parse(t, "spec: {"+spec+"}")[0].Spec; !equality.Semantic.DeepEqual(got, want) {
+			t.Errorf("want %s:\n%s", spec, diff.Diff(want, got))
+		}
+	}
+	const enabled, https = "networkPolicy.enabled=true", ",networkPolicy.egress[0].ports[0].port=443"
+	for values, want := range map[string]string{
+		enabled: ingress + ", egress: [{}]",
+		enabled + https + ",config.spool.replication.port=7000": ingress + ", egress: [{ports: [{port: 443}]}, {ports: [{port: 7000}], to: " + own + "}]",
+		enabled + https + ",spool.enabled=true":                 "ingress: [{ports: [{port: metrics}]}], egress: [{ports: [{port: 443}]}]",
+	} {
+		wantPolicy(render(t, "--set", values), want)
+	}
+	component := parse(t, read(t, kustomize+"/components/network-policy/networkpolicy.yaml"))
+	wantPolicy(component, strings.Replace(ingress, ", app.kubernetes.io/instance: event-exporter", "", 1)+", egress: [{}]")
+}
+
+func TestThePodGetsItsAddressOnce(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{"env: []": "status.podIP", "env: [{name: POD_IP, value: '::1'}]": "::1"} {
+		var got []string
+		for _, v := range render(t, "--values", valuesFile(t, values)).workload().Spec.Template.Spec.Containers[0].Env {
+			if v.ValueFrom != nil {
+				v.Value = v.ValueFrom.FieldRef.FieldPath
+			}
+			if v.Name == "POD_IP" {
+				got = append(got, v.Value)
+			}
+		}
+		if !slices.Equal(got, []string{want}) {
+			t.Errorf("with %s, POD_IP is %q; want %s", values, got, want)
 		}
 	}
 }
@@ -213,6 +321,11 @@ func TestUnsafeOrMistypedValuesAreRefusedWithTheCure(t *testing.T) {
 		"config.sinks.a.webhook.ulr=x":        "ulr",
 		"config.sinks.a.enabled=true":         "needs one type key",
 		"config.sinks.a.nats.url=x":           "nats",
+
+		"port=9103":                             "change one of them",
+		"config.spool.replication.port=9102":    "change one of them",
+		"config.spool.replication.port=0":       "replication",
+		"config.spool.replication.port=${PORT}": "give a number",
 
 		"config.sinks.a.file.path=/a,config.sinks.a.webhook.url=x":           "needs one type key",
 		"config.sinks.a.file.path=/a,config.sinks.a.deadLetter.flie.path=/b": "flie",

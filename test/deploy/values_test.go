@@ -50,6 +50,10 @@ func TestTheTemplatesNeedNoDefaultThatTheReleasedChartLacks(t *testing.T) {
 	if n := len(objects.of("Deployment", "FlowSchema", "PrometheusRule")); n != 3 {
 		t.Errorf("%d of the 3 objects were rendered", n)
 	}
+	ports, policy := objects.workload().Spec.Template.Spec.Containers[0].Ports, objects.of("NetworkPolicy")[0].Spec
+	if len(ports) != 2 || len(policy.Ingress) != 2 || len(policy.Egress) != 2 || !strings.Contains(fmt.Sprint(objects.grants()), "-peers]") {
+		t.Errorf("the spool could not be copied, with %v, %v, %v and %q", ports, policy.Ingress, policy.Egress, objects.grants())
+	}
 }
 
 func TestTheChartTakesEveryConfigThatWorks(t *testing.T) {

@@ -49,7 +49,8 @@
 {{- $_ := set $implied "leaderElection" (dict "deputies" 2) -}}
 {{- end -}}
 {{- if .Values.spool.enabled -}}
-{{- $_ := set $implied "spool" (dict "dir" "/var/lib/event-exporter/spool") -}}
+{{- /* The volume outlasts its one replica, which has nobody to copy to. */ -}}
+{{- $_ := set $implied "spool" (dict "dir" "/var/lib/event-exporter/spool" "replication" (dict "enabled" false)) -}}
 {{- end -}}
 {{- with include "event-exporter.ephemeralSpoolMiB" . -}}
 {{- /* The kubelet evicts a pod whose emptyDir passes its limit, so config.spool.maxBytes can only lower this. */ -}}
@@ -62,4 +63,26 @@
 {{- $_ := set $config "spool" (merge (dict "dir" "/var/lib/event-exporter/spool" "maxBytes" $maxBytes) ($config.spool | default dict)) -}}
 {{- end -}}
 {{ merge $config $implied | toYaml }}
+{{- end }}
+
+{{/* The port on which replicas copy the spool; nothing if they do not. */}}
+{{- define "event-exporter.replicationPort" -}}
+{{- /* An existing ConfigMap may have a spool, and may lack what the chart implies. */ -}}
+{{- $config := empty .Values.existingConfigMap | ternary (include "event-exporter.config" . | fromYaml) (.Values.config | default dict) -}}
+{{- $spool := $config.spool | default dict -}}
+{{- $replication := $spool.replication | default dict -}}
+{{- $wanted := or .Values.existingConfigMap $spool.dir -}}
+{{- range list $replication ($config.leaderElection | default dict) -}}
+{{- $wanted = and $wanted (not (has (toString .enabled | trim | lower) (list "false" "no" "off"))) -}}
+{{- end -}}
+{{- if $wanted -}}
+{{- $port := kindIs "invalid" $replication.port | ternary 9103 $replication.port | toString | trim | atoi -}}
+{{- if or (lt $port 1) (gt $port 65535) -}}
+{{- fail "config.spool.replication.port: give a number from 1 to 65535, so that the pod and the NetworkPolicy can follow" -}}
+{{- end -}}
+{{- if eq $port (int .Values.port) -}}
+{{- fail (printf "port and config.spool.replication.port are both %d; change one of them" $port) -}}
+{{- end -}}
+{{ $port }}
+{{- end -}}
 {{- end }}

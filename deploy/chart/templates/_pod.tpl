@@ -56,6 +56,10 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         {{- $named := list }}
         {{- range .Values.env }}{{ $named = append $named .name }}{{ end }}
+        {{- if not (has "POD_IP" $named) }}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        {{- end }}
         {{- $memory := dig "limits" "memory" "" (.Values.resources | default dict) }}
         {{- if and $memory (not (has "GOMEMLIMIT" $named)) }}
         - name: GOMEMLIMIT
@@ -75,6 +79,9 @@ spec:
       {{- end }}
       ports:
         - {name: metrics, containerPort: {{ .Values.port }}}
+        {{- with include "event-exporter.replicationPort" . }}
+        - {name: replication, containerPort: {{ . }}}
+        {{- end }}
       livenessProbe:
         httpGet: {path: /healthz, port: metrics}
         timeoutSeconds: 5

@@ -95,6 +95,14 @@
 {{- end }}
 {{- end }}
 
+{{/* Where replicas publish their addresses and keys. stateRules has the create. Takes the config. */}}
+{{- define "event-exporter.peerRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ printf "%v-peers" .checkpoint.name | quote }}]
+  verbs: [get, update]
+{{- end }}
+
 {{/* A role and its binding. Takes root, suffix, rules and namespace, which is empty for the whole cluster. */}}
 {{- define "event-exporter.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}

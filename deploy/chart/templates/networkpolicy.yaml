@@ -1,4 +1,10 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- $replication := include "event-exporter.replicationPort" . }}
+{{- $replicas := list (dict "podSelector" (dict "matchLabels" (include "event-exporter.selector" . | fromYaml))) }}
+{{- $egress := .Values.networkPolicy.egress }}
+{{- if and $egress $replication }}
+{{- $egress = append $egress (dict "to" $replicas "ports" (list (dict "port" (atoi $replication)))) }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "event-exporter.metadata" (dict "root" .) }}
@@ -11,5 +17,9 @@ spec:
       {{- with .Values.networkPolicy.from }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
-  egress: {{- .Values.networkPolicy.egress | default (list dict) | toYaml | nindent 4 }}
+    {{- if $replication }}
+    - ports: [{port: replication}]
+      from: {{- toYaml $replicas | nindent 8 }}
+    {{- end }}
+  egress: {{- $egress | default (list dict) | toYaml | nindent 4 }}
 {{- end }}

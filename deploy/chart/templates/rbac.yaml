@@ -5,5 +5,8 @@
 {{ include "event-exporter.grant" (dict "root" $ "suffix" "-read" "namespace" . "rules" $rules) }}
 {{- end }}
 {{- $rules := include "event-exporter.stateRules" $config }}
+{{- if include "event-exporter.replicationPort" . }}
+{{- $rules = printf "%s\n%s" $rules (include "event-exporter.peerRules" $config) }}
+{{- end }}
 {{ include "event-exporter.grant" (dict "root" . "suffix" "-state" "namespace" $config.checkpoint.namespace "rules" $rules) }}
 {{- end }}

@@ -42,10 +42,13 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: GOMEMLIMIT # 80% of the limit
               value: 204MiB
           ports:
             - {name: metrics, containerPort: 9102}
+            - {name: replication, containerPort: 9103} # the config's spool.replication.port
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

@@ -77,6 +77,11 @@ rules:
     resources: [leases]
     resourceNames: [event-exporter-checkpoint]
     verbs: [get, update]
+  # Replicas publish their addresses and keys here, to copy the spool.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [event-exporter-checkpoint-peers]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,4 +1,5 @@
-# Closes every port but the one for metrics. Patch the policy to limit peers and egress.
+# Opens the metrics port to all, the replication port to the exporter's own pods, and no other.
+# Patch the policy to limit peers and egress. Replicas need egress to each other on port 9103, to copy the spool.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [networkpolicy.yaml]

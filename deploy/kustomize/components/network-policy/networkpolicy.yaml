@@ -8,4 +8,8 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: metrics}]
+    - ports: [{port: replication}]
+      from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: event-exporter}
   egress: [{}]

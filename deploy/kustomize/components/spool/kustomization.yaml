@@ -1,4 +1,5 @@
-# One replica with a volume in place of the emptyDir. The config needs spool.dir: /var/lib/event-exporter/spool.
+# One replica with a volume in place of the emptyDir.
+# The config needs spool.dir: /var/lib/event-exporter/spool, and spool.replication.enabled: false.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [pvc.yaml]
@@ -9,6 +10,12 @@ patches:
       - {op: replace, path: /spec/strategy, value: {type: Recreate}}
       - {op: add, path: /spec/template/spec/securityContext/fsGroup, value: 65532}
       - {op: add, path: /spec/template/spec/securityContext/fsGroupChangePolicy, value: OnRootMismatch}
+      - {op: test, path: /spec/template/spec/containers/0/ports/1/name, value: replication}
+      - {op: remove, path: /spec/template/spec/containers/0/ports/1}
+  - target: {kind: Role, name: event-exporter-state}
+    patch: |-
+      - {op: test, path: /rules/4/resourceNames, value: [event-exporter-checkpoint-peers]}
+      - {op: remove, path: /rules/4}
   - patch: |-
       apiVersion: apps/v1
       kind: Deployment
