@@ -83,6 +83,41 @@ tests:
 	run(t, command(t, "promtool", "test", "rules", rig.WriteFile(t, t.TempDir(), "test.yaml", test)))
 }
 
+func TestTheSpoolsPanelsShowTheLeadersSpoolAndEveryReplicasErrors(t *testing.T) {
+	t.Parallel()
+	var test strings.Builder
+	test.WriteString("tests:\n- interval: 1m\n  input_series:\n")
+	for series, values := range map[string][2]string{ // of the leader, and of a standby
+		`leader{`:                         {"1x10", "0x10"},
+		`spool_bytes{`:                    {"600x10", "900x10"},
+		`spool_max_bytes{`:                {"1000x10", "2000x10"},
+		`spool_oldest_timestamp_seconds{`: {"120x10", "60x10"},
+		`spool_errors_total{`:             {"0x10", "_x8 3x2"},
+		`spool_copies{`:                   {"2x10", "0x10"},
+		`spool_copies_wanted{`:            {"1x10", "1x10"},
+		`sink_spool_bytes{sink="hook", `:  {"250x10", "0x10"},
+	} {
+		for instance, v := range values {
+			fmt.Fprintf(&test, "  - {series: 'event_exporter_%sjob=\"j\", instance=\"%d\"}', values: %s}\n", series, instance, v)
+		}
+	}
+	test.WriteString("  promql_expr_test:\n")
+	exprs := map[string][]string{}
+	for _, panel := range readDashboard(t).Panels {
+		for _, target := range panel.Targets {
+			exprs[panel.Title] = append(exprs[panel.Title], variables.Replace(target.Expr))
+		}
+	}
+	for title, values := range map[string][]float64{
+		"Spool size": {600, 1000}, "Spool reach": {480}, "Backlog in the spool": {0.25}, "Spool copies": {2, 1}, "Spool errors, per 5 minutes": {3},
+	} {
+		for i, value := range values {
+			fmt.Fprintf(&test, "  - {eval_time: 10m, expr: %q, exp_samples: [{value: %v}]}\n", "sum("+exprs[title][i]+")", value)
+		}
+	}
+	run(t, command(t, "promtool", "test", "rules", rig.WriteFile(t, t.TempDir(), "test.yaml", test.String())))
+}
+
 // The series have no cluster label here, as in a Prometheus that serves one cluster.
 func TestEveryDashboardQueryReturnsData(t *testing.T) {
 	t.Parallel()
@@ -96,6 +131,7 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 		}
 	}
 	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Parked records", "Terminations waiting"} // they are seen above zero during the fault
+	quietIsFine = append(quietIsFine, "Spool copies", "Spool errors, per 5 minutes")                                    // the one replica has a sound disk
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			prometheus.waitFor(t, panel.Title, target.Expr, !slices.Contains(quietIsFine, panel.Title))
@@ -117,10 +153,11 @@ func sufferFaults(t *testing.T) *prometheus {
 		Config: fmt.Sprintf(`
 source: {watchTimeout: 2s}
 terminations: {enabled: true}
+spool: {dir: %[2]q}
 sinks:
-  hook: {drop: [{reason: Noise}], giveUpAfter: 1s, webhook: {url: %q}}
+  hook: {drop: [{reason: Noise}], giveUpAfter: 1s, webhook: {url: %[1]q}}
   patient: {webhook: {url: %[1]q}}
-  careful: {match: [{reason: Huge}, {reason: Fine}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL),
+  careful: {match: [{reason: Huge}, {reason: Fine}, {labels: {app: web}}], onUnenriched: skip, deadLetter: {stdout: {}}, webhook: {url: %[1]q}}`, sink.URL, t.TempDir()),
 	})
 	p := startPrometheus(t, exporter, read(t, alertsFile))
 	p.waitFor(t, "the first scrape", "event_exporter_leader", true)

@@ -64,6 +64,57 @@ groups:
           description: Records for {{ $labels.sink }} have been parked for half an hour.
           runbook: docs/runbook.md#eventexporterrecordsparked
 
+      # Here too the ranges bridge a failover. A sink that is caught up holds up to an eighth of the spool.
+      - alert: EventExporterBacklogNearSpoolLimit
+        expr: |-
+          max by (cluster, namespace, job, sink) (
+            max_over_time(event_exporter_sink_spool_bytes[3m])
+            / ignoring (sink) group_left () (max_over_time(event_exporter_spool_max_bytes[3m]) > 0)
+          ) > 0.75
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The spool will soon overwrite records that a sink has yet to get.
+          description: The backlog of {{ $labels.sink }} takes {{ $value | humanizePercentage }} of the spool's limit.
+          runbook: docs/runbook.md#eventexporterbacklognearspoollimit
+
+      # Apart from the next alert, so that whoever chose to have no spool can silence it alone.
+      - alert: EventExporterSpoolOff
+        expr: |-
+          max by (cluster, namespace, job) (
+            max_over_time(event_exporter_spool_bytes[3m]) == 0 and max_over_time(event_exporter_leader[3m]) == 1
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The leader has no spool, so a sink's outage can lose Events.
+          description: For ten minutes, the leader's spool has been turned off or could not be opened.
+          runbook: docs/runbook.md#eventexporterspooloff
+
+      # A failing spool counts an error every minute. A damaged file counts one, which leaves the range before the wait ends.
+      - alert: EventExporterSpoolFailing
+        expr: increase(event_exporter_spool_errors_total[3m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica's spool is failing.
+          description: For ten minutes, the spool of {{ $labels.instance }} has had errors.
+          runbook: docs/runbook.md#eventexporterspoolfailing
+
+      # The ranges bridge a failover, so only a copy restarts the wait.
+      - alert: EventExporterSpoolNotCopied
+        expr: |-
+          max by (cluster, namespace, job) (
+            max_over_time(event_exporter_spool_copies_wanted[3m]) == 1 and max_over_time(event_exporter_leader[3m]) == 1
+          )
+          unless max by (cluster, namespace, job) (event_exporter_spool_copies) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The spool has no copy, so a sink's backlog could be lost with the leader's pod.
+          description: For ten minutes, no standby has caught up with the leader's spool.
+          runbook: docs/runbook.md#eventexporterspoolnotcopied
+
       # increase() misses what a process counts before its first scrape, which is when most gaps
       # are found. So in a young process, any count at all is news. An operator's own discard is not.
       - alert: EventExporterRecordsRejected

@@ -334,3 +334,198 @@ tests:
               summary: Some OOM kills or failed containers got no Event.
               description: Terminations were dropped (expired).
               runbook: docs/runbook.md#eventexporterterminationsdropped
+
+  - name: a backlog pages through a failover, until a rollout raises the limit, while one at three quarters is quiet
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_spool_max_bytes{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 1000x11 stale
+      - series: 'event_exporter_spool_max_bytes{job="event-exporter", namespace="event-exporter", instance="b"}'
+        values: 1000x19 stale
+      - series: 'event_exporter_spool_max_bytes{job="event-exporter", namespace="event-exporter", instance="c"}'
+        values: _x18 4000x20
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="a", sink="hook"}'
+        values: 125x9 800x1 stale
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="a", sink="chat"}'
+        values: 750x11 stale
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="b", sink="hook"}'
+        values: 0x13 800x5 stale
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="c", sink="hook"}'
+        values: _x21 800x17
+    alert_rule_test:
+      - {eval_time: 9m, alertname: EventExporterBacklogNearSpoolLimit}
+      - {eval_time: 14m, alertname: EventExporterBacklogNearSpoolLimit}
+      - eval_time: 15m
+        alertname: EventExporterBacklogNearSpoolLimit
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, sink: hook}
+            exp_annotations:
+              summary: The spool will soon overwrite records that a sink has yet to get.
+              description: The backlog of hook takes 80% of the spool's limit.
+              runbook: docs/runbook.md#eventexporterbacklognearspoollimit
+      - eval_time: 20m
+        alertname: EventExporterBacklogNearSpoolLimit
+        exp_alerts:
+          - exp_labels: {severity: critical, job: event-exporter, namespace: event-exporter, sink: hook}
+            exp_annotations:
+              summary: The spool will soon overwrite records that a sink has yet to get.
+              description: The backlog of hook takes 80% of the spool's limit.
+              runbook: docs/runbook.md#eventexporterbacklognearspoollimit
+      - {eval_time: 23m, alertname: EventExporterBacklogNearSpoolLimit}
+
+  - name: a backlog that soon drains is quiet, and so is a spool without a limit
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_spool_max_bytes{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1000x20
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu", sink="hook"}'
+        values: 125x4 800 125x14
+      - series: 'event_exporter_spool_max_bytes{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 0x20
+      - series: 'event_exporter_sink_spool_bytes{job="event-exporter", namespace="event-exporter", instance="a", cluster="us", sink="hook"}'
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 8m, alertname: EventExporterBacklogNearSpoolLimit}
+      - {eval_time: 10m, alertname: EventExporterBacklogNearSpoolLimit}
+      - {eval_time: 20m, alertname: EventExporterBacklogNearSpoolLimit}
+
+  - name: the spool is off through a failover, until a rollout turns it on, and a standby's empty spool never counts
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 1x5 stale
+      - series: 'event_exporter_spool_bytes{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 0x5 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="b"}'
+        values: 0x7 1x7 stale
+      - series: 'event_exporter_spool_bytes{job="event-exporter", namespace="event-exporter", instance="b"}'
+        values: 0x15 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="c"}'
+        values: _x14 0x1 1x24
+      - series: 'event_exporter_spool_bytes{job="event-exporter", namespace="event-exporter", instance="c"}'
+        values: _x14 4096x26
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="d"}'
+        values: _x16 0x24
+      - series: 'event_exporter_spool_bytes{job="event-exporter", namespace="event-exporter", instance="d"}'
+        values: _x16 0x24
+    alert_rule_test:
+      - {eval_time: 9m, alertname: EventExporterSpoolOff}
+      - eval_time: 10m
+        alertname: EventExporterSpoolOff
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter}
+            exp_annotations:
+              summary: The leader has no spool, so a sink's outage can lose Events.
+              description: For ten minutes, the leader's spool has been turned off or could not be opened.
+              runbook: docs/runbook.md#eventexporterspooloff
+      - {eval_time: 19m, alertname: EventExporterSpoolOff}
+      - {eval_time: 40m, alertname: EventExporterSpoolOff}
+
+  - name: a standby's spool fails through a failover, until a rollout replaces it, while a damaged file in each of the others is quiet
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 1x9 stale
+      - series: 'event_exporter_spool_errors_total{job="event-exporter", namespace="event-exporter", instance="a"}'
+        values: 0x2 1x6 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="b"}'
+        values: 0x10 1x9 stale
+      - series: 'event_exporter_spool_errors_total{job="event-exporter", namespace="event-exporter", instance="b"}'
+        values: 0x4 1+1x15 stale
+      - series: 'event_exporter_spool_errors_total{job="event-exporter", namespace="event-exporter", instance="c"}'
+        values: _x10 0 1x29
+    alert_rule_test:
+      - {eval_time: 4m, alertname: EventExporterSpoolFailing}
+      - {eval_time: 14m, alertname: EventExporterSpoolFailing}
+      - eval_time: 15m
+        alertname: EventExporterSpoolFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, instance: b}
+            exp_annotations:
+              summary: A replica's spool is failing.
+              description: For ten minutes, the spool of b has had errors.
+              runbook: docs/runbook.md#eventexporterspoolfailing
+      - {eval_time: 24m, alertname: EventExporterSpoolFailing}
+      - {eval_time: 40m, alertname: EventExporterSpoolFailing}
+
+  - name: the spool has no copy through a failover and a rollout, until a standby catches up, and a copy in another cluster is no help
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1x4 stale
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1x4 stale
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 0x4 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 0x6 1x6 stale
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 1x13 stale
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 0x13 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="c", cluster="eu"}'
+        values: _x13 0x1 1x15
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="c", cluster="eu"}'
+        values: _x13 1x17
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="c", cluster="eu"}'
+        values: _x13 0x6 1x10
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 1x30
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 1x30
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 9m, alertname: EventExporterSpoolNotCopied}
+      - eval_time: 10m
+        alertname: EventExporterSpoolNotCopied
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: The spool has no copy, so a sink's backlog could be lost with the leader's pod.
+              description: For ten minutes, no standby has caught up with the leader's spool.
+              runbook: docs/runbook.md#eventexporterspoolnotcopied
+      - eval_time: 14m
+        alertname: EventExporterSpoolNotCopied
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: The spool has no copy, so a sink's backlog could be lost with the leader's pod.
+              description: For ten minutes, no standby has caught up with the leader's spool.
+              runbook: docs/runbook.md#eventexporterspoolnotcopied
+      - eval_time: 19m
+        alertname: EventExporterSpoolNotCopied
+        exp_alerts:
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu}
+            exp_annotations:
+              summary: The spool has no copy, so a sink's backlog could be lost with the leader's pod.
+              description: For ten minutes, no standby has caught up with the leader's spool.
+              runbook: docs/runbook.md#eventexporterspoolnotcopied
+      - {eval_time: 20m, alertname: EventExporterSpoolNotCopied}
+
+  - name: a copy that returns soon after a rollout is quiet, and so is a leader that wants none
+    interval: 1m
+    input_series:
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1x11 stale
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1x11 stale
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="a", cluster="eu"}'
+        values: 1x11 stale
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 0x12 1x17
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 1x30
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="b", cluster="eu"}'
+        values: 0x15 1x14
+      - series: 'event_exporter_leader{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 1x30
+      - series: 'event_exporter_spool_copies_wanted{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 0x30
+      - series: 'event_exporter_spool_copies{job="event-exporter", namespace="event-exporter", instance="a", cluster="us"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 11m, alertname: EventExporterSpoolNotCopied}
+      - {eval_time: 15m, alertname: EventExporterSpoolNotCopied}
+      - {eval_time: 22m, alertname: EventExporterSpoolNotCopied}
+      - {eval_time: 30m, alertname: EventExporterSpoolNotCopied}
