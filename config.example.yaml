@@ -48,6 +48,9 @@ redact: []                      # regexps whose matches are masked in messages a
 spool:
   dir: ""                       # empty means no spool; the chart sets this for you
   maxBytes: 1Gi
+  replication:                  # standbys copy the spool, so that it survives a rollout
+    enabled: true               # needs leader election, and the pod's address in POD_IP
+    port: 9103
 
 # Each sink has a name and exactly one type key, such as stdout. Its position is stored under its name.
 sinks:

@@ -74,6 +74,7 @@ func (s State) briefSinks(excess int) map[string]Sink {
 
 func (s Sink) brief() Sink {
 	s.Owed, s.Positions, s.Gaps = slices.Clone(s.Owed), slices.Clone(s.Positions), s.Gaps[max(len(s.Gaps)-1, 0):]
+	s.Refill = "" // the log has it too
 	for i := range s.Positions {
 		s.Positions[i].Anchor = nil // the witness is still checked
 	}

@@ -37,6 +37,8 @@ type Keeper struct {
 	// Errors counts the failed reads and writes, and LastWrite is set to the time of each write. Each may be nil.
 	Errors    prometheus.Counter
 	LastWrite prometheus.Gauge
+	// Spool, if set, describes the spool for each write.
+	Spool func() *Spool
 
 	// confirmLeader fails unless the replica still leads. A Lease cannot stop a late write, so each write is conditional too.
 	confirmLeader func(context.Context) error
@@ -180,7 +182,7 @@ func (k *Keeper) setProgress(progress map[string]Sink) {
 // saveIfDue stores the progress if it has changed, or if a heartbeat is due.
 func (k *Keeper) saveIfDue(ctx context.Context, progress map[string]Sink) error {
 	k.setProgress(progress)
-	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) {
+	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) && !k.describeSpool().isNews(k.saved.Spool) {
 		return nil
 	}
 	return k.save(ctx)
@@ -220,7 +222,7 @@ func (k *Keeper) resolveConflict(ctx context.Context) error {
 }
 
 func (k *Keeper) write(ctx context.Context, state State) error {
-	state.Writer, state.Written = k.Identity, k.Store.clock.Now()
+	state.Writer, state.Written, state.Spool = k.Identity, k.Store.clock.Now(), k.describeSpool()
 	if err := k.Store.Save(ctx, state); err != nil {
 		return err
 	}
@@ -235,6 +237,13 @@ func (k *Keeper) write(ctx context.Context, state State) error {
 	k.failing = false
 	k.loggedError = ""
 	return nil
+}
+
+func (k *Keeper) describeSpool() *Spool {
+	if k.Spool == nil {
+		return nil
+	}
+	return k.Spool()
 }
 
 // report counts every failure. It logs the first failure in a row, and each new one that needs an operator.

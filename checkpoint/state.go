@@ -27,6 +27,8 @@ type State struct {
 	Writer  string          `json:"writer"`
 	Written time.Time       `json:"written"`
 	Sinks   map[string]Sink `json:"sinks"`
+	// Spool is nil if the writer had not opened its spool, or was a release that does not describe it.
+	Spool *Spool `json:"spool,omitempty"`
 	// Resumed is the time given to Resume, which new positions start from.
 	Resumed time.Time `json:"-"`
 }
@@ -44,6 +46,8 @@ type Sink struct {
 	LastError *Failure  `json:"lastError,omitempty"`
 	// Gaps holds the sink's latest few gaps.
 	Gaps []event.Gap `json:"gaps,omitempty"`
+	// Refill starts the command that resends a gap's time from an archive. See [Sink.RefillCommand].
+	Refill string `json:"refill,omitempty"`
 	// Undecided counts the records that were routed without a lookup that a rule needed.
 	Undecided *Undecided `json:"undecided,omitempty"`
 	// Covered is set only for a sink that keeps proof of what it has had, such as an archive.
@@ -96,6 +100,14 @@ func (s Sink) ParkedRecords() (records int) {
 		records += p.Records
 	}
 	return records
+}
+
+// RefillCommand returns the command that resends a gap's time from the config's archive, or "" if there is no archive.
+func (s Sink) RefillCommand(g event.Gap) string {
+	if s.Refill == "" {
+		return ""
+	}
+	return s.Refill + " --since " + g.From.UTC().Format(time.RFC3339) + " --until " + g.To.Add(time.Second).UTC().Format(time.RFC3339)
 }
 
 // HasBegun reports whether the sink has finished a list in any scope.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,7 +46,7 @@ the config's archive, or else its spool and the cluster. In the exporter's pod i
 needs neither flag.`,
 		Example: `  exporter history deploy/checkout -n shop --from s3://bucket/events --since 12h
   exporter history --from events.json.gz --type Warning -o html > incident.html
-  kubectl exec LEADER -- exporter history --since 2h`,
+  kubectl exec deploy/event-exporter -- exporter history --since 2h`,
 	}, "wide", "html")}
 	flags := c.Flags()
 	flags.StringVar(&c.from, "from", "", "the `place` to read: an archive's URL or folder, a spool's folder, a file of Events, or -")
@@ -134,14 +135,16 @@ func (c *historyCommand) showOwnHistory(cfg *config.Config) error {
 	if cfg.Spool.Dir == "" {
 		return c.show(history.FromCluster(cfg.Source, connect))
 	}
-	hasSpool := spool.IsIn(cfg.Spool.Dir)
-	if hasSpool || inPod() {
+	written := spool.LastWritten(cfg.Spool.Dir)
+	hasSpool := !written.IsZero()
+	// Even in a quiet cluster, the spool moves on whenever a watch ends.
+	if isStale := time.Since(written) > 2*cfg.Source.WatchTimeout; isStale && (hasSpool || inPod()) {
 		if err := c.refuseStandby(cfg); err != nil {
 			return err
 		}
 	}
 	if !hasSpool {
-		c.log.Warn().Msgf("the spool %s is empty or not on this machine, so only the cluster is read; run this in the leader's pod for more", cfg.Spool.Dir)
+		c.log.Warn().Msgf("the spool %s is empty or not on this machine, so only the cluster is read; run this in the exporter's pod for more", cfg.Spool.Dir)
 		return c.show(history.FromCluster(cfg.Source, connect))
 	}
 	return c.show(history.FromSpoolAndCluster(cfg.Spool.Dir, cfg.Source, connect))
@@ -150,7 +153,7 @@ func (c *historyCommand) showOwnHistory(cfg *config.Config) error {
 // inPod reports whether this is the exporter's pod, where the chart and kustomize set POD_NAME.
 func inPod() bool { return os.Getenv("POD_NAME") != "" }
 
-// refuseStandby fails if another pod leads, because only the leader writes its spool.
+// refuseStandby is for a spool that is stale or empty. It fails if another pod leads, because that pod has a better one.
 func (c *historyCommand) refuseStandby(cfg *config.Config) error {
 	if !cfg.LeaderElection.Enabled {
 		return nil
@@ -168,6 +171,6 @@ func (c *historyCommand) refuseStandby(cfg *config.Config) error {
 		return nil
 	}
 	pod = output.Sanitize(pod)
-	return fmt.Errorf("this is a standby, so its spool is stale or empty; the leader is %s:\n  kubectl -n %s exec %s -- exporter history",
+	return fmt.Errorf("this is a standby without a current copy of the spool; the leader is %s:\n  kubectl -n %s exec %s -- exporter history",
 		pod, cluster.Namespace, pod)
 }

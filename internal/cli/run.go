@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -40,7 +41,7 @@ nothing to the cluster: no checkpoint and no Lease.`,
 			return err
 		}
 		d, err := daemon.New(daemon.Options{
-			Config: cfg, Cluster: cluster, Ephemeral: !c.Flags().Changed("config"),
+			Config: cfg, ConfigPath: c.configPath, Cluster: cluster, PodIP: os.Getenv("POD_IP"), Ephemeral: !c.Flags().Changed("config"),
 			Version: p.Version, Commit: p.Commit, Stdout: p.Stdout, Log: log,
 		})
 		if err != nil {

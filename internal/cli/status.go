@@ -49,8 +49,8 @@ func (c *checkpointCommand) newStatusClient() (*status.Client, error) {
 func (p *Program) statusCommand() *cobra.Command {
 	c := p.newCheckpointCommand(&cobra.Command{
 		Use:   "status",
-		Short: "Show the leader, and each sink's lag, last error and gaps",
-		Long: `Show the leader, and each sink's lag, last error and gaps.
+		Short: "Show the leader, the spool, and each sink's lag, last error and gaps",
+		Long: `Show the leader, the spool, and each sink's lag, last error and gaps.
 
 It reads the checkpoint and the Lease, so it works when no replica does. Without
 --config or --name it finds the checkpoint by itself, if there is just one.`,

@@ -90,8 +90,15 @@ type LeaderElection struct {
 
 // Spool is the spool key.
 type Spool struct {
-	Dir      string        `yaml:"dir" doc:"The spool's folder. Empty turns it off."`
-	MaxBytes setting.Bytes `yaml:"maxBytes" min:"64Ki" doc:"The most disk space to use. The oldest Events give way."`
+	Dir         string        `yaml:"dir" doc:"The spool's folder. Empty turns it off."`
+	MaxBytes    setting.Bytes `yaml:"maxBytes" min:"64Ki" doc:"The most disk space to use. The oldest Events give way."`
+	Replication Replication   `yaml:"replication" doc:"Copies the spool to the standbys, so that it survives a rollout."`
+}
+
+// Replication is the spool.replication key.
+type Replication struct {
+	Enabled bool `yaml:"enabled" doc:"Needs leader election, and the pod's address in POD_IP."`
+	Port    int  `yaml:"port" min:"0" max:"65535" doc:"Where the other replicas connect. 0 means any free port."`
 }
 
 // Default returns the settings that a file starts from.
@@ -103,7 +110,7 @@ func Default() *Config {
 		Checkpoint:     Checkpoint{Name: "event-exporter-checkpoint", Interval: 2 * time.Second},
 		LeaderElection: LeaderElection{Enabled: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
 		Terminations:   termination.Config{QPS: termination.DefaultQPS},
-		Spool:          Spool{MaxBytes: 1 << 30},
+		Spool:          Spool{MaxBytes: 1 << 30, Replication: Replication{Enabled: true, Port: 9103}},
 		ShutdownGrace:  20 * time.Second,
 	}
 	c.Enrich.SetDefaults()
@@ -211,6 +218,11 @@ func (c *Config) Redacted(r *event.Record) *event.Record {
 	return c.Redact.Apply(redact.Manifests(r, c.Enrich.Names))
 }
 
+// Replicates reports whether the config asks for copies of the spool.
+func (c *Config) Replicates() bool {
+	return c.Spool.Dir != "" && c.Spool.Replication.Enabled && c.LeaderElection.Enabled
+}
+
 // NamespaceIn returns the namespace of the ConfigMap and the Lease.
 func (c *Checkpoint) NamespaceIn(cluster kube.Cluster) string {
 	return cmp.Or(c.Namespace, cluster.Namespace)
@@ -226,6 +238,11 @@ func (s *Source) Scopes() []dedupe.Scope {
 		scopes = append(scopes, dedupe.Scope{Namespace: namespace, FieldSelector: s.FieldSelector})
 	}
 	return scopes
+}
+
+// MayStillExist reports whether the cluster may still have a record, with a wide margin. A full spool holds millions that it cannot have.
+func (s *Source) MayStillExist(r *event.Record) bool {
+	return time.Since(r.Written) < 2*s.EventTTL+time.Hour
 }
 
 // AllSinks returns the sinks in the order of their names.

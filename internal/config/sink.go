@@ -85,8 +85,18 @@ func (d *Destination) isArchive() bool {
 	if d == nil {
 		return false
 	}
-	_, ok := d.Settings.(interface{ Location() string })
+	_, ok := d.Settings.(archiveSettings)
 	return ok
+}
+
+type archiveSettings interface{ Location() string }
+
+// ArchiveLocation returns an archive's URL, which holds no credential. It is empty for any other destination.
+func (d *Destination) ArchiveLocation() string {
+	if archive, ok := d.Settings.(archiveSettings); ok {
+		return archive.Location()
+	}
+	return ""
 }
 
 // WritesFiles reports whether there is a destination, and whether it is on this machine's file system.

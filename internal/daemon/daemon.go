@@ -1,7 +1,7 @@
 // Package daemon puts the parts together, and starts and stops them in order.
 //
-// A shutdown stops reading, drains the windows, writes the checkpoint and releases
-// the Lease, so that the next leader starts at once and repeats no record.
+// A shutdown stops reading, drains the windows, writes the checkpoint and releases the Lease, so that
+// the next leader starts at once and repeats no record. It then lets the other replicas finish copying the spool.
 package daemon
 
 import (
@@ -19,14 +19,18 @@ import (
 	"event-exporter/internal/kube"
 	"event-exporter/internal/kube/leader"
 	"event-exporter/internal/pipeline"
+	"event-exporter/internal/spool"
+	"event-exporter/internal/spool/replica"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
 
 // Options configure a daemon.
 type Options struct {
-	Config  *config.Config
-	Cluster kube.Cluster
+	Config *config.Config
+	// ConfigPath goes into the commands that the log suggests.
+	ConfigPath string
+	Cluster    kube.Cluster
 	// Ephemeral runs without a checkpoint and a Lease, and so writes nothing to the cluster.
 	Ephemeral       bool
 	Version, Commit string
@@ -34,6 +38,11 @@ type Options struct {
 	Log             zerolog.Logger
 	// SinkTransport, if set, carries the sinks' HTTP requests in place of the network.
 	SinkTransport http.RoundTripper
+	// PodIP is the address at which the other replicas reach this one. PeerNetwork, if set, connects them in place of the network.
+	PodIP       string
+	PeerNetwork replica.Network
+	// WrapCopy is as in [spool.Files].
+	WrapCopy func(io.Writer) io.Writer
 }
 
 // A Daemon exports Events until it is stopped.
@@ -51,6 +60,12 @@ type Daemon struct {
 	keeper *checkpoint.Keeper
 	// pipeline is the last one that was started.
 	pipeline atomic.Pointer[pipeline.Pipeline]
+	// spool is nil unless this replica exports.
+	spool atomic.Pointer[spool.Spool]
+	files *spool.Files
+	// replica is nil if the spool is not copied. noReplica says why, if the config wants copies.
+	replica   *replica.Replica
+	noReplica error
 
 	// These decide whether the replica is ready. contacted means that the API server has answered.
 	contacted, filesUsable, loadingCheckpoint atomic.Bool
@@ -80,6 +95,8 @@ func New(options Options) (*Daemon, error) {
 		d.closeSinks()
 		return nil, err
 	}
+	d.makeReplica()
+	d.metrics.SetSpool(d.describeSpool)
 	return d, nil
 }
 
@@ -97,6 +114,12 @@ func (d *Daemon) makeClients() (err error) {
 	d.keeper = &checkpoint.Keeper{
 		Identity: d.identity, Interval: d.Config.Checkpoint.Interval,
 		Log: d.Log, Errors: d.metrics.CheckpointErrors, LastWrite: d.metrics.LastCheckpoint,
+		Spool: func() *checkpoint.Spool {
+			if d.spool.Load() == nil {
+				return nil
+			}
+			return new(d.describeSpool())
+		},
 	}
 	d.keeper.Store, err = checkpoint.NewStoreForConfig(api, d.namespace, d.Config.Checkpoint.Name)
 	return err
@@ -106,7 +129,7 @@ func (d *Daemon) makeClients() (err error) {
 func (d *Daemon) Run(ctx context.Context) error {
 	defer d.closeSinks()
 	if server := d.Config.Server; server.Address != "" {
-		stop, err := telemetry.Serve(context.WithoutCancel(ctx), telemetry.ServerOptions{Address: server.Address, Pprof: server.Pprof, Ready: d.isReady}, d.metrics, d.Log)
+		stop, err := telemetry.Serve(context.WithoutCancel(ctx), telemetry.ServerOptions{Address: server.Address, Pprof: server.Pprof, Ready: d.IsReady}, d.metrics, d.Log)
 		if err != nil {
 			return err
 		}
@@ -114,6 +137,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 		checking, stopChecking := context.WithCancel(ctx)
 		defer stopChecking()
 		go d.awaitFiles(checking)
+	} else {
+		d.filesUsable.Store(true) // no probe can ask
 	}
 	d.Log.Info().Str("version", d.Version).Str("identity", d.identity).Int("sinks", len(d.sinks)).Msg("starting")
 	defer func() { d.Log.Info().Msg("stopped") }()
@@ -122,11 +147,18 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if d.Ephemeral || !election.Enabled {
 		return d.lead(ctx, endlessTerm{})
 	}
-	return leader.Run(ctx, leader.Options{
+	options := leader.Options{
 		Leases: d.api.Leases(d.namespace), Namespace: d.namespace, Name: d.Config.Checkpoint.Name, Identity: d.identity,
 		LeaseDuration: election.LeaseDuration, RenewDeadline: election.RenewDeadline, RetryPeriod: election.RetryPeriod,
 		Deputies: election.Deputies, Clock: &d.clock, Log: d.Log, Contact: func() { d.contacted.Store(true) },
-	}, func(t *leader.Term) error { return d.lead(ctx, t) })
+	}
+	if d.replica != nil {
+		options.IsDeputy, options.BeforeCampaign = d.replica.Join, d.replica.AwaitCopy
+		defer d.replicate(ctx)()
+	} else if d.noReplica != nil {
+		d.Log.Warn().Err(d.noReplica).Msg("the spool is not copied to other replicas")
+	}
+	return leader.Run(ctx, options, func(t *leader.Term) error { return d.lead(ctx, t) })
 }
 
 // Metrics returns what /metrics serves.

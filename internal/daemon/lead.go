@@ -3,19 +3,14 @@ package daemon
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"event-exporter/checkpoint"
-	"event-exporter/dedupe"
 	"event-exporter/internal/observe/termination"
 	"event-exporter/internal/pipeline"
-	"event-exporter/internal/spool"
-	"event-exporter/internal/telemetry"
-	"event-exporter/source"
 )
 
 // lastWriteTimeout limits the last write of the checkpoint, which follows the drain.
@@ -48,6 +43,9 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 	d.feeds.Start(ctx)
 	go d.warnAboutMissingNamespaces(ctx)
 	terminations.Go(func() { d.writeTerminations(ctx) })
+	if d.replica != nil {
+		defer d.replica.Lead(ctx)()
+	}
 	// When an operator resets a position, export returns, and loadCheckpoint applies the reset.
 	for ctx.Err() == nil {
 		state, err := d.loadCheckpoint(ctx, t)
@@ -103,6 +101,8 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	c := d.Config
 	log := d.openSpool(state)
 	defer log.Close()
+	d.spool.Store(log)
+	defer d.spool.Store(nil)
 	options := pipeline.Options{
 		ClusterName: c.ClusterName, Fields: c.Fields, Scopes: c.Source.Scopes(), Spool: log, EventTTL: c.Source.EventTTL,
 		Lookup: d.feeds.Prepare, LookupWait: c.Enrich.LongestWait(), MaySend: t.Valid,
@@ -110,6 +110,7 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	}
 	for _, s := range d.sinks {
 		s.Stored = state.Sinks[s.Name]
+		s.Stored.Refill = d.refillCommand(s.Name)
 		options.Sinks = append(options.Sinks, s)
 	}
 	reading, stopReading := context.WithCancel(ctx)
@@ -138,27 +139,6 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	stopKeeping()
 	keeper.Wait()
 	d.keeper.End(context.WithoutCancel(ctx), p.Progress(), lastWriteTimeout)
-}
-
-func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
-	c := d.Config
-	var needed []dedupe.Scoped
-	hasBegun := false
-	for _, s := range d.sinks {
-		stored := state.Sinks[s.Name]
-		needed = slices.Concat(needed, stored.Positions, stored.Read().Positions)
-		hasBegun = hasBegun || stored.HasBegun()
-	}
-	occurrences := telemetry.NewOccurrenceCounter(hasBegun)
-	return spool.Open(spool.Options{
-		Dir: c.Spool.Dir, MaxBytes: int64(c.Spool.MaxBytes), EventTTL: c.Source.EventTTL, Scopes: c.Source.Scopes(), Needed: needed, Now: state.Resumed,
-		API: d.feeds.Source, Prepare: d.feeds.WrapForSinks, Conform: d.feeds.Conform, Clock: &d.clock, Log: d.Log,
-		Count: func(e *source.Entry) {
-			d.metrics.Received.Inc()
-			d.metrics.Count(&e.Record.Event, occurrences.Count(e.Record, e.Recurred))
-		},
-		CountList: d.metrics.Relists.WithLabelValues("expired").Inc,
-	})
 }
 
 // warnAboutMissingNamespaces catches a typo, which the API server would answer with an empty list.

@@ -11,9 +11,9 @@ import (
 
 const fileCheckInterval = time.Second
 
-// isReady reports whether a rollout may go on. A destination that is down must not stop a rollout, so it does not count.
-func (d *Daemon) isReady() bool {
-	return d.contacted.Load() && d.filesUsable.Load() && !d.loadingCheckpoint.Load()
+// IsReady reports whether a rollout may go on. A destination that is down must not stop a rollout, so it does not count.
+func (d *Daemon) IsReady() bool {
+	return d.contacted.Load() && d.filesUsable.Load() && !d.loadingCheckpoint.Load() && (d.replica == nil || d.replica.IsReady())
 }
 
 // awaitFiles returns once every sink has the files that it needs, or when ctx ends.

@@ -49,6 +49,7 @@ type Spool interface {
 	Feed(scope dedupe.Scope, skip func(version string) bool) source.Feed
 	Behind(dedupe.Scope) time.Time
 	Holds(scope dedupe.Scope, due time.Time) bool
+	BytesSince(scope dedupe.Scope, caughtUp time.Time) int64
 }
 
 // Options describe a pipeline. MaySend and AwaitCheckpoint may be nil.

@@ -129,5 +129,8 @@ func (l *lane) backlog() (b telemetry.Backlog) {
 		b.Lag = l.Clock.Now().Sub(since)
 	}
 	b.Parked = checkpoint.Sink{Parked: l.describeParked()}.ParkedRecords()
+	for _, c := range l.cursors {
+		b.SpoolBytes = max(b.SpoolBytes, l.Spool.BytesSince(c.scope, c.floor().CaughtUp))
+	}
 	return b
 }

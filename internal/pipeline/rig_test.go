@@ -213,7 +213,9 @@ func (r *rig) dropLog() {
 	r.dropped = len(r.log)
 }
 
-func (*rig) Behind(dedupe.Scope) time.Time      { return time.Time{} }
+func (*rig) Behind(dedupe.Scope) time.Time            { return time.Time{} }
+func (*rig) BytesSince(dedupe.Scope, time.Time) int64 { return 0 }
+
 func (*rig) Holds(dedupe.Scope, time.Time) bool { return true }
 
 func (r *rig) Feed(_ dedupe.Scope, skip func(version string) bool) source.Feed {

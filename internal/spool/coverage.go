@@ -10,9 +10,15 @@ import (
 )
 
 // IsIn reports whether a folder is a spool.
-func IsIn(dir string) bool {
+func IsIn(dir string) bool { return !LastWritten(dir).IsZero() }
+
+// LastWritten returns when a folder's newest segment last grew, or zero if there is none.
+func LastWritten(dir string) time.Time {
 	segments, _ := listSegments(dir) // a folder that cannot be read has none
-	return len(segments) > 0
+	if len(segments) == 0 {
+		return time.Time{}
+	}
+	return segments[len(segments)-1].modified
 }
 
 // Coverage says which time a spool covers.

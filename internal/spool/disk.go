@@ -58,3 +58,13 @@ type diskReader struct {
 func (r diskReader) Read(p []byte) (int, error) {
 	return withTimeout(r.disk, func() (int, error) { return r.file.Read(p) })
 }
+
+// A diskWriter is the same for writing.
+type diskWriter struct {
+	disk *disk
+	file io.Writer
+}
+
+func (w diskWriter) Write(p []byte) (int, error) {
+	return withTimeout(w.disk, func() (int, error) { return w.file.Write(p) })
+}

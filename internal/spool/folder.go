@@ -24,7 +24,6 @@ const (
 type folder struct {
 	options Options
 	disk    disk
-	lock    *os.File
 	// wake starts the writer's next round. Closing starts its last round, after which the writer closes closed.
 	wake, closing, closed chan struct{}
 	// damageLogged holds the numbers of the segments that the log has reported as damaged.
@@ -36,7 +35,7 @@ type folder struct {
 	numbers   map[dedupe.Scope]int
 	// moved holds the scopes whose position no frame spells out.
 	moved map[dedupe.Scope]bool
-	// segmentBytes is how much of the last segment has been encoded. If it is zero, the next frame starts a segment.
+	// segmentBytes is the last segment's size before compression. If it is zero, the next frame starts a segment.
 	segmentBytes int64
 	// pendingBytes also counts the chunks that the writer has taken and not yet written.
 	pending      []chunk
@@ -58,48 +57,46 @@ type chunk struct {
 
 var chunkBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, chunkBytes+chunkBytes/16)) }}
 
-// openFolder locks the folder, and returns the last positions that can be read.
-// Writing goes on in a new segment, so a damaged segment is never repaired.
-func openFolder(options Options) (f *folder, stored []dedupe.Scoped, err error) {
-	f = &folder{
+func newFolder(options Options) *folder {
+	return &folder{
 		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 		numbers: map[dedupe.Scope]int{}, moved: map[dedupe.Scope]bool{}, written: make(chan struct{}),
 	}
-	f.lock, err = withTimeout(&f.disk, func() (*os.File, error) { return lockFolder(options.Dir) })
-	if err != nil {
-		return nil, nil, err
-	}
-	f.segments, err = withTimeout(&f.disk, func() ([]segment, error) { return listSegments(options.Dir) })
-	for i := len(f.segments) - 1; i >= 0 && err == nil; i-- {
-		var last []dedupe.Scoped
-		last, err = f.index(&f.segments[i], stored == nil)
-		if stored == nil {
-			stored = last
-		}
-	}
-	if err != nil {
-		return nil, nil, errors.Join(err, f.lock.Close())
-	}
-	if stored == nil {
-		options.Log.Info().Str("dir", options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
-	}
-	return f, stored, nil
 }
 
-var errIndexed = errors.New("the start frames have been read")
+// An opening is a locked folder's segments, and the last positions that can be read in them.
+type opening struct {
+	lock     *os.File
+	segments []segment
+	stored   []dedupe.Scoped
+}
 
-// index reads a segment's start frames. With toEnd, it goes on, and returns the last positions.
-func (f *folder) index(seg *segment, toEnd bool) (last []dedupe.Scoped, err error) {
-	err = f.disk.readSegment(*seg, func(fr *frame) error {
-		p := dedupe.Scoped{Scope: fr.Scope, Position: fr.Position}
-		if fr.Start {
-			seg.starts = append(seg.starts, p)
-		} else if !toEnd {
-			return errIndexed
+// open locks the folder. Writing goes on in a new segment, so a damaged segment is never repaired.
+func (f *folder) open() (o opening, err error) {
+	o.lock, err = withTimeout(&f.disk, func() (*os.File, error) { return lockFolder(f.options.Dir) })
+	if err != nil {
+		return opening{}, err
+	}
+	o.segments, err = withTimeout(&f.disk, func() ([]segment, error) { return listSegments(f.options.Dir) })
+	for i := len(o.segments) - 1; i >= 0 && err == nil; i-- {
+		var last []dedupe.Scoped
+		last, err = f.index(&o.segments[i], o.stored == nil)
+		if o.stored == nil {
+			o.stored = last
 		}
-		last = append(slices.DeleteFunc(last, func(earlier dedupe.Scoped) bool { return earlier.Scope == p.Scope }), p)
-		return nil
-	})
+	}
+	if err != nil {
+		return opening{}, errors.Join(err, o.lock.Close())
+	}
+	if o.stored == nil {
+		f.options.Log.Info().Str("dir", f.options.Dir).Msg("the spool is empty, so it covers only what the API server still has")
+	}
+	return o, nil
+}
+
+// index returns only the errors that keep the folder from being used.
+func (f *folder) index(seg *segment, toEnd bool) (last []dedupe.Scoped, err error) {
+	last, err = f.disk.index(seg, toEnd)
 	switch {
 	case errors.Is(err, errNewerFormat):
 		return nil, fmt.Errorf("%s is left as it is, because %w; run that release, or empty spool.dir", seg.path, err)
@@ -114,17 +111,18 @@ func (f *folder) index(seg *segment, toEnd bool) (last []dedupe.Scoped, err erro
 // warnOfDamage logs one warning for each damaged segment. A segment that a full spool has just removed is not damaged.
 func (f *folder) warnOfDamage(seg segment, err error) {
 	if _, already := f.damageLogged.LoadOrStore(seg.number, true); !already && !errors.Is(err, os.ErrNotExist) {
+		f.options.Health.failures.Add(1)
 		f.options.Log.Warn().Err(err).Str("file", seg.path).Msg("cannot read all of a spool segment; the API server is asked for what it lacks")
 	}
 }
 
 // begin starts the writer.
-func (f *folder) begin(starts []dedupe.Scoped) {
-	f.positions = starts
+func (f *folder) begin(w *writer, starts []dedupe.Scoped) {
+	f.positions, f.segments = starts, slices.Clone(w.segments)
 	for i, start := range starts {
 		f.numbers[start.Scope] = i
 	}
-	go f.runWriter(&writer{Options: f.options, segments: slices.Clone(f.segments)})
+	go f.runWriter(w)
 }
 
 // append encodes an entry. If it is never written, the next segment's start shows the hole.
@@ -158,7 +156,7 @@ func (f *folder) encode(scope dedupe.Scope, e *source.Entry) {
 	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, &f.positions[f.numbers[scope]].Position, e)
 	last := len(f.pending) - 1
 	if f.segmentBytes == 0 || f.segmentBytes+int64(len(f.scratch)) > segmentLimit(f.options.MaxBytes) {
-		data := []byte(header)
+		var data []byte
 		starts := slices.Clone(f.positions)
 		for i := range starts {
 			starts[i].Position = starts[i].Storable()
@@ -229,7 +227,7 @@ func (f *folder) flush() ([]segment, error) {
 // runWriter passes the pending chunks to the writer, in rounds, until the folder is closed. It then unlocks the folder.
 func (f *folder) runWriter(w *writer) {
 	defer close(f.closed)
-	defer f.lock.Close()
+	defer w.unlock()
 	ticker := time.NewTicker(syncInterval)
 	defer ticker.Stop()
 	for last := false; !last; {

@@ -1,10 +1,11 @@
 package spool
 
-// A segment is a header line and then frames. A frame is the length of its payload and the payload's CRC-32C, both as
-// 32 bits with the high byte first, and the payload. A segment's first frames give each scope's position at its start.
+// A segment is a header line and then frames, which format 3 compresses as block.go says.
+// A frame is the length of its payload and the payload's CRC-32C, both as 32 bits with the high byte first,
+// and the payload. A segment's first frames give each scope's position at its start.
 //
 // A payload is a line of JSON that describes an entry, followed by the entry's record if it has one.
-// In format 1, the record is JSON. In format 2, it is as record.go says, and most records have a short payload, whose
+// In format 1, the record is JSON. Since format 2, it is as record.go says, and most records have a short payload, whose
 // position follows from the one before. It has a byte for its kind, the number of its scope's start frame, then either
 // a watch's caughtUp or a list's range (after, through, resourceVersion, written), and the record.
 
@@ -26,10 +27,10 @@ import (
 )
 
 const (
-	headerPrefix            = "event-exporter spool "
-	header, headerOfFormat1 = headerPrefix + "2\n", headerPrefix + "1\n"
-	frameOverhead           = 8
-	maxFrameBytes           = 64 << 20
+	headerPrefix                             = "event-exporter spool "
+	header, headerOfFormat2, headerOfFormat1 = headerPrefix + "3\n", headerPrefix + "2\n", headerPrefix + "1\n"
+	frameOverhead                            = 8
+	maxFrameBytes                            = 64 << 20
 	// The kinds of short payload.
 	watchedKind, listedKind = 0, 1
 )
@@ -51,7 +52,7 @@ type frame struct {
 	Gap      *event.Gap      `json:"gap,omitempty"`
 	Snapshot time.Time       `json:"snapshot,omitzero"`
 	Listed   bool            `json:"listed,omitempty"`
-	// In format 2, the record holds these two.
+	// Since format 2, the record holds these two.
 	Written  time.Time `json:"written,omitzero"`
 	Recurred bool      `json:"recurred,omitempty"`
 
@@ -125,10 +126,15 @@ func appendFrame(to []byte, number int, scope dedupe.Scope, follows *dedupe.Posi
 	if e.Record != nil {
 		to = appendRecord(to, e)
 	}
-	payload := to[at+frameOverhead:]
-	binary.BigEndian.PutUint32(to[at:], uint32(len(payload))) //nolint:gosec // an Event is a few megabytes at most
-	binary.BigEndian.PutUint32(to[at+4:], crc32.Checksum(payload, crcTable))
+	seal(to[at:])
 	return to
+}
+
+// seal fills in the prefix of a frame or a block.
+func seal(whole []byte) {
+	payload := whole[frameOverhead:]
+	binary.BigEndian.PutUint32(whole, uint32(len(payload))) //nolint:gosec // an Event is a few megabytes at most
+	binary.BigEndian.PutUint32(whole[4:], crc32.Checksum(payload, crcTable))
 }
 
 // A frameDecoder reads the frames of one segment. A frame is valid until the next is read.
@@ -137,8 +143,9 @@ type frameDecoder struct {
 	isFormat1, isOld bool
 	// positions holds each scope's position after the last frame, in the order of the start frames.
 	positions []dedupe.Scoped
-	payload   []byte
-	frame     frame
+	// whole is the last frame as it is stored, and payload a part of it.
+	whole, payload []byte
+	frame          frame
 }
 
 // next returns io.EOF if the file ends before another whole frame.
@@ -152,7 +159,7 @@ func (d *frameDecoder) next() (*frame, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !d.isFormat1 && len(d.payload) > 0 && d.payload[0] <= listedKind:
+	case !d.isFormat1 && d.payload[0] <= listedKind:
 		return f, d.decodeShort(f)
 	}
 	line, encoded, _ := bytes.Cut(d.payload, []byte{'\n'})
@@ -203,29 +210,47 @@ func (d *frameDecoder) decodeShort(f *frame) error {
 	return nil
 }
 
-func (d *frameDecoder) readPayload() error {
-	var prefix [frameOverhead]byte
-	if _, err := io.ReadFull(d.in, prefix[:]); err != nil {
+func (d *frameDecoder) readPayload() (err error) {
+	if d.whole, err = readFrame(d.in, d.whole, maxFrameBytes); err != nil {
 		return endOrDamage(err)
 	}
-	size, checksum := int(binary.BigEndian.Uint32(prefix[:])), binary.BigEndian.Uint32(prefix[4:])
-	if size > maxFrameBytes {
-		return errDamaged
-	}
-	d.payload = slices.Grow(d.payload[:0], size)[:size]
-	if _, err := io.ReadFull(d.in, d.payload); err != nil {
-		return endOrDamage(err)
-	}
-	if crc32.Checksum(d.payload, crcTable) != checksum {
-		return errDamaged
-	}
+	d.payload = d.whole[frameOverhead:]
 	return nil
 }
 
-// endOrDamage returns io.EOF if the file has ended, even inside a frame. Any other error is damage, and no end.
-func endOrDamage(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+// readFrame reads a frame or a block, with its prefix, into a buffer that it grows. No payload is empty, so zeros are damage.
+func readFrame(in io.Reader, buffer []byte, maxBytes uint32) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], frameOverhead)[:frameOverhead]
+	if err := readFull(in, buffer); err != nil {
+		return nil, err
+	}
+	size, checksum := binary.BigEndian.Uint32(buffer), binary.BigEndian.Uint32(buffer[4:])
+	if size == 0 || size > maxBytes {
+		return nil, errDamaged
+	}
+	buffer = slices.Grow(buffer, int(size))[:frameOverhead+size]
+	if err := readFull(in, buffer[frameOverhead:]); err != nil {
+		return nil, err
+	}
+	if crc32.Checksum(buffer[frameOverhead:], crcTable) != checksum {
+		return nil, errDamaged
+	}
+	return buffer, nil
+}
+
+// readFull returns io.EOF also after a part of p.
+func readFull(in io.Reader, p []byte) error {
+	_, err := io.ReadFull(in, p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return io.EOF
+	}
+	return err
+}
+
+// endOrDamage makes any error but the end of the file damage.
+func endOrDamage(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, errDamaged) {
+		return err
 	}
 	return fmt.Errorf("%w: %w", errDamaged, err)
 }

@@ -46,8 +46,13 @@ func appendRecord(to []byte, e *source.Entry) []byte {
 	to = appendText(to, r.ClusterName, found.Workload.Kind, found.Workload.Name, found.Node)
 	for _, pairs := range [...]map[string]string{r.Fields, found.Labels, found.Annotations, found.NamespaceLabels, found.NamespaceAnnotations} {
 		to = binary.AppendVarint(to, int64(len(pairs)))
-		for key, value := range pairs {
-			to = appendText(to, key, value)
+		keys := make([]string, 0, 32) // on the stack
+		for key := range pairs {
+			keys = append(keys, key)
+		}
+		slices.Sort(keys) // the same order each time compresses better
+		for _, key := range keys {
+			to = appendText(to, key, pairs[key])
 		}
 	}
 	for i := range found.OwnerReferences {

@@ -41,6 +41,7 @@ type rig struct {
 	exist    []int
 	requests int
 	stop     func()
+	health   spool.Health
 }
 
 func open(t *testing.T, dir string, maxBytes int64) *rig {
@@ -54,7 +55,7 @@ func openWithLog(t *testing.T, dir string, maxBytes int64, log zerolog.Logger) *
 	r.Spool = spool.Open(spool.Options{
 		Dir: dir, MaxBytes: maxBytes, EventTTL: time.Hour, Scopes: []dedupe.Scope{{}}, Needed: []dedupe.Scoped{{Position: entry(1).Position}}, Now: start,
 		API: api{r}, Prepare: func(f source.Feed) source.Feed { return f }, Conform: func(_ context.Context, r *event.Record) *event.Record { return r },
-		Count: func(*source.Entry) {}, CountList: func() {}, Log: log,
+		Count: func(*source.Entry) {}, CountList: func() {}, Log: log, Health: &r.health,
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	go r.Run(ctx)

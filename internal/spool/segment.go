@@ -23,8 +23,10 @@ var segmentName = regexp.MustCompile(`^(\d{12})\.spool$`)
 // A segment is one file of the spool.
 type segment struct {
 	path   string
-	number int
+	number int64
 	size   int64
+	// modified is set only for a segment that was listed.
+	modified time.Time
 	// starts holds the positions of the start frames.
 	starts []dedupe.Scoped
 	// isOld says that an earlier process wrote the segment.
@@ -57,19 +59,40 @@ func listSegments(dir string) ([]segment, error) {
 		case err != nil:
 			return nil, fmt.Errorf("read spool.dir: %w", err)
 		default:
-			number, _ := strconv.Atoi(match[1])
-			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), isOld: true})
+			number, _ := strconv.ParseInt(match[1], 10, 64)
+			segments = append(segments, segment{path: filepath.Join(dir, entry.Name()), number: number, size: info.Size(), modified: info.ModTime(), isOld: true})
 		}
 	}
 	return segments, nil
 }
 
-func nextSegment(dir string, segments []segment) segment {
-	number := 1
+func segmentPath(dir string, number int64) string {
+	return filepath.Join(dir, fmt.Sprintf("%012d.spool", number))
+}
+
+// nextSegment numbers a term's segments up from the time at which the term began, in hundredths of a second.
+// So no two replicas use the same number, and what a deposed leader still writes comes before its successor's segments.
+func nextSegment(dir string, segments []segment, termBegan time.Time) segment {
+	number := max(termBegan.UnixMilli()/10, 1)
 	if len(segments) > 0 {
-		number = segments[len(segments)-1].number + 1
+		number = max(number, segments[len(segments)-1].number+1)
 	}
-	return segment{path: filepath.Join(dir, fmt.Sprintf("%012d.spool", number)), number: number}
+	return segment{path: segmentPath(dir, number), number: number}
+}
+
+// canBeCopied leaves out the formats that counted from 1 in each folder, and the numbers that leave no room for a next one.
+func canBeCopied(number int64) bool { return number >= 1e10 && number < 9e11 }
+
+// makeRoom removes the oldest segments until the rest fit, and returns the rest. With atLeastOne, it removes one even if all fit.
+func makeRoom(segments []segment, maxBytes int64, atLeastOne bool) ([]segment, error) {
+	for excess := usageOf(segments).Bytes - maxBytes; len(segments) > 0 && (excess > 0 || atLeastOne); atLeastOne = false {
+		if err := os.Remove(segments[0].path); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return segments, err
+		}
+		excess -= segments[0].size
+		segments = segments[1:]
+	}
+	return segments, nil
 }
 
 // lockFolder makes the folder, and keeps a second writer out until the returned file is closed or the process dies.
@@ -97,6 +120,26 @@ func diskFull(dir string, needed uint64) bool {
 // openFile is a variable so that a test can make the disk fail.
 var openFile = func(path string) (io.ReadCloser, error) { return os.Open(path) } //nolint:gosec // in the operator's spool.dir
 
+var errIndexed = errors.New("the start frames have been read")
+
+// index reads a segment's start frames. With toEnd, it goes on, and returns the last positions.
+func (d *disk) index(seg *segment, toEnd bool) (last []dedupe.Scoped, err error) {
+	err = d.readSegment(*seg, func(fr *frame) error {
+		p := dedupe.Scoped{Scope: fr.Scope, Position: fr.Position}
+		if fr.Start {
+			seg.starts = append(seg.starts, p)
+		} else if !toEnd {
+			return errIndexed
+		}
+		last = append(slices.DeleteFunc(last, func(earlier dedupe.Scoped) bool { return earlier.Scope == p.Scope }), p)
+		return nil
+	})
+	if errors.Is(err, errIndexed) {
+		return last, nil
+	}
+	return last, err
+}
+
 // readSegments calls each for the frames of all segments. If a segment cannot be read to its end, it calls onDamage and goes on.
 func (d *disk) readSegments(segments []segment, onDamage func(segment, error), each func(*frame) error) error {
 	for _, seg := range segments {
@@ -120,17 +163,19 @@ func (d *disk) readSegment(seg segment, each func(*frame) error) error {
 	defer func() { go file.Close() }() // in a goroutine, because Close hangs if the disk hangs
 	in := bufio.NewReaderSize(diskReader{d, io.LimitReader(file, seg.size)}, bufferBytes)
 	line, err := in.ReadSlice('\n')
+	frames := frameDecoder{in: in, isFormat1: string(line) == headerOfFormat1, isOld: seg.isOld}
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("%w: %w", errDamaged, err)
-	case errors.Is(err, io.EOF) && (strings.HasPrefix(header, string(line)) || strings.HasPrefix(headerOfFormat1, string(line))):
+	case errors.Is(err, io.EOF) && strings.HasPrefix(headerPrefix, strings.TrimRight(string(line), "123")):
 		return nil // the segment ends inside its header
 	case err != nil || !bytes.HasPrefix(line, []byte(headerPrefix)):
 		return errDamaged
-	case string(line) != header && string(line) != headerOfFormat1:
+	case string(line) == header:
+		frames.in = decompress(in)
+	case string(line) != headerOfFormat2 && !frames.isFormat1:
 		return errNewerFormat
 	}
-	frames := frameDecoder{in: in, isFormat1: string(line) == headerOfFormat1, isOld: seg.isOld}
 	for {
 		f, err := frames.next()
 		if errors.Is(err, io.EOF) {

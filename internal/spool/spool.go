@@ -36,7 +36,7 @@ type Options struct {
 	MaxBytes int64
 	EventTTL time.Duration
 	Scopes   []dedupe.Scope
-	// Needed holds the positions from which the sinks will read. Now is the time of the positions that are new.
+	// Needed holds the positions from which the sinks will read. Now is when the term began, by the server's clock.
 	Needed []dedupe.Scoped
 	Now    time.Time
 
@@ -49,6 +49,7 @@ type Options struct {
 	Count     func(*source.Entry)
 	CountList func()
 	Clock     *kube.Clock
+	Health    *Health
 	Log       zerolog.Logger
 }
 
@@ -60,25 +61,23 @@ type Spool struct {
 	folder *folder
 }
 
-// Open locks the folder, and resumes from the positions that are stored there. If that fails, the spool is in memory only.
+// Open locks the folder, and resumes from the positions that are stored there. If that fails, it is tried again like a failed write.
 func Open(options Options) *Spool {
 	s := &Spool{options: options, tails: map[dedupe.Scope]*tail{}}
-	var stored []dedupe.Scoped
+	w := &writer{Options: options}
 	if options.Dir != "" {
-		var err error
-		s.folder, stored, err = openFolder(options)
-		if err != nil {
-			options.Log.Error().Err(err).Msg("going on without the spool, so a sink's outage of a few minutes can leave a gap")
-		}
+		s.folder = newFolder(options)
+		w.open = s.folder.open
+		w.noteResult(w.ensureOpen())
 	}
 	var starts []dedupe.Scoped
 	for _, scope := range options.Scopes {
-		start := s.startOf(scope, dedupe.Resume(stored, scope, false, options.Now))
+		start := s.startOf(scope, dedupe.Resume(w.stored, scope, false, options.Now))
 		starts = append(starts, dedupe.Scoped{Scope: scope, Position: start})
 		s.tails[scope] = newTail(start, len(options.Scopes), s.folder != nil, options.Clock)
 	}
 	if s.folder != nil {
-		s.folder.begin(starts)
+		s.folder.begin(w, starts)
 	}
 	return s
 }

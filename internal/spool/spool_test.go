@@ -87,7 +87,7 @@ func TestAFolderInUseOrFromANewerReleaseIsLeftAlone(t *testing.T) {
 	aDayLater(t, func(t *testing.T) {
 		inUse, newer := t.TempDir(), t.TempDir()
 		defer open(t, inUse, 1<<20).stop()
-		if err := os.WriteFile(filepath.Join(newer, "000000000001.spool"), []byte("event-exporter spool 3\n"), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(newer, "000000000001.spool"), []byte("event-exporter spool 4\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		for dir, want := range map[string]string{inUse: "another exporter", newer: "a newer release"} {

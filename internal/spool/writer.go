@@ -1,16 +1,20 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	// syncInterval bounds how much a crash takes from the spool. The lost entries are read from the API server again.
 	syncInterval = time.Second
 	// retryInterval is how long writing pauses after a failure.
-	retryInterval   = 5 * time.Second
+	retryInterval = 5 * time.Second
+	// maxSegmentBytes counts before compression, because a reader that seeks must pass over that much.
 	maxSegmentBytes = 16 << 20
 	minSegments     = 8
 	bufferBytes     = 64 << 10
@@ -26,35 +30,78 @@ var createFile = func(path string) (*os.File, error) {
 // A writer puts chunks into segments. It has its own goroutine, so it may wait for the disk.
 type writer struct {
 	Options
-	segments []segment
+	open func() (opening, error)
+	// opening is zero until open has succeeded.
+	opening
 	// file is the last segment, or nil until a chunk begins a segment.
-	file *os.File
+	file       *os.File
+	compressor *zstd.Encoder
 	// failedAt is the time of the last failure. It is zero while writing works.
 	failedAt time.Time
 }
 
+func (w *writer) ensureOpen() (err error) {
+	if w.lock == nil {
+		w.opening, err = w.open()
+	}
+	return err
+}
+
+func (w *writer) unlock() {
+	if w.lock != nil {
+		_ = w.lock.Close() // nothing was written to it
+	}
+}
+
 // writeRound writes chunks so that readers can see them. The last round also closes the segment.
 func (w *writer) writeRound(chunks []chunk, syncDue, last bool) {
-	hangTimer := time.AfterFunc(diskTimeout, func() {
-		w.Log.Error().Err(errHung).Msg("cannot write the spool; the sinks go on, and the spool will lack this time")
-	})
+	defer w.watchForHang()()
 	for _, c := range chunks {
 		if c.starts != nil && (w.failedAt.IsZero() || time.Since(w.failedAt) >= retryInterval) {
 			w.noteResult(w.startSegment(c))
 		} else if w.file != nil {
-			w.noteResult(w.write(*c.data))
+			w.noteResult(w.compress(c))
 		}
 	}
 	// A failed step closes the file, so each step checks the file again.
+	if w.file != nil && len(chunks) > 0 {
+		w.noteResult(w.compressor.Flush())
+	}
 	if w.file != nil && syncDue {
 		w.noteResult(w.sync())
 	}
 	if w.file != nil && last {
 		w.noteResult(w.closeSegment())
 	}
-	if inTime := hangTimer.Stop(); !inTime {
-		w.Log.Info().Msg("the spool's disk answers again")
+}
+
+// watchForHang notes a failure for each diskTimeout until stop is called.
+func (w *writer) watchForHang() (stop func()) {
+	stopped, ended := make(chan struct{}), make(chan struct{})
+	timer := time.AfterFunc(diskTimeout, func() {
+		defer close(ended)
+		w.Log.Error().Err(errHung).Msg("cannot write the spool; the sinks go on, and the spool will lack this time")
+		for {
+			w.Health.noteWrite(errHung)
+			select {
+			case <-stopped:
+				return
+			case <-time.After(diskTimeout):
+			}
+		}
+	})
+	return func() {
+		if inTime := timer.Stop(); !inTime {
+			close(stopped)
+			<-ended
+			w.Log.Info().Msg("the spool's disk answers again")
+		}
 	}
+}
+
+func (w *writer) compress(c chunk) error {
+	_, err := w.compressor.Write(*c.data)
+	return err
 }
 
 func (w *writer) write(data []byte) error {
@@ -66,13 +113,19 @@ func (w *writer) write(data []byte) error {
 }
 
 // startSegment first makes room for the new segment to grow to its limit, or to hold a first frame that is larger.
-func (w *writer) startSegment(first chunk) error {
-	if err := w.closeSegment(); err != nil {
+func (w *writer) startSegment(first chunk) (err error) {
+	if w.file != nil {
+		err = errors.Join(w.compressor.Flush(), w.closeSegment())
+	}
+	if err := cmp.Or(err, w.ensureOpen()); err != nil {
 		return err
 	}
-	next := nextSegment(w.Dir, w.segments)
+	next := nextSegment(w.Dir, w.segments, w.Now)
 	next.starts = first.starts
-	if err := w.makeRoom(max(segmentLimit(w.MaxBytes), int64(len(*first.data)))); err != nil {
+	// If the disk is full before the spool is full, at least one segment is removed.
+	isDiskFull := !w.failedAt.IsZero() && diskFull(w.Dir, maxSegmentBytes)
+	w.segments, err = makeRoom(w.segments, w.MaxBytes-max(segmentLimit(w.MaxBytes), int64(len(*first.data))), isDiskFull)
+	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(w.Dir, 0o750); err != nil {
@@ -84,26 +137,17 @@ func (w *writer) startSegment(first chunk) error {
 	}
 	w.file = file
 	w.segments = append(w.segments, next)
-	return w.write(*first.data)
-}
-
-// makeRoom removes the oldest segments until the needed bytes fit within MaxBytes.
-func (w *writer) makeRoom(needed int64) error {
-	excess := needed - w.MaxBytes
-	for _, seg := range w.segments {
-		excess += seg.size
+	if w.compressor == nil {
+		w.compressor = newCompressor()
 	}
-	// If the disk is full before the spool is full, at least one segment is removed.
-	mustRemove := !w.failedAt.IsZero() && diskFull(w.Dir, maxSegmentBytes)
-	for len(w.segments) > 0 && (excess > 0 || mustRemove) {
-		if err := os.Remove(w.segments[0].path); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-		excess -= w.segments[0].size
-		w.segments = w.segments[1:]
-		mustRemove = false
+	w.compressor.Reset(&blockWriter{write: w.write})
+	if err := w.write([]byte(header)); err != nil {
+		return err
 	}
-	return nil
+	if err := w.compress(first); err != nil {
+		return err
+	}
+	return w.compressor.Flush() // or a disk that is still full would seem to work
 }
 
 // sync forces the segments that were written since the last sync onto the disk.
@@ -133,10 +177,11 @@ func (w *writer) closeSegment() error {
 
 // noteResult closes the segment after an error. It logs when writing begins to fail, and when it works again.
 func (w *writer) noteResult(err error) {
+	w.Health.noteWrite(err)
 	switch {
 	case err != nil:
 		if w.failedAt.IsZero() {
-			w.Log.Error().Err(err).Msg("cannot write the spool; until it works again, only the API server holds new Events")
+			w.Log.Error().Err(err).Msg("cannot write the spool; retrying, and meanwhile only the API server holds new Events")
 		}
 		_ = w.closeSegment() // the segment has failed already
 		w.failedAt = time.Now()

@@ -26,6 +26,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	events   *eventCounter
 	counters []CollectFunc
+	spool    spoolCollector
 
 	mu    sync.Mutex
 	sinks map[string]*Sink
@@ -53,7 +54,7 @@ func New(version, commit string, sinks []string) *Metrics {
 	}
 	newFactory(registry, prometheus.Labels{"version": version, "commit": commit}).
 		gauge("build_info", "Always 1; the labels name the build.").Set(1)
-	registry.MustRegister(m.events, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.events, &m.spool, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, name := range sinks {
 		m.Sink(name)
 	}

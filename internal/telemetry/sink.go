@@ -22,6 +22,7 @@ type Sink struct {
 type Backlog struct {
 	Lag                time.Duration
 	QueueBytes, Parked int
+	SpoolBytes         int64
 }
 
 // Sink returns the metrics of the named sink, the same ones on every call.
@@ -57,6 +58,8 @@ func newSink(f factory) *Sink {
 		func() float64 { return float64(s.readBacklog().QueueBytes) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_parked", Help: "Records that are kept and retried while the sink's other records go on."},
 		func() float64 { return float64(s.readBacklog().Parked) })
+	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_spool_bytes", Help: "Size of the spool from the sink's oldest undelivered record on."},
+		func() float64 { return float64(s.readBacklog().SpoolBytes) })
 	return s
 }
 

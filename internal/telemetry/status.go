@@ -41,6 +41,7 @@ type sinkStatus struct {
 	lastError checkpoint.Failure
 	gaps      []event.Gap
 	undecided *checkpoint.Undecided
+	refill    string
 }
 
 // A Trouble is what a group of parked records waits for.
@@ -54,7 +55,7 @@ type Trouble struct {
 // Status returns the status of a sink, which goes on from what the checkpoint has.
 func (m *Metrics) Status(name string, log zerolog.Logger, stored checkpoint.Sink) Status {
 	s := &sinkStatus{
-		Sink: m.Sink(name), log: log, troubles: map[Trouble]checkpoint.Parked{}, gaps: stored.Gaps, undecided: stored.Undecided,
+		Sink: m.Sink(name), log: log, troubles: map[Trouble]checkpoint.Parked{}, gaps: stored.Gaps, undecided: stored.Undecided, refill: stored.Refill,
 		failureLog: rateLimited(log, 2), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10), undecidedLog: rateLimited(log, 1),
 	}
 	if stored.LastError != nil {
@@ -71,6 +72,9 @@ func (s Status) OfDeadLetter() Status {
 // Stored returns the status as the checkpoint keeps it. Failing says that the last error still stands.
 func (s Status) Stored(failing bool) checkpoint.Sink {
 	stored := checkpoint.Sink{Gaps: s.gaps, Undecided: s.undecided}
+	if len(s.gaps) > 0 {
+		stored.Refill = s.refill
+	}
 	if s.lastError.Message != "" {
 		stored.LastError = &checkpoint.Failure{Time: s.lastError.Time, Message: s.lastError.Message, Ongoing: failing}
 	}
@@ -201,7 +205,11 @@ func (s Status) Gap(g event.Gap) {
 	if g.Cause == event.Compacted {
 		level = zerolog.WarnLevel
 	}
-	s.log.WithLevel(level).Time("from", g.From).Time("to", g.To).Str("reason", string(g.Cause)).Msg("gap: " + g.String())
+	line := s.log.WithLevel(level).Time("from", g.From).Time("to", g.To).Str("reason", string(g.Cause))
+	if command := (checkpoint.Sink{Refill: s.refill}).RefillCommand(g); command != "" {
+		line = line.Str("refill", command)
+	}
+	line.Msg("gap: " + g.String())
 	newest := s.gaps[max(len(s.gaps)-maxGaps+1, 0):]
 	s.gaps = append(slices.Clone(newest), g)
 }

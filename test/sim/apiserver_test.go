@@ -93,6 +93,8 @@ func (w *world) answerAPI(p *process, r *http.Request) (*http.Response, error) {
 		return w.watch(r.Context(), p, namespace, query), nil
 	case strings.HasSuffix(r.URL.Path, "/events"):
 		return w.list(namespace, query), nil
+	case isForRoster(r):
+		return w.serveObject(&w.roster, r), nil
 	case strings.Contains(r.URL.Path, "/configmaps"):
 		return w.serveObject(&w.configMap, r), nil
 	case strings.Contains(r.URL.Path, "/leases"):
@@ -100,6 +102,16 @@ func (w *world) answerAPI(p *process, r *http.Request) (*http.Response, error) {
 	default:
 		return answer(http.StatusOK, encode(&corev1.Namespace{})), nil
 	}
+}
+
+// isForRoster looks into the body, because a request to create names no object.
+func isForRoster(r *http.Request) bool {
+	if r.Method != http.MethodPost {
+		return strings.HasSuffix(r.URL.Path, "-peers")
+	}
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte("event-exporter-peers"))
 }
 
 func selects(namespace string, query url.Values, v *version) bool {
@@ -183,7 +195,7 @@ func (w *world) serveObject(s *stored, r *http.Request) *http.Response {
 	s.version++
 	meta.SetResourceVersion(strconv.Itoa(s.version))
 	s.object = object
-	if configMap, ok := object.(*corev1.ConfigMap); ok {
+	if configMap, ok := object.(*corev1.ConfigMap); ok && s == &w.configMap {
 		w.checkpoint = configMap.Data["checkpoint.json"]
 	}
 	return answer(http.StatusOK, encode(object))

@@ -41,11 +41,11 @@ func (w *world) judgeGivenUp(r *receiver) map[*version]bool {
 		}
 	}
 	counted := w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.Rejected.WithLabelValues("refused") })
-	if counted < len(rejections) || (counted > len(rejections) && !w.plan.kills) {
+	if counted < len(rejections) || (counted > len(rejections) && !w.plan.kills && !w.fleet.on) {
 		w.t.Errorf("honesty: %s counts %d records as rejected, and the log names %d", r.host, counted, len(rejections))
 	}
 	counted = w.total(r, func(m *telemetry.Sink) prometheus.Counter { return m.DeadLetters })
-	if counted < len(r.deadLetters) && !w.plan.kills {
+	if counted < len(r.deadLetters) && !w.plan.kills && !w.fleet.on {
 		w.t.Errorf("honesty: %s counts %d dead letters of %d", r.host, counted, len(r.deadLetters))
 	}
 
@@ -142,7 +142,7 @@ func (w *world) judgeMissing(r *receiver, v *version, gaps []gap) {
 }
 
 func (w *world) spoolKeepsAll() bool {
-	return w.spoolDir != "" && w.calm() && w.keepsHistory() && !w.plan.spoolFaults
+	return w.fleet.careful || (w.spoolDir != "" && w.calm() && w.keepsHistory() && !w.plan.spoolFaults)
 }
 
 // judgeGaps checks that no gap is a false alarm.

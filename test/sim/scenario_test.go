@@ -73,6 +73,7 @@ func (w *world) draw() {
 	w.with(w.tenantRand, w.drawTenants)
 	w.slow.history = shortHistory
 	w.with(w.slowRand, w.drawSlow)
+	w.with(w.fleetRand, w.drawFleet)
 }
 
 func (w *world) addReceiver() {
@@ -105,6 +106,7 @@ func (w *world) play() {
 		w.step()
 		w.with(w.tenantRand, w.tenantStep)
 		w.with(w.slowRand, w.slowStep)
+		w.with(w.fleetRand, w.fleetStep)
 		w.pass(w.upTo(pick(w, 20*time.Millisecond, time.Second, 15*time.Second)))
 	}
 	for slices.ContainsFunc(w.allTroubles(), func(p *period) bool { return p.to.IsZero() && p != w.lasting }) {

@@ -28,6 +28,7 @@ var faults = []string{
 	"poison 400", "poison 403", "poison 500", "sink 403", "sink 404", "sink 500", "sink random 500", "target 404", "target 503", "given up",
 	"dead letter", "dead letter down", "forbidden lookup", "hanging lookup", "undecided", "odd Event", "namespace deleted",
 	"lag", "stall", "410 in mid-stream", "clock change", "gap expired", "gap compacted", "archive", "archive hole",
+	"rollout", "leader killed", "leader deposed", "copy cut", "copy slow", "copy blocked", "standby's disk full", "copy from a deposed leader",
 }
 
 func TestThePromiseHoldsForEverySeed(t *testing.T) {
@@ -84,6 +85,9 @@ func simulate(t *testing.T, seed int, story io.Writer) map[string]int {
 		}
 		if seed%4 == 0 && !slices.Contains(finders, seed) {
 			w.bucket = &bucket{rand: rand.New(rand.NewPCG(uint64(seed), 2)), objects: map[string][]byte{}}
+		}
+		if seed%7 == 1 && !slices.Contains(finders, seed) {
+			w.fleetRand, w.cutRand = rand.New(rand.NewPCG(uint64(seed), 4)), rand.New(rand.NewPCG(uint64(seed), 5))
 		}
 		w.play()
 		w.judge()

@@ -29,7 +29,7 @@ func (w *world) drawSlow() {
 // calm says that nothing but its own fault may delay a sink.
 func (w *world) calm() bool {
 	p := w.plan
-	return !p.apiFaults && !p.restarts && !p.kills && !p.reconfigure && !p.replace && !w.slow.slowWatches
+	return !p.apiFaults && !p.restarts && !p.kills && !p.reconfigure && !p.replace && !w.slow.slowWatches && !w.fleet.on
 }
 
 // keepsHistory says that no position expires while it is being refreshed.

@@ -22,6 +22,7 @@ import (
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
 	"event-exporter/internal/kube"
+	"event-exporter/internal/spool/replica"
 	"event-exporter/sinks"
 	"event-exporter/sinks/webhook"
 )
@@ -48,17 +49,22 @@ type world struct {
 	// slowRand is nil for a finder.
 	slowRand *rand.Rand
 	slow     slowPlan
+	// fleetRand is nil for a seed whose replicas do not copy the spool. cutRand is for the requests between them.
+	fleetRand, cutRand *rand.Rand
+	fleet              fleetPlan
+	// nextPod, if set, is where the next process runs.
+	nextPod *pod
 	// bucket is nil for a seed without an archive.
 	bucket *bucket
 
-	mu               sync.Mutex
-	etcd             *etcd
-	configMap, lease stored
-	checkpoint       string
-	requests         int
-	receivers        []*receiver
-	processes        []*process
-	running          sync.WaitGroup
+	mu                       sync.Mutex
+	etcd                     *etcd
+	configMap, lease, roster stored
+	checkpoint               string
+	requests                 int
+	receivers                []*receiver
+	processes                []*process
+	running                  sync.WaitGroup
 
 	// The scope, and when each namespace entered it.
 	watched  []string
@@ -101,6 +107,9 @@ type process struct {
 	stop   context.CancelFunc
 	done   chan struct{}
 	log    *processLog
+	// Only a fleet's processes have these.
+	pod   *pod
+	serve replica.Handler
 	// A process that is cut off reaches no API server. A dead one reaches nothing.
 	cutOff, dead bool
 }
@@ -160,15 +169,22 @@ func (w *world) start() {
 		w.spoolDir = filepath.Join(w.t.TempDir(), "spool")
 	}
 	p := &process{done: make(chan struct{}), log: &processLog{world: w, number: len(w.processes)}}
+	if w.fleet.on {
+		w.joinFleet(p)
+	}
 	c, err := config.Parse("sim", []byte(w.config()), config.Options{Types: []sinks.Type{webhook.Type, pacedType, w.archiveType(p)}})
 	if err != nil {
 		w.t.Fatal(err)
 	}
 	api := &rest.Config{Host: "http://api", Transport: roundTripper(func(r *http.Request) (*http.Response, error) { return w.serveAPI(p, r) })}
-	p.daemon, err = daemon.New(daemon.Options{
+	options := daemon.Options{
 		Config: c, Cluster: kube.Cluster{Config: api, Namespace: "monitoring"}, Log: zerolog.New(p.log),
 		SinkTransport: roundTripper(func(r *http.Request) (*http.Response, error) { return w.serveSink(p, r) }),
-	})
+	}
+	if w.fleet.on {
+		w.connect(p, &options)
+	}
+	p.daemon, err = daemon.New(options)
 	if err != nil {
 		w.t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"event-exporter/internal/config"
 	"event-exporter/internal/enrich"
+	"event-exporter/internal/spool/replica"
 )
 
 type permission = authorizationv1.ResourceAttributes
@@ -41,6 +42,12 @@ func (c *clusterChecker) requirements() (all []requirement) {
 			leases = append(leases, withVerbs(deputyLease, "get", "update", "watch")...)
 		}
 		all = append(all, requirement{part: "election", namespace: c.namespace, permissions: leases, ifMissing: Fail})
+	}
+	if c.config.Replicates() {
+		all = append(all, requirement{
+			part: "replication", namespace: c.namespace, permissions: c.ownerPermissions("", "configmaps", replica.RosterName(name)),
+			ifMissing: Warn, consequence: ", or the spool is not copied",
+		})
 	}
 	if c.config.Enrich.Enabled {
 		for _, scope := range c.config.Source.Scopes() {

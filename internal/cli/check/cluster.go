@@ -15,6 +15,7 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/internal/cli/output"
+	"event-exporter/internal/cli/status"
 	"event-exporter/internal/config"
 	"event-exporter/internal/kube"
 )
@@ -127,5 +128,14 @@ func (c *clusterChecker) checkCheckpoint(ctx context.Context) []Result {
 	case state.Version == 0:
 		return []Result{{name, OK, configMap + " is not there yet; the exporter will create it", ""}}
 	}
-	return []Result{{name, OK, configMap + " is readable, and holds " + output.Count(len(state.Sinks), "sink"), ""}}
+	results := []Result{{name, OK, configMap + " is readable, and holds " + output.Count(len(state.Sinks), "sink"), ""}}
+	if state.Spool == nil {
+		return results
+	}
+	spool := Result{Check: "leader's spool", Status: OK}
+	var trouble bool
+	if spool.Detail, trouble = status.DescribeSpool(state.Spool, c.store.Now()); trouble {
+		spool.Status = Warn
+	}
+	return append(results, spool)
 }

@@ -41,7 +41,7 @@ func FromSpoolAndCluster(spoolDir string, settings config.Source, connect func()
 		spooled := map[uint64]struct{}{}
 		seed := maphash.MakeSeed()
 		coverage, err := spool.Read(spoolDir, func(r *event.Record) error {
-			if q.inRange(r.Time()) {
+			if q.inRange(r.Time()) && settings.MayStillExist(r) {
 				spooled[maphash.String(seed, r.ID())] = struct{}{}
 			}
 			return offer(r)

@@ -40,7 +40,9 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 		if _, duplicate := seen[id]; duplicate || !r.wants(record) {
 			return ctx.Err()
 		}
-		seen[id] = struct{}{}
+		if r.SpoolDir == "" || r.Config.Source.MayStillExist(record) {
+			seen[id] = struct{}{}
+		}
 		return send(record)
 	}
 

@@ -226,6 +226,7 @@ type oneFeed source.Feed
 
 func (f oneFeed) Feed(dedupe.Scope, func(string) bool) source.Feed { return source.Feed(f) }
 func (oneFeed) Behind(dedupe.Scope) time.Time                      { return time.Time{} }
+func (oneFeed) BytesSince(dedupe.Scope, time.Time) int64           { return 0 }
 func (oneFeed) Holds(dedupe.Scope, time.Time) bool                 { return true }
 
 // discardSink is the sink of a dry run.

@@ -16,7 +16,11 @@ var stateColors = map[State]output.Color{
 
 // Print writes the report for a person.
 func (r Report) Print(out *output.Printer) {
-	out.Table().Print([]output.Span{output.Bold.Of("Leader"), r.leader()}, []output.Span{output.Bold.Of("Checkpoint"), r.checkpoint()})
+	head := [][]output.Span{{output.Bold.Of("Leader"), r.leader()}, {output.Bold.Of("Checkpoint"), r.checkpoint()}}
+	if r.Spool != nil {
+		head = append(head, []output.Span{output.Bold.Of("Spool"), r.spool()})
+	}
+	out.Table().Print(head...)
 	out.Line()
 	rows := [][]output.Span{output.Header("SINK", "STATE", "LAG", "PARKED", "GAPS", "LAST ERROR")}
 	var notes []string
@@ -30,6 +34,9 @@ func (r Report) Print(out *output.Printer) {
 		}
 		for _, gap := range s.Gaps {
 			notes = append(notes, fmt.Sprintf("%s: %s (%s).", s.Name, gap, gap.Cause))
+			if gap.Refill != "" {
+				notes = append(notes, "  To send what the archive has of that time: "+gap.Refill)
+			}
 		}
 		if u := s.Undecided; u != nil {
 			notes = append(notes, fmt.Sprintf("%s: %s undecided, which means judged without a lookup that a rule needed. The last, %s, was about a %q.",
@@ -87,6 +94,14 @@ func (r Report) checkpoint() output.Span {
 	text := fmt.Sprintf("%s, written %s", r.Checkpoint.Location, r.ago(r.Checkpoint.Written))
 	if r.Checkpoint.Stale {
 		return output.Red.Of(text + "; a running exporter writes it every minute, so see the pods and their logs")
+	}
+	return output.Plain.Of(text)
+}
+
+func (r Report) spool() output.Span {
+	text, trouble := DescribeSpool(r.Spool, r.Time)
+	if trouble {
+		return output.Yellow.Of(text)
 	}
 	return output.Plain.Of(text)
 }

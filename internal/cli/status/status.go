@@ -57,7 +57,9 @@ type Report struct {
 	// Leader is nil if there is no Lease, or if reading the Lease failed with LeaseError.
 	Leader     *Leader `json:"leader"`
 	LeaseError string  `json:"leaseError,omitempty"`
-	Sinks      []Sink  `json:"sinks"`
+	// Spool is the leader's. It is nil if the checkpoint does not describe it.
+	Spool *checkpoint.Spool `json:"spool,omitempty"`
+	Sinks []Sink            `json:"sinks"`
 }
 
 // Checkpoint says where the checkpoint is, and who last wrote it.
@@ -87,13 +89,19 @@ type Sink struct {
 	CaughtUp   time.Time           `json:"caughtUp,omitzero"`
 	LastError  *checkpoint.Failure `json:"lastError,omitempty"`
 	Parked     []checkpoint.Parked `json:"parked"`
-	Gaps       []event.Gap         `json:"gaps"`
+	Gaps       []Gap               `json:"gaps"`
 	// Undecided counts the records that were judged without a lookup that a rule needed.
 	Undecided *checkpoint.Undecided `json:"undecided,omitempty"`
 	// Reset is a request that the leader has yet to apply.
 	Reset *checkpoint.Reset `json:"pendingReset,omitempty"`
 	// Discard is when an operator asked to discard the parked records, if the leader has yet to.
 	Discard time.Time `json:"pendingDiscard,omitzero"`
+}
+
+// A Gap has the command that resends its time from the config's archive, if there is an archive.
+type Gap struct {
+	event.Gap
+	Refill string `json:"refill,omitempty"`
 }
 
 // Report reads the checkpoint and the Lease, and describes them.
@@ -118,7 +126,7 @@ func (c *Client) Report(ctx context.Context) (Report, error) {
 
 func describe(state checkpoint.State, lease *coordinationv1.Lease, c *config.Config, now time.Time) Report {
 	stale := now.Sub(state.Written) > staleAfter+c.Checkpoint.Interval
-	r := Report{Time: now, Checkpoint: Checkpoint{Writer: state.Writer, Written: state.Written, Stale: stale}, Sinks: []Sink{}}
+	r := Report{Time: now, Checkpoint: Checkpoint{Writer: state.Writer, Written: state.Written, Stale: stale}, Spool: state.Spool, Sinks: []Sink{}}
 	running := !stale
 	if lease != nil {
 		r.Leader = describeLeader(&lease.Spec, now)
@@ -148,8 +156,11 @@ func describeLeader(spec *coordinationv1.LeaseSpec, now time.Time) *Leader {
 func describeSink(name string, stored checkpoint.Sink, running bool, now time.Time) Sink {
 	s := Sink{
 		Name: name, CaughtUp: stored.CaughtUp(), LastError: stored.LastError,
-		Gaps: append([]event.Gap{}, stored.Gaps...), Undecided: stored.Undecided, Reset: stored.Reset, Discard: stored.Discard,
+		Gaps: []Gap{}, Undecided: stored.Undecided, Reset: stored.Reset, Discard: stored.Discard,
 		Parked: append([]checkpoint.Parked{}, stored.Parked...),
+	}
+	for _, gap := range stored.Gaps {
+		s.Gaps = append(s.Gaps, Gap{gap, stored.RefillCommand(gap)})
 	}
 	// Parked records hold the position back, and are no lag.
 	read := stored.Read().CaughtUp()

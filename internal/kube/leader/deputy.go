@@ -20,11 +20,13 @@ func (c *candidate) slotDuration() time.Duration { return 4 * c.LeaseDuration }
 
 // acquireAsDeputy waits for a slot, and then calls acquire until the slot is lost. It releases the slot afterwards.
 func (c *candidate) acquireAsDeputy(ctx context.Context) (since time.Time, won bool) {
+	c.tellIsDeputy(false)
 	slot := c.awaitSlot(ctx)
 	if slot == "" {
 		return time.Time{}, false
 	}
 	c.Log.Info().Str("slot", slot).Msg("became a deputy")
+	c.tellIsDeputy(true)
 	defer c.api.release(ctx, slot)
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
@@ -35,6 +37,12 @@ func (c *candidate) acquireAsDeputy(ctx context.Context) (since time.Time, won b
 		cancel()
 	})
 	return c.acquire(ctx)
+}
+
+func (c *candidate) tellIsDeputy(is bool) {
+	if c.IsDeputy != nil {
+		c.IsDeputy(is)
+	}
 }
 
 // awaitSlot returns the name of the slot that it took, or "" if ctx ended first.

@@ -37,7 +37,13 @@ func (c *candidate) acquire(ctx context.Context) (since time.Time, won bool) {
 			expires = time.Now().Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
 		}
 		previous = lease
-		if (taken && time.Now().Before(expires)) || ctx.Err() != nil {
+		if taken && time.Now().Before(expires) {
+			continue
+		}
+		if c.BeforeCampaign != nil {
+			c.BeforeCampaign(ctx) // the claim fails if the Lease changes meanwhile
+		}
+		if ctx.Err() != nil {
 			continue
 		}
 		// The answer is awaited even if ctx ends, so that the process never exits as the holder without knowing it.

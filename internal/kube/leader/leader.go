@@ -34,6 +34,10 @@ type Options struct {
 	Clock *kube.Clock
 	// Contact, if set, is called whenever the API server answers a request about a Lease with a success or a conflict.
 	Contact func()
+	// IsDeputy, if set, is told when the process waits for a deputy's slot, and when it has one.
+	IsDeputy func(bool)
+	// BeforeCampaign, if set, is called when the Lease is free. It may wait, to let a better replica win.
+	BeforeCampaign func(context.Context)
 }
 
 // Identity returns a name for this process. Its random part keeps a restarted

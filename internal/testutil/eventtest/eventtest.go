@@ -1,4 +1,4 @@
-// Package eventtest makes Events for the tests of the hand-written codecs.
+// Package eventtest makes Events for the tests and benchmarks of the hand-written codecs.
 package eventtest
 
 import (
