@@ -30,11 +30,11 @@ type folder struct {
 	damageLogged sync.Map
 
 	mu sync.Mutex
-	// positions holds each scope's position after its last entry, and numbers each scope's index there.
+	// positions holds each scope's position after its last frame, and numbers each scope's index there.
 	positions []dedupe.Scoped
 	numbers   map[dedupe.Scope]int
-	// moved holds the scopes whose position no frame spells out.
-	moved map[dedupe.Scope]bool
+	// moved holds the later positions that no frame spells out. A segment that started at one would seem to follow a hole.
+	moved map[dedupe.Scope]dedupe.Position
 	// segmentBytes is the last segment's size before compression. If it is zero, the next frame starts a segment.
 	segmentBytes int64
 	// pendingBytes also counts the chunks that the writer has taken and not yet written.
@@ -60,7 +60,7 @@ var chunkBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, chunkB
 func newFolder(options Options) *folder {
 	return &folder{
 		options: options, wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-		numbers: map[dedupe.Scope]int{}, moved: map[dedupe.Scope]bool{}, written: make(chan struct{}),
+		numbers: map[dedupe.Scope]int{}, moved: map[dedupe.Scope]dedupe.Position{}, written: make(chan struct{}),
 	}
 }
 
@@ -144,16 +144,21 @@ func (f *folder) append(scope dedupe.Scope, e *source.Entry) {
 	if e.Record != nil || e.Listed || e.Gap != nil {
 		f.encode(scope, e)
 	}
-	f.positions[f.numbers[scope]].Position = e.Position
-	f.moved[scope] = !e.Listed
+	if e.Listed {
+		delete(f.moved, scope)
+	} else {
+		f.moved[scope] = e.Position
+	}
 }
 
 func (f *folder) encode(scope dedupe.Scope, e *source.Entry) {
+	position := &f.positions[f.numbers[scope]].Position
+	defer func() { *position = e.Position }()
 	if f.dropping {
 		f.segmentBytes = 0
 		return
 	}
-	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, &f.positions[f.numbers[scope]].Position, e)
+	f.scratch = appendFrame(f.scratch[:0], f.numbers[scope], scope, position, e)
 	last := len(f.pending) - 1
 	if f.segmentBytes == 0 || f.segmentBytes+int64(len(f.scratch)) > segmentLimit(f.options.MaxBytes) {
 		var data []byte
@@ -187,8 +192,8 @@ func (f *folder) skipTo(scope dedupe.Scope, p dedupe.Position) {
 
 func (f *folder) encodeMoves() {
 	for _, p := range f.positions {
-		if f.moved[p.Scope] {
-			f.encode(p.Scope, &source.Entry{Position: p.Position})
+		if moved, ok := f.moved[p.Scope]; ok {
+			f.encode(p.Scope, &source.Entry{Position: moved})
 		}
 	}
 	clear(f.moved)

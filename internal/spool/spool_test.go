@@ -170,3 +170,24 @@ func TestTheLagShowsAWatchThatIsBehind(t *testing.T) {
 		wantBehind("while the source knows of an Event that the watch owes", start)
 	})
 }
+
+func TestDeletionsBetweenTwoSegmentsAreNoHole(t *testing.T) {
+	aDayLater(t, func(t *testing.T) {
+		dir := t.TempDir()
+		var want []int
+		for _, first := range []int{2, 1002} { // two processes, with many segments each
+			s := open(t, dir, 256<<10)
+			for n := first; n < first+400; n += 2 {
+				s.live <- &source.Entry{Position: entry(n).Position}
+				s.live <- entry(n + 1)
+				want = append(want, n+1)
+			}
+			s.stop()
+		}
+		s := open(t, dir, 256<<10)
+		defer s.stop()
+		if got := s.read(1); !slices.Equal(got.versions, want) || len(got.gaps) > 0 || s.requests != 1 {
+			t.Errorf("got %d of %d records and the gaps %v, after %d requests", len(got.versions), len(want), got.gaps, s.requests)
+		}
+	})
+}
