@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -83,10 +84,18 @@ func (d *Daemon) replicate(ctx context.Context) (leave func()) {
 		<-running.Done()
 	})
 	return func() {
-		d.replica.Leave(running)
+		d.replica.Leave(running, d.hasBacklog())
 		stop()
 		done.Wait()
 	}
+}
+
+// hasBacklog reports whether this replica's last term left a sink with records to get.
+func (d *Daemon) hasBacklog() bool {
+	p := d.pipeline.Load()
+	return p != nil && slices.ContainsFunc(slices.Collect(maps.Values(p.Progress())), func(s checkpoint.Sink) bool {
+		return !s.Waiting.IsZero() || len(s.Parked) > 0
+	})
 }
 
 // describeSpool is for the metrics and the checkpoint. On the leader, it does not wait for the disk.

@@ -108,8 +108,8 @@ func (in *installation) pod(t *testing.T) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }
 
-// replica returns the options that run the binary as the Pod would run it. Only
-// the port and the path of the spool differ.
+// replica returns the options that run the binary as a new Pod would run it. Only
+// the port of the metrics and the path of the spool differ.
 func (in *installation) replica(t *testing.T, proxy *rig.Proxy) rig.ExporterOptions {
 	t.Helper()
 	pod := in.pod(t)
@@ -120,7 +120,8 @@ func (in *installation) replica(t *testing.T, proxy *rig.Proxy) rig.ExporterOpti
 			local = append(local, mount.MountPath, t.TempDir())
 		}
 	}
-	fields := map[string]string{"metadata.name": release, "metadata.namespace": in.namespace}
+	ip := rig.PodIP()
+	fields := map[string]string{"metadata.name": release + "-" + ip, "metadata.namespace": in.namespace, "status.podIP": ip}
 	var env []string
 	for _, v := range pod.Spec.Containers[0].Env {
 		if v.ValueFrom != nil {

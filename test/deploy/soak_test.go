@@ -13,12 +13,11 @@ import (
 func TestSoakDaemonSetOfSixtyIsQuietAndFailsOverInTime(t *testing.T) {
 	in := prepare(t).helm(t, "--set", "mode=daemonset")
 	proxy := in.StartProxy(t)
-	options := in.replica(t, proxy)
 	var replicas []*rig.Exporter
 	// rate grows the DaemonSet, and measures a minute of requests about Leases.
 	rate := func(nodes int) float64 {
 		for len(replicas) < nodes {
-			replicas = append(replicas, rig.StartExporter(t, options))
+			replicas = append(replicas, rig.StartExporter(t, in.replica(t, proxy)))
 			replicas[len(replicas)-1].WaitReady(t)
 		}
 		before := len(proxy.Requests(rig.Is("", "leases")))
@@ -41,4 +40,22 @@ func TestSoakDaemonSetOfSixtyIsQuietAndFailsOverInTime(t *testing.T) {
 		t.Logf("failover in %s", time.Since(killed).Round(100*time.Millisecond))
 		waitPrinted(t, in.Emit(t, in.namespace, 5), replicas...)
 	}
+}
+
+func TestSoakAnUpgradeFromPodsThatServeNoCopyRollsWithoutAWait(t *testing.T) {
+	f := newFleet(t, shared.Get(t), "upgraded")
+	f.binary = rig.ReleasedBinary(t)
+	f.begin(t)
+	f.binary = ""
+	began := time.Now()
+	f.rollOut(t)
+	f.sink.WaitFor(t, f.Emit(t, f.namespace, 1))
+	t.Logf("the rollout took %s", time.Since(began).Round(100*time.Millisecond))
+	pods := f.leaderFirst(t)
+	for _, pod := range pods {
+		if waits := pod.LogLines("going on without a whole copy"); len(waits) > 0 {
+			t.Errorf("a new pod waited for a copy: %s", waits)
+		}
+	}
+	pods[0].WaitMetric(t, 1, "spool_copies")
 }

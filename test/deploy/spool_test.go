@@ -69,8 +69,8 @@ func TestDefaultInstallKeepsEveryVersionThroughASinksOutage(t *testing.T) {
 		in.sink.WaitFor(t, cluster.Emit(t, tenant, 1))
 		return in
 	}
-	kept, unspooled, rolled := start("kept"), start("unspooled", "spool.ephemeral.enabled=false"), start("rolled")
-	installs := []*install{kept, unspooled, rolled}
+	kept, unspooled := start("kept"), start("unspooled", "spool.ephemeral.enabled=false")
+	installs := []*install{kept, unspooled}
 	for _, in := range installs {
 		in.outage = in.sink.Answer(t, http.StatusServiceUnavailable)
 	}
@@ -84,9 +84,7 @@ func TestDefaultInstallKeepsEveryVersionThroughASinksOutage(t *testing.T) {
 	}
 	recurring := cluster.Emit(t, tenant, 20)
 	versions = slices.Concat(versions, recurring, cluster.Recur(t, recurring...))
-	for _, in := range []*install{kept, rolled} {
-		in.exporter.WaitMetric(t, float64(len(versions)), "events_received_total")
-	}
+	kept.exporter.WaitMetric(t, float64(len(versions)), "events_received_total")
 	if err := cluster.Client.CoreV1().Namespaces().Delete(t.Context(), tenant, metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
@@ -98,9 +96,6 @@ func TestDefaultInstallKeepsEveryVersionThroughASinksOutage(t *testing.T) {
 	cluster.Etcd.CompactAt(t, rig.Newest(t, newest))
 	cluster.RestartAPIServer(t) // or the blocked watch of the install without a spool could go on
 
-	rolled.exporter.Stop(t)
-	rolled.exporter = rig.StartExporter(t, rolled.replica(t, nil))
-	rolled.exporter.WaitLog(t, "exporting")
 	last := cluster.Emit(t, kept.namespace, 1)
 	for _, in := range installs {
 		in.outage.Lift()

@@ -4,27 +4,13 @@ package e2e
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
+
+	"event-exporter/internal/testutil/rig"
 )
 
-// releasedBinary returns the path of an earlier release's exporter.
-func releasedBinary(t *testing.T) string {
-	t.Helper()
-	path := os.Getenv("RELEASED_EXPORTER_BIN")
-	if path == "" {
-		t.Fatal("set RELEASED_EXPORTER_BIN to the exporter of an earlier release")
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func TestSoakUpgradeOpensTheCheckpointAndTheSpoolWhole(t *testing.T) {
-	released := releasedBinary(t)
+	released := rig.ReleasedBinary(t)
 	s := spooled(exclusive(t))
 	behind := s.addSink("behind", nil, batched)
 	s.binary = released
@@ -45,7 +31,7 @@ func TestSoakUpgradeOpensTheCheckpointAndTheSpoolWhole(t *testing.T) {
 }
 
 func TestSoakRollbackWithParkedRecordsLosesNothing(t *testing.T) {
-	released := releasedBinary(t)
+	released := rig.ReleasedBinary(t)
 	t.Parallel()
 	for name, path := range map[string]string{"lone records": "", "a dead team": teamPath} {
 		t.Run(name, func(t *testing.T) {

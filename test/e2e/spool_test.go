@@ -184,7 +184,7 @@ func TestHungSpoolDiskStopsNoSink(t *testing.T) {
 		s := compacted(t)
 		hang(t, s.useSpool("64Mi"))
 		s.begin()
-		s.exporter.WaitLog(t, "does not answer", "going on without the spool")
+		s.exporter.WaitLog(t, "does not answer", "cannot write the spool")
 		s.wantExact()
 	})
 	t.Run("when it is read", func(t *testing.T) {

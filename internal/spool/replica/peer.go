@@ -25,7 +25,9 @@ type state struct {
 type peer struct {
 	entry
 	transport Transport
-	stop      context.CancelFunc
+	// ctx ends when the peer has left the roster.
+	ctx  context.Context
+	stop context.CancelFunc
 
 	role role
 	// answered is when the peer was first seen, or last answered a poll. err is the failure of the last poll or copy.
@@ -45,10 +47,10 @@ func (p *peer) explain() error {
 	return fmt.Errorf("%s at %s: %w; let the replicas reach each other on that port", p.Identity, p.Address, p.err)
 }
 
-// follow polls a peer until ctx ends.
-func (r *Replica) follow(ctx context.Context, p *peer) {
+// follow polls a peer for as long as it is in the roster.
+func (r *Replica) follow(p *peer) {
 	defer p.transport.CloseIdleConnections()
-	for r.poll(ctx, p) || backoff.Sleep(ctx, pollInterval) == nil {
+	for r.poll(p.ctx, p) || backoff.Sleep(p.ctx, pollInterval) == nil {
 	}
 }
 

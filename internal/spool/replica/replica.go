@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -30,6 +31,8 @@ const (
 	patience = 30 * time.Second
 	// maxUnready lets a rollout go on in spite of a copy that never ends. Helm waits five minutes for all pods.
 	maxUnready = 2 * time.Minute
+	// heirTimeout is time for a new pod to start, if its node has the image.
+	heirTimeout = 15 * time.Second
 )
 
 // A role is what a replica tells its peers about itself.
@@ -177,27 +180,43 @@ func (r *Replica) Lead(ctx context.Context) (end func()) {
 }
 
 // Leave returns once the peers have copied what this replica holds, or have stopped making progress.
-func (r *Replica) Leave(ctx context.Context) {
+// With needsHeir, it waits a while for a new peer if no other stays. That saves a backlog when all pods are deleted at once.
+func (r *Replica) Leave(ctx context.Context, needsHeir bool) {
 	r.setRole(leaving)
 	own, _ := r.Files.Index() // a folder that cannot be read has nothing to wait for
-	r.eachAnsweringPeer(func(p *peer) {
-		var before int64
-		for progressed := time.Now(); time.Since(progressed) < requestTimeout; {
-			state, err := r.askState(ctx, p)
-			if err == nil {
-				_, lacking := state.Lacks(own)
-				if lacking == 0 || state.Role != following {
-					return
-				}
-				if lacking != before {
-					before, progressed = lacking, time.Now()
-				}
+	var hasHeir atomic.Bool
+	for began := time.Now(); ; {
+		r.eachAnsweringPeer(func(p *peer) {
+			if r.handOver(ctx, p, own) {
+				hasHeir.Store(true)
 			}
-			if backoff.Sleep(ctx, pollInterval/4) != nil {
-				return
-			}
+		})
+		if hasHeir.Load() || !needsHeir || time.Since(began) > heirTimeout || backoff.Sleep(ctx, pollInterval/4) != nil {
+			return
 		}
-	})
+	}
+}
+
+// handOver waits while a peer copies, and reports whether the peer stays with all that it will take.
+func (r *Replica) handOver(ctx context.Context, p *peer, own spool.Index) bool {
+	var before int64
+	for progressed := time.Now(); time.Since(progressed) < requestTimeout; {
+		if state, err := r.askState(ctx, p); err == nil {
+			_, lacking := state.Lacks(own)
+			if lacking == 0 || state.Role != following {
+				return state.Role != leaving
+			}
+			if lacking != before {
+				before, progressed = lacking, time.Now()
+			}
+		} else if p.ctx.Err() != nil {
+			break
+		}
+		if backoff.Sleep(ctx, pollInterval/4) != nil {
+			break
+		}
+	}
+	return false
 }
 
 // eachAnsweringPeer calls f for them all at once, and waits.

@@ -189,10 +189,10 @@ func (r *Replica) setPeers(ctx context.Context, followers *sync.WaitGroup, entri
 	r.peers = peers
 	for key, e := range entries {
 		if peers[key] == nil {
-			ctx, stop := context.WithCancel(ctx)
-			p := &peer{entry: e, transport: r.Network.Transport(key), stop: stop, answered: time.Now()}
+			p := &peer{entry: e, transport: r.Network.Transport(key), answered: time.Now()}
+			p.ctx, p.stop = context.WithCancel(ctx)
 			peers[key] = p
-			followers.Go(func() { r.follow(ctx, p) })
+			followers.Go(func() { r.follow(p) })
 		}
 	}
 }

@@ -19,6 +19,18 @@ func Binary(t TB) string {
 	return path
 }
 
+// ReleasedBinary returns the path of an earlier release's exporter.
+func ReleasedBinary(t TB) string {
+	t.Helper()
+	path := os.Getenv("RELEASED_EXPORTER_BIN")
+	if path == "" {
+		t.Fatalf("set RELEASED_EXPORTER_BIN to the exporter of an earlier release")
+	}
+	path, err := filepath.Abs(path)
+	must(t, err)
+	return path
+}
+
 var binary = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("EXPORTER_BIN"); path != "" {
 		return filepath.Abs(path)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -217,4 +218,12 @@ func FreeAddress(t TB) string {
 	}
 	t.Fatalf("found no free port on 127.0.0.1")
 	return ""
+}
+
+var pods atomic.Uint32
+
+// PodIP returns a loopback address that no other test has. Linux answers on all of them.
+func PodIP() string {
+	pid, n := os.Getpid(), pods.Add(1)
+	return fmt.Sprintf("127.%d.%d.%d", 1+pid%250, (pid/250+int(n/250))%250, 1+n%250)
 }
