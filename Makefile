@@ -30,7 +30,7 @@ install: build ## Install the binary into PREFIX/bin (default /usr/local)
 	install -d $(DESTDIR)$(PREFIX)/bin
 	install -m 0755 bin/exporter $(DESTDIR)$(PREFIX)/bin/exporter
 
-demo: build ## Show a crash, a 410 and a deleted namespace's history on a real control plane; needs no cluster
+demo: build ## Show a crash, a 410 and a night's backlog through a rollout, on a real control plane; needs no cluster
 	@EXPORTER_BIN=bin/exporter go run ./test/demo
 
 test: build ## Run the unit, simulation and end-to-end tests

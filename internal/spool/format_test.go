@@ -34,6 +34,8 @@ func TestEachReleasedFormatOpensWhole(t *testing.T) {
 		{"version-1-relists", 140, nil, 0},
 		{"version-2", 1, []int{2, 3, 68, 69, 70, 71}, 1},
 		{"version-2", 70, []int{71}, 0},
+		{"version-3", 1, []int{2, 3, 68, 69, 70, 71}, 1},
+		{"version-3", 70, []int{71}, 0},
 	} {
 		aDayLater(t, func(t *testing.T) {
 			s := openFixture(t, c.fixture)

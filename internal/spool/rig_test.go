@@ -167,3 +167,25 @@ func upTo(from, to int) (all []int) {
 	}
 	return all
 }
+
+func sizeOf(dir string) (size int64) {
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		info, _ := file.Info()
+		size += info.Size()
+	}
+	return size
+}
+
+func versionsIn(t *testing.T, dir string) (versions []int) {
+	t.Helper()
+	_, err := spool.Read(dir, func(r *event.Record) error {
+		n, err := strconv.Atoi(r.ResourceVersion)
+		versions = append(versions, n)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return versions
+}

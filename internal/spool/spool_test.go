@@ -15,6 +15,7 @@ import (
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/spool"
+	"event-exporter/internal/testutil/eventtest"
 	"event-exporter/source"
 )
 
@@ -54,31 +55,70 @@ func TestWithoutAFolderTheFeedKeepsPaceWithTheFastestSink(t *testing.T) {
 
 func TestAFullSpoolKeepsItsBoundAndSaysWhatThatCost(t *testing.T) {
 	aDayLater(t, func(t *testing.T) {
-		const limit = 128 << 10
+		const limit = 64 << 10
 		dir := t.TempDir()
 		s := open(t, dir, limit)
 		defer s.stop()
-		s.fill(2, 1000)
-		s.read(1000) // so that memory holds none
-		s.exist = []int{5, 500, 1000}
+		s.fill(2, 3000)
+		s.read(3000) // so that memory holds none
+		s.exist = []int{5, 500, 3000}
 		got := s.read(10)
-		if len(got.versions) < 50 || !slices.Equal(got.versions, append([]int{500}, upTo(got.versions[1], 1000)...)) {
+		if len(got.versions) < 50 || !slices.Equal(got.versions, append([]int{500}, upTo(got.versions[1], 3000)...)) {
 			t.Fatalf("got %v; want what the API server still has of the hole, then the rest in order", got.versions)
 		}
 		if gaps := got.gaps; len(gaps) != 1 || !gaps[0].From.Equal(entry(10).Record.Written) || !gaps[0].To.Equal(entry(got.versions[1]).Record.Written) {
 			t.Errorf("gaps: %v", gaps)
 		}
-		if scope := (dedupe.Scope{}); s.Holds(scope, entry(500).Due()) || !s.Holds(scope, entry(990).Due()) || !s.Holds(scope, time.Now()) {
+		if scope := (dedupe.Scope{}); s.Holds(scope, entry(500).Due()) || !s.Holds(scope, entry(2990).Due()) || !s.Holds(scope, time.Now()) {
 			t.Error("the spool is wrong about what it holds")
 		}
-		var size int64
-		files, _ := os.ReadDir(dir)
-		for _, file := range files {
-			info, _ := file.Info()
-			size += info.Size()
+		if size, usage := sizeOf(dir), s.Usage(); size > limit || usage.Bytes != size || !usage.Oldest.Equal(entry(got.versions[1]-1).Record.Written) {
+			t.Errorf("the spool takes %d bytes, and reports %+v", size, usage)
 		}
-		if size > limit {
-			t.Errorf("the spool takes %d bytes", size)
+		far, near := s.BytesSince(dedupe.Scope{}, entry(10).Record.Written), s.BytesSince(dedupe.Scope{}, entry(3000).Record.Written)
+		if far != sizeOf(dir) || near > limit/8 {
+			t.Errorf("a sink that is far behind needs %d bytes, and one that is caught up %d", far, near)
+		}
+	})
+}
+
+// The fewer Events come in a second, the more each costs, because every second ends a block.
+func TestTheDefaultSizeHoldsThreeMillionVersions(t *testing.T) {
+	for _, perSecond := range []int{1, 10, 1000} {
+		aDayLater(t, func(t *testing.T) {
+			const versions, defaultSize = 4000, 768 << 20
+			dir, traffic := t.TempDir(), eventtest.NewTraffic(1)
+			s := open(t, dir, defaultSize)
+			for range versions {
+				time.Sleep(time.Second / time.Duration(perSecond))
+				r := traffic.Next(time.Now())
+				e := &source.Entry{Record: r, Position: dedupe.Position{CaughtUp: r.Written}.Advance(r.ResourceVersion, r)}
+				s.live <- e
+				s.live <- &source.Entry{Position: e.Position} // an older Event expires
+			}
+			s.stop()
+			held := defaultSize / (sizeOf(dir) / versions)
+			if t.Logf("at %d a second: %d versions", perSecond, held); held < 3_000_000 {
+				t.Fail()
+			}
+		})
+	}
+}
+
+func TestASpoolThatFailedToOpenIsTriedAgain(t *testing.T) {
+	aDayLater(t, func(t *testing.T) {
+		dir := t.TempDir()
+		other := open(t, dir, 1<<20)
+		s := open(t, dir, 1<<20)
+		if s.fill(2, 3); s.health.Err() == nil || s.health.Failures() == 0 {
+			t.Error("the failure is not reported")
+		}
+		other.stop()
+		time.Sleep(10 * time.Second)
+		s.fill(4, 6)
+		s.stop()
+		if got := versionsIn(t, dir); !slices.Equal(got, upTo(4, 6)) || s.health.Err() != nil {
+			t.Errorf("the folder holds %v, and the spool reports %v", got, s.health.Err())
 		}
 	})
 }

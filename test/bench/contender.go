@@ -67,15 +67,18 @@ type endpoint struct {
 	ca  []byte
 }
 
+func (b *bench) kubeconfig(api endpoint) string {
+	dir := rig.TempDir(b.t)
+	return rig.WriteFile(b.t, dir, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c,
+  clusters: [{name: c, cluster: {server: %q, certificate-authority: %q}}], users: [{name: c, user: {token: %q}}],
+  contexts: [{name: c, context: {cluster: c, user: c, namespace: default}}]}`, api.url, rig.WriteFile(b.t, dir, "ca.pem", string(api.ca)), b.cluster.Config.BearerToken))
+}
+
 // start runs an entrant, with a checkpoint of its own if it is ours.
 func (b *bench) start(e entrant, api endpoint) *rig.Process {
 	t := b.t
 	dir := rig.TempDir(t)
-	token := b.cluster.Config.BearerToken
-	ca := rig.WriteFile(t, dir, "ca.pem", string(api.ca))
-	kubeconfig := rig.WriteFile(t, dir, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c,
-  clusters: [{name: c, cluster: {server: %q, certificate-authority: %q}}], users: [{name: c, user: {token: %q}}],
-  contexts: [{name: c, context: {cluster: c, user: c, namespace: default}}]}`, api.url, ca, token))
+	kubeconfig := b.kubeconfig(api)
 
 	var args []string
 	switch e.contender {
@@ -99,8 +102,8 @@ func (b *bench) start(e entrant, api endpoint) *rig.Process {
 		check(t, err)
 		args = []string{
 			"--flush", "0.1", "--quiet",
-			"-i", "kubernetes_events", "-p", "kube_url=" + api.url, "-p", "kube_ca_file=" + ca,
-			"-p", "kube_token_file=" + rig.WriteFile(t, dir, "token", token), "-p", "kube_request_limit=500",
+			"-i", "kubernetes_events", "-p", "kube_url=" + api.url, "-p", "kube_ca_file=" + rig.WriteFile(t, dir, "ca.pem", string(api.ca)),
+			"-p", "kube_token_file=" + rig.WriteFile(t, dir, "token", b.cluster.Config.BearerToken), "-p", "kube_request_limit=500",
 			"-o", "http", "-m", "*", "-p", "host=" + sink.Hostname(), "-p", "port=" + sink.Port(), "-p", "format=json_lines",
 		}
 	}

@@ -11,19 +11,22 @@ import (
 
 // The units.
 const (
-	cpu           = "µs of CPU per Event"
-	rate          = "Events a second"
-	peak          = "MiB at the peak"
-	resident      = "MiB resident"
-	delay         = "ms, median"
-	binarySize    = "MB, the binary"
-	elapsed       = "ms"
-	bytesRead     = "‰ of the archive read"
-	storedSize    = "bytes stored per Event"
-	enrichedShare = "% enriched"
-	watchCount    = "watches, in the runs with more than one"
-	requestCount  = "requests"
-	requestRate   = "requests in the busiest second"
+	cpu             = "µs of CPU per Event"
+	rate            = "Events a second"
+	peak            = "MiB at the peak"
+	resident        = "MiB resident"
+	delay           = "ms, median"
+	binarySize      = "MB, the binary"
+	elapsed         = "ms"
+	bytesRead       = "‰ of the archive read"
+	storedSize      = "bytes stored per Event"
+	enrichedShare   = "% enriched"
+	watchCount      = "watches, in the runs with more than one"
+	requestCount    = "requests"
+	requestRate     = "requests in the busiest second"
+	peakAboveIdle   = "MiB at the peak, above idle"
+	idleCPU         = "millicores once it is copied"
+	millionVersions = "million versions"
 )
 
 // The works that several files name.
@@ -78,6 +81,7 @@ var ratios = []ratio{
 	{"Cold start: the peak for 100000, over that for 10000", figure{"Cold start, 100000", ours, peak}, figure{"Cold start, 10000", ours, peak}},
 	{"Archive, one workload: the time of zcat and jq, over ours", figure{scanWork, zcatJQ, elapsed}, figure{scanWork, ours, elapsed}},
 	{"Catch-up: Events a second, over those of the live burst", figure{catchUpWork, ours, rate}, figure{liveWork, ours, rate}},
+	costOver(standbyWork, aloneWork),
 	costOver(celWork, bareWork),
 	costOver(layoutWork, bareWork),
 	costOver(manySinksWork, oneSinkWork),

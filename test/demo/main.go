@@ -1,4 +1,4 @@
-// Command demo shows the exporter through a crash and an expired position, and then reads the
+// Command demo shows the exporter through a crash, an expired position, and a rollout while a sink is down. It then reads the
 // history of a deleted namespace. It runs on a real control plane that it starts and removes.
 package main
 
@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ const (
 clusterName: demo
 source: {namespaces: [shop]}
 leaderElection: {leaseDuration: 4s, renewDeadline: 3s, retryPeriod: 500ms}
+spool: {dir: "${SPOOL}", replication: {port: 0}}
 sinks:
   hook:
     webhook: {url: %q}
@@ -40,6 +42,7 @@ type demo struct {
 	// controllers says that the controller manager and the scheduler run. setup-envtest has neither.
 	controllers  bool
 	steps, shown int
+	archive      string
 }
 
 func run(t rig.TB) {
@@ -58,12 +61,8 @@ func run(t rig.TB) {
 	fmt.Printf("   API server at %s, webhook at %s\n", d.cluster.URL, d.webhook.URL)
 
 	d.step("Start the exporter and deploy an app. The webhook gets:")
-	archive := rig.TempDir(t)
-	options := rig.ExporterOptions{
-		Config:     fmt.Sprintf(config, d.webhook.URL, archive),
-		Kubeconfig: d.cluster.Kubeconfig(t, rig.Access{Namespace: namespace}),
-	}
-	exporter := rig.StartExporter(t, options)
+	d.archive = rig.TempDir(t)
+	exporter := d.startPod(d.webhook)
 	d.webhook.WaitFor(t, d.deploy("checkout", 2))
 	d.showArrivals()
 	d.awaitCheckpoint()
@@ -77,25 +76,63 @@ func run(t rig.TB) {
 	d.cluster.Etcd.Compact(t)
 
 	d.step("Restart the exporter. The webhook gets every Event, and a gap for the earlier versions that etcd has dropped:")
-	exporter = rig.StartExporter(t, options)
+	exporter = d.startPod(d.webhook)
 	exporter.WaitMetric(t, 1, "relists_total", `reason="expired"`)
 	owed := d.cluster.Events(t, namespace)
 	d.webhook.WaitFor(t, owed)
-	exporter.Stop(t)
 	d.showArrivals()
-
 	d.countLosses(owed, d.webhook.Records())
 
-	d.step("Delete the namespace, and with it all its Events")
-	d.deleteNamespace()
+	owed = append(owed, d.survive(exporter)...)
 
 	d.step("Ask the archive what happened")
-	d.exporter(0, "history", "-n", namespace, "--from", archive)
-	d.countLosses(owed, d.archived(archive))
+	d.exporter(0, "history", "-n", namespace, "--from", d.archive, "deploy/checkout")
+	d.countLosses(owed, d.archived())
 
 	d.step("Ask the archive whether it is whole. It names the gap, and nothing else")
-	d.exporter(1, "verify", "--from", archive)
+	d.exporter(1, "verify", "--from", d.archive)
 	fmt.Println("\nStopping the control plane and removing its files.")
+}
+
+// startPod starts a replica with an empty spool, as a new pod has.
+func (d *demo) startPod(webhook *rig.Receiver) *rig.Exporter {
+	return rig.StartExporter(d.t, rig.ExporterOptions{
+		Config:     fmt.Sprintf(config, webhook.URL, d.archive),
+		Kubeconfig: d.cluster.Kubeconfig(d.t, rig.Access{Namespace: "default"}),
+		Env:        []string{"SPOOL=" + rig.TempDir(d.t), "POD_IP=127.0.0.1"},
+	})
+}
+
+// survive takes a night's backlog through the rollout that mends the sink, and returns that night's versions.
+func (d *demo) survive(leader *rig.Exporter) []*corev1.Event {
+	t := d.t
+	d.step("Start a standby. At 02:00 the webhook's credential expires, and the night's Events pile up")
+	standby := d.startPod(d.webhook)
+	standby.WaitReady(t)
+	d.webhook.Answer(t, http.StatusUnauthorized)
+	night := d.cluster.Emit(t, namespace, 1000)
+	night = append(night, d.cluster.Recur(t, night...)...)
+	d.cluster.WaitCheckpoint(t, "default", "keep", night)
+	d.exporter(0, "status", "-n", "default", "--kubeconfig", d.cluster.Kubeconfig(t, rig.Access{}))
+
+	d.step("Delete the namespace and compact etcd, so that the cluster has nothing of the night")
+	d.deleteNamespace()
+	d.cluster.Etcd.CompactAt(t, rig.Newest(t, night))
+
+	d.step("At 08:00, roll out a config that works. Each new pod starts empty, and copies the spool before it is ready")
+	mended := rig.StartReceiver(t)
+	var pods []*rig.Exporter
+	for _, old := range []*rig.Exporter{leader, standby} {
+		pods = append(pods, d.startPod(mended))
+		pods[len(pods)-1].WaitReady(t)
+		old.Stop(t)
+	}
+	mended.WaitFor(t, night)
+	for _, pod := range pods {
+		pod.Stop(t)
+	}
+	d.countLosses(night, mended.Records())
+	return night
 }
 
 // countLosses allows other versions than those owed, because the scheduler keeps updating its Events.
@@ -129,8 +166,8 @@ func (d *demo) exporter(wantCode int, args ...string) {
 	}
 }
 
-func (d *demo) archived(archive string) []rig.Record {
-	records, err := rig.ParseRecords(strings.NewReader(rig.Run(d.t, "history", "-o", "json", "--from", archive).Stdout))
+func (d *demo) archived() []rig.Record {
+	records, err := rig.ParseRecords(strings.NewReader(rig.Run(d.t, "history", "-o", "json", "--from", d.archive).Stdout))
 	if err != nil {
 		d.t.Fatalf("read the history: %v", err)
 	}
@@ -183,7 +220,7 @@ func (d *demo) deploy(name string, replicas int32) []*corev1.Event {
 func (d *demo) awaitCheckpoint() {
 	fmt.Println("   Waiting for the checkpoint, which is written every 2 s.")
 	for _, sink := range []string{"hook", "keep"} {
-		d.cluster.WaitCheckpoint(d.t, namespace, sink, d.cluster.Events(d.t, namespace))
+		d.cluster.WaitCheckpoint(d.t, "default", sink, d.cluster.Events(d.t, namespace))
 	}
 }
 

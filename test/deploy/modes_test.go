@@ -144,6 +144,12 @@ func (in *installation) wantWholeJob(t *testing.T, m mode) {
 	for range map[string]int{"default": 1, "namespaced": 1, "daemonset": 3}[m.overlay] {
 		replicas = append(replicas, start())
 	}
+	if len(replicas) > 1 {
+		replicas[0].WaitMetric(t, float64(min(len(replicas)-1, 2)), "spool_copies")
+	}
+	if m.overlay == "daemonset" && replicas[3].Metric(t, "spool_bytes") > 0 {
+		t.Error("a replica that is no deputy has copied the spool")
+	}
 	replicas[0].Stop(t)
 	if len(replicas) == 1 {
 		replicas = append(replicas, start())

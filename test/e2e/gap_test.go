@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
-	"regexp"
-
+	"fmt"
 	"net/http"
+	"os/exec"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -211,4 +213,29 @@ func TestACompactionBehindASlowWatchIsAGap(t *testing.T) {
 	slow.Lift()
 	s.proxy.CutConnections()
 	s.wantLossesInGaps()
+}
+
+func TestAGapNamesTheCommandThatFillsItFromTheArchive(t *testing.T) {
+	s := forgetful(t)
+	s.top["clusterName"] = "eu"
+	s.sinks["keep"] = fmt.Sprintf("{archive: {url: 'file://%s/an archive', interval: 1s}}", rig.TempDir(t))
+	s.outliveEvents(func() {
+		s.cluster.WaitCheckpoint(t, s.ns, "keep", s.owed)
+		s.compact()
+	})
+	s.exporter.WaitLog(t, `"sink":"hook"`, `"refill"`)
+	var line struct{ Refill string }
+	if err := json.Unmarshal([]byte(s.exporter.LogLines(`"sink":"hook"`, `"refill"`)[0]), &line); err != nil {
+		t.Fatal(err)
+	}
+	s.waitStatus(line.Refill)
+	if len(s.judge(s.sink).Lost) == 0 || len(s.exporter.LogLines(`"sink":"keep"`, `"refill"`)) > 0 {
+		t.Fatal("want a loss in hook, and no advice to fill the archive from itself")
+	}
+	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", `exporter() { "$0" "$@"; }; `+line.Refill, rig.Binary(t))
+	shell.Env = rig.Command(t).Env
+	if out, err := shell.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", line.Refill, err, out)
+	}
+	s.delivered()
 }

@@ -24,6 +24,7 @@ type scene struct {
 	exporter *rig.Exporter
 
 	binary string // if set, is run in place of the build under test
+	env    []string
 	access rig.Access
 	top    settings // top-level keys
 	source settings
@@ -95,7 +96,7 @@ func (s *scene) launch() *rig.Exporter {
 	config := fmt.Sprintf("source: %s\nsinks: %s\n%s", s.source, s.sinks, strings.Join(s.top.pairs(), "\n"))
 	s.exporter = rig.StartExporter(s.t, rig.ExporterOptions{
 		Binary: s.binary, Config: config, Kubeconfig: s.cluster.Kubeconfig(s.t, s.access),
-		Env: []string{"SPOOL=" + rig.TempDir(s.t)}, // a folder that each replica has to itself, like an emptyDir
+		Env: append([]string{"SPOOL=" + rig.TempDir(s.t)}, s.env...), // a folder that each replica has to itself, like an emptyDir
 	})
 	return s.exporter
 }

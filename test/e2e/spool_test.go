@@ -2,12 +2,12 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -122,7 +122,9 @@ func TestFullSpoolKeepsItsLimitAndFallsBackOnTheAPIServer(t *testing.T) {
 	s.spoolThenStop(func() {
 		for i := range 60 {
 			e := rig.NewEvent(s.ns, fmt.Sprintf("large-%d", i))
-			e.Message = strings.Repeat("x", 30<<10)
+			for len(e.Message) < 60<<10 {
+				e.Message += rand.Text() // which cannot be compressed much
+			}
 			s.owe(s.cluster.Create(t, e))
 		}
 	})
@@ -131,7 +133,7 @@ func TestFullSpoolKeepsItsLimitAndFallsBackOnTheAPIServer(t *testing.T) {
 		size += len(data)
 		return nil
 	})
-	if size > mebibyte {
+	if size > mebibyte || size < mebibyte/2 {
 		t.Errorf("a spool of 1 MiB holds %d bytes", size)
 	}
 	s.launch()
@@ -173,8 +175,7 @@ func eachFile(t *testing.T, dir string, do func(path string, data []byte) error)
 // Opening a pipe that has no writer blocks, as opening a file on a hung disk does.
 func TestHungSpoolDiskStopsNoSink(t *testing.T) {
 	t.Parallel()
-	hang := func(t *testing.T, dir string) {
-		path := filepath.Join(dir, "000000000001.spool")
+	hang := func(t *testing.T, path string) {
 		_ = os.Remove(path) // at the start there is none
 		if err := syscall.Mkfifo(path, 0o600); err != nil {
 			t.Fatal(err)
@@ -182,7 +183,7 @@ func TestHungSpoolDiskStopsNoSink(t *testing.T) {
 	}
 	t.Run("at the start", func(t *testing.T) {
 		s := compacted(t)
-		hang(t, s.useSpool("64Mi"))
+		hang(t, filepath.Join(s.useSpool("64Mi"), "000000000001.spool"))
 		s.begin()
 		s.exporter.WaitLog(t, "does not answer", "cannot write the spool")
 		s.wantExact()
@@ -191,11 +192,7 @@ func TestHungSpoolDiskStopsNoSink(t *testing.T) {
 		s := compacted(t)
 		dir := s.useSpool("64Mi")
 		s.begin()
-		rig.Eventually(t, "a segment", func() bool {
-			entries, _ := os.ReadDir(dir)
-			return len(entries) > 0
-		})
-		hang(t, dir)
+		hang(t, firstSegment(t, dir))
 		fault := s.breakStream(rig.Status(http.StatusServiceUnavailable))
 		s.emit(10)
 		s.compact()

@@ -113,7 +113,7 @@ func (s *scene) inPod(name string, args ...string) result {
 	return finish(s.t, rig.StartProcess(s.t, command))
 }
 
-func TestHistoryReadsTheSpoolOfARunningLeaderAndAStandbyNamesIt(t *testing.T) {
+func TestHistoryReadsTheSpoolOfARunningLeaderAndAStandbyWithoutACopyNamesIt(t *testing.T) {
 	s := newScene(t)
 	start := func(pod, dir string) *rig.Exporter {
 		config := s.yaml("spool: {dir: %q}\nsinks: {keep: {stdout: {}}}", dir)
@@ -150,7 +150,8 @@ func TestHistoryShowsWhereASpoolLacksASegment(t *testing.T) {
 	exporter.Stop(t)
 	history(t, dir).want(0).wantNo("Gap")
 
-	rig.WriteFile(t, dir, "000000000002.spool", "damaged\n")
+	segments, _ := filepath.Glob(dir + "/*.spool")
+	rig.WriteFile(t, dir, filepath.Base(segments[1]), "damaged\n")
 	history(t, dir).want(1, "Gap missing", "The spool lacks this time", "cannot read all of", "BackOff")
 }
 
