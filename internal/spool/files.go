@@ -80,11 +80,12 @@ func (f *Files) Index() (Index, error) {
 
 // Send writes the whole blocks of an extent, from an offset on.
 func (f *Files) Send(to io.Writer, e Extent, offset int64) error {
-	end, err := f.read(to, e, offset)
+	out := bufio.NewWriterSize(to, int(min(e.Size-offset, bufferBytes)))
+	end, err := f.read(out, e, offset)
 	if end < e.Size && (err == nil || errors.Is(err, errDamaged)) {
 		_, err = f.check(e.Number, true)
 	}
-	return err
+	return errors.Join(err, out.Flush())
 }
 
 func (f *Files) read(to io.Writer, e Extent, offset int64) (end int64, err error) {

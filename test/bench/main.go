@@ -25,7 +25,7 @@ const (
 
 func main() {
 	runs := flag.Int("runs", 5, "how often to measure each case; the median counts")
-	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, copy, features, stores, cold, sinks, storm, archive")
+	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, standby, copy, features, stores, cold, sinks, storm, archive")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
 	tenfold := flag.Bool("tenfold", false, "measure only a burst and a cold start of 400,000 Events, and a storm about 110,000 pods")
@@ -71,8 +71,10 @@ func (b *bench) measureAll(wanted func(part string) bool) {
 	if wanted("catchup") {
 		b.catchUp(recorded)
 	}
-	if wanted("copy") {
+	if wanted("standby") {
 		b.burstWithStandby(recorded)
+	}
+	if wanted("copy") {
 		b.onOwnCluster(oneTeam, (*bench).fullCopy)
 	}
 	if wanted("features") {
