@@ -84,17 +84,17 @@ func (d *Daemon) replicate(ctx context.Context) (leave func()) {
 		<-running.Done()
 	})
 	return func() {
-		d.replica.Leave(running, d.hasBacklog())
+		d.replica.Leave(running, d.hasBacklog)
 		stop()
 		done.Wait()
 	}
 }
 
-// hasBacklog reports whether this replica's last term left a sink with records to get.
-func (d *Daemon) hasBacklog() bool {
-	p := d.pipeline.Load()
-	return p != nil && slices.ContainsFunc(slices.Collect(maps.Values(p.Progress())), func(s checkpoint.Sink) bool {
-		return !s.Waiting.IsZero() || len(s.Parked) > 0
+// hasBacklog reports whether a sink may have records to get. It asks the checkpoint, because this replica may never have led.
+func (d *Daemon) hasBacklog(ctx context.Context) bool {
+	state, err := d.keeper.Store.Load(ctx)
+	return err != nil || slices.ContainsFunc(slices.Collect(maps.Values(state.Sinks)), func(s checkpoint.Sink) bool {
+		return !s.Waiting.IsZero() || len(s.Parked) > 0 || s.Idle
 	})
 }
 

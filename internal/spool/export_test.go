@@ -22,3 +22,13 @@ func ReadFrom(t *testing.T, content io.Reader) {
 	t.Cleanup(func() { openFile = original })
 	openFile = func(string) (io.ReadCloser, error) { return io.NopCloser(content), nil }
 }
+
+// BeforeOpen makes each reading of a segment call f first, until the test ends.
+func BeforeOpen(t *testing.T, f func()) {
+	original := openFile
+	t.Cleanup(func() { openFile = original })
+	openFile = func(path string) (io.ReadCloser, error) {
+		f()
+		return original(path)
+	}
+}

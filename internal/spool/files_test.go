@@ -12,7 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"event-exporter/dedupe"
+	"event-exporter/event"
 	"event-exporter/internal/spool"
+	"event-exporter/source"
 )
 
 func filesOf(dir string, maxBytes int64) *spool.Files {
@@ -85,6 +88,24 @@ func TestAShorterCopyTakesNothingAway(t *testing.T) {
 			if _, err := copyOnce(t, pair[0], pair[1], nil); err != nil || !slices.Equal(versionsIn(t, pair[0].Dir), upTo(2, 12)) {
 				t.Errorf("the folder holds %v, after %v", versionsIn(t, pair[0].Dir), err)
 			}
+		}
+	})
+}
+
+func TestTheGapOfALeaderThatLackedTheCopyHidesNoBacklog(t *testing.T) {
+	aDayLater(t, func(t *testing.T) {
+		night, empty := filesOf(t.TempDir(), 1<<20), filesOf(t.TempDir(), 1<<20)
+		writeSegment(t, night.Dir, 2, 101)
+		s := open(t, empty.Dir, 1<<20, func(_ *rig, o *spool.Options) { o.Now = start.Add(8 * time.Hour) })
+		gap := &event.Gap{From: start, To: entry(101).Record.Written, Cause: event.Compacted}
+		s.live <- &source.Entry{Gap: gap, Position: entry(1).Position.After(gap, &dedupe.Moment{Version: "101", Time: gap.To}), Snapshot: gap.To, Listed: true}
+		s.fill(102, 103)
+		s.stop()
+		_, _ = copyOnce(t, night, empty, nil)
+		s = open(t, night.Dir, 1<<20)
+		defer s.stop()
+		if got := s.read(1); !slices.Equal(got.versions, upTo(2, 103)) || len(got.gaps) > 0 {
+			t.Errorf("got %+v", got)
 		}
 	})
 }

@@ -47,6 +47,8 @@ type folder struct {
 	written chan struct{}
 	// segments is a copy of the writer's list after its last round.
 	segments []segment
+	// unread says that the disk has hung whenever the folder was to be opened, so that nobody knows what it holds.
+	unread bool
 }
 
 // A chunk is a run of frames. If it begins a segment, it has the positions there.
@@ -118,7 +120,7 @@ func (f *folder) warnOfDamage(seg segment, err error) {
 
 // begin starts the writer.
 func (f *folder) begin(w *writer, starts []dedupe.Scoped) {
-	f.positions, f.segments = starts, slices.Clone(w.segments)
+	f.positions, f.segments, f.unread = starts, slices.Clone(w.segments), w.isUnread()
 	for i, start := range starts {
 		f.numbers[start.Scope] = i
 	}
@@ -226,7 +228,12 @@ func (f *folder) flush() ([]segment, error) {
 		}
 		return struct{}{}, nil
 	})
-	return f.list(), err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.unread {
+		err = errHung
+	}
+	return f.segments, err
 }
 
 // runWriter passes the pending chunks to the writer, in rounds, until the folder is closed. It then unlocks the folder.
@@ -264,7 +271,7 @@ func (f *folder) runWriter(w *writer) {
 		if !w.failedAt.IsZero() {
 			f.segmentBytes = 0
 		}
-		f.segments = slices.Clone(w.segments)
+		f.segments, f.unread = slices.Clone(w.segments), w.isUnread()
 		f.mu.Unlock()
 		close(written)
 	}

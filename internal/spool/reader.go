@@ -131,8 +131,9 @@ func (r *reader) readFolder(ctx context.Context, segments []segment) error {
 		// Format 1 does not number etcd's histories. A start that is later in time, and lower in version, is from a newer one.
 		start, ok := seg.startOf(r.scope)
 		if ok && r.canStartAt(start) && (start.Version == r.position.Version || start.CaughtUp.Sub(r.position.CaughtUp) < time.Minute) {
-			first = i
-			break
+			if first = i; !seg.mayRepeat(start) {
+				break
+			}
 		}
 	}
 	// Damage does not end the reading, because the next segment's start shows what is missing.

@@ -12,8 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/spool"
@@ -40,23 +38,24 @@ type rig struct {
 	// exist holds the versions that a list shows. requests counts the watches and lists.
 	exist    []int
 	requests int
-	stop     func()
-	health   spool.Health
+	// oldest, if set, is the only version that can be watched from. Otherwise only the log's first watch works.
+	oldest string
+	stop   func()
+	health spool.Health
 }
 
-func open(t *testing.T, dir string, maxBytes int64) *rig {
-	t.Helper()
-	return openWithLog(t, dir, maxBytes, zerolog.Nop())
-}
-
-func openWithLog(t *testing.T, dir string, maxBytes int64, log zerolog.Logger) *rig {
+func open(t *testing.T, dir string, maxBytes int64, changes ...func(*rig, *spool.Options)) *rig {
 	t.Helper()
 	r := &rig{t: t, live: make(chan *source.Entry)}
-	r.Spool = spool.Open(spool.Options{
+	options := spool.Options{
 		Dir: dir, MaxBytes: maxBytes, EventTTL: time.Hour, Scopes: []dedupe.Scope{{}}, Needed: []dedupe.Scoped{{Position: entry(1).Position}}, Now: start,
 		API: api{r}, Prepare: func(f source.Feed) source.Feed { return f }, Conform: func(_ context.Context, r *event.Record) *event.Record { return r },
-		Count: func(*source.Entry) {}, CountList: func() {}, Log: log, Health: &r.health,
-	})
+		Count: func(*source.Entry) {}, CountList: func() {}, Health: &r.health,
+	}
+	for _, change := range changes {
+		change(r, &options)
+	}
+	r.Spool = spool.Open(options)
 	ctx, cancel := context.WithCancel(t.Context())
 	go r.Run(ctx)
 	synctest.Wait()
@@ -81,7 +80,7 @@ type api struct{ *rig }
 
 func (a api) Feed(_ dedupe.Scope, beforeGap source.BeforeGap) source.Feed {
 	return func(ctx context.Context, from dedupe.Position, emit func(*source.Entry) error) (err error) {
-		if a.requests++; a.requests > 1 { // the first is the log's own
+		if a.requests++; (a.oldest == "" && a.requests > 1) || (a.oldest != "" && from.Version != a.oldest) {
 			_, err = beforeGap(ctx, from)
 			return cmp.Or(err, errors.New("the test has no list for a feed"))
 		}
@@ -105,7 +104,7 @@ func (a api) List(_ context.Context, _ dedupe.Scope, each func(*event.Record) er
 	return err
 }
 
-func (api) OldestVersion(context.Context, dedupe.Scope, string) string { return "" }
+func (a api) OldestVersion(context.Context, dedupe.Scope, string) string { return a.oldest }
 
 func entry(n int) *source.Entry {
 	r := sinktest.Record(n, fmt.Sprint("message ", n))

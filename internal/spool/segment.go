@@ -80,6 +80,13 @@ func nextSegment(dir string, segments []segment, termBegan time.Time) segment {
 	return segment{path: segmentPath(dir, number), number: number}
 }
 
+// mayRepeat reports whether a segment starts long before its term did. Its author may then have lacked the
+// earlier segments, and have written a gap for a time that they hold. Up to the margin, etcd still has every version.
+func (seg *segment) mayRepeat(start *dedupe.Position) bool {
+	const margin = 2 * time.Minute
+	return time.UnixMilli(seg.number*10).Sub(start.CaughtUp) > margin
+}
+
 // canBeCopied leaves out the formats that counted from 1 in each folder, and the numbers that leave no room for a next one.
 func canBeCopied(number int64) bool { return number >= 1e10 && number < 9e11 }
 

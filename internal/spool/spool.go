@@ -59,6 +59,8 @@ type Spool struct {
 	tails   map[dedupe.Scope]*tail
 	// folder is nil if the spool is in memory only.
 	folder *folder
+	// beganUnread says that the feeds have started without knowing where the folder ends.
+	beganUnread bool
 }
 
 // Open locks the folder, and resumes from the positions that are stored there. If that fails, it is tried again like a failed write.
@@ -69,6 +71,7 @@ func Open(options Options) *Spool {
 		s.folder = newFolder(options)
 		w.open = s.folder.open
 		w.noteResult(w.ensureOpen())
+		s.beganUnread = w.isUnread()
 	}
 	var starts []dedupe.Scoped
 	for _, scope := range options.Scopes {
@@ -144,6 +147,7 @@ var errStale = errors.New("etcd no longer has the log's position, but it has a s
 
 // follow runs a scope's feed. After a 410, it goes on from the oldest version that etcd still has.
 // If a sink is past that version, it needs no list. The log then leaves a hole for the other sinks to fill.
+// So it does if the folder may hold that time unseen.
 func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
 	// The oldest version is the next to be compacted. If it did not last, the latest must do.
 	const oldestEvery = 15 * time.Minute
@@ -164,7 +168,7 @@ func (s *Spool) follow(ctx context.Context, scope dedupe.Scope) {
 		if oldest == "" && furthest.History == at.History && at.Version != "" && dedupe.Compare(furthest.Version, at.Highest()) > 0 {
 			oldest = furthest.Version // a watch may work from there
 		}
-		if oldest == "" || furthest.History != at.History || dedupe.Compare(furthest.Version, oldest) < 0 {
+		if oldest == "" || furthest.History != at.History || (dedupe.Compare(furthest.Version, oldest) < 0 && !s.beganUnread) {
 			return oldest, nil
 		}
 		from = dedupe.Position{History: at.History, Mark: dedupe.Mark{Version: oldest, Written: s.options.Clock.Latest()}, CaughtUp: at.CaughtUp, Witness: at.Witness}

@@ -133,7 +133,7 @@ func TestAFolderInUseOrFromANewerReleaseIsLeftAlone(t *testing.T) {
 		for dir, want := range map[string]string{inUse: "another exporter", newer: "a newer release"} {
 			var log strings.Builder
 			before, _ := os.ReadDir(dir)
-			s := openWithLog(t, dir, 1<<20, zerolog.New(&log))
+			s := open(t, dir, 1<<20, func(_ *rig, o *spool.Options) { o.Log = zerolog.New(&log) })
 			s.fill(2, 4)
 			got := s.read(1)
 			s.stop()
@@ -181,6 +181,24 @@ func TestADiskThatHangsDelaysNoSinkAndMakesNoneAbandonItsBacklog(t *testing.T) {
 		synctest.Wait()
 		if n := len(behind.versions); n < 5000 || !slices.Equal(behind.versions, upTo(2, n+1)) || len(behind.gaps) != 1 {
 			t.Errorf("got %d records and the gaps %v; want those that waited for the disk, and a gap for the rest", n, behind.gaps)
+		}
+	})
+}
+
+func TestADiskThatHangsAtTheStartCostsNoBacklog(t *testing.T) {
+	aDayLater(t, func(t *testing.T) {
+		dir, back := t.TempDir(), time.Now().Add(time.Minute)
+		writeSegment(t, dir, 2, 100)
+		spool.BeforeOpen(t, func() { time.Sleep(time.Until(back)) })
+		s := open(t, dir, 1<<20, func(r *rig, _ *spool.Options) { r.oldest = "100" })
+		defer s.stop()
+		got := s.follow(t.Context(), 1, 0)
+		time.Sleep(2 * time.Minute)
+		s.fill(101, 105)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if !slices.Equal(got.versions, upTo(2, 105)) || len(got.gaps) > 0 {
+			t.Errorf("got %+v", got)
 		}
 	})
 }

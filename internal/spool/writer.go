@@ -47,6 +47,8 @@ func (w *writer) ensureOpen() (err error) {
 	return err
 }
 
+func (w *writer) isUnread() bool { return w.lock == nil && errors.Is(w.Health.Err(), errHung) }
+
 func (w *writer) unlock() {
 	if w.lock != nil {
 		_ = w.lock.Close() // nothing was written to it

@@ -95,7 +95,7 @@ func TestTheSpoolsPanelsShowTheLeadersSpoolAndEveryReplicasErrors(t *testing.T) 
 		`spool_errors_total{`:             {"0x10", "_x8 3x2"},
 		`spool_copies{`:                   {"2x10", "0x10"},
 		`spool_copies_wanted{`:            {"1x10", "1x10"},
-		`sink_spool_bytes{sink="hook", `:  {"250x10", "0x10"},
+		`sink_spool_bytes{sink="hook",`:   {"250x10", "0x10"},
 	} {
 		for instance, v := range values {
 			fmt.Fprintf(&test, "  - {series: 'event_exporter_%sjob=\"j\", instance=\"%d\"}', values: %s}\n", series, instance, v)

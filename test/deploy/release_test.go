@@ -63,7 +63,7 @@ func wantRunsAsPlugin(t *testing.T, binary string) {
 		"--help":         "kubectl event-exporter [command]",
 		"tail --help":    "  kubectl event-exporter tail -A",
 		"preview --help": "| kubectl event-exporter preview",
-		"history --help": "kubectl exec LEADER -- exporter history",
+		"history --help": "kubectl exec deploy/event-exporter -- exporter history",
 		"tail --nothing": "Run 'kubectl event-exporter tail --help'",
 	} {
 		kubectl := command(t, "kubectl", append([]string{"event-exporter"}, strings.Fields(args)...)...)

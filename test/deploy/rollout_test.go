@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,11 +56,13 @@ var disruptions = map[string]disruption{
 		f.startPod(t).WaitLog(t, "cannot copy the spool")
 		old[1].Thaw()
 	}},
+	// The standby stops before it has led, and the new pod takes a while to start.
 	"both-deleted": {happen: func(t *testing.T, f *fleet) {
 		old, next := f.leaderFirst(t), f.replica(t, nil)
-		for _, pod := range old {
-			pod.Signal(syscall.SIGTERM)
-		}
+		old[0].Signal(syscall.SIGTERM)
+		time.Sleep(300 * time.Millisecond)
+		old[1].Signal(syscall.SIGTERM)
+		time.Sleep(3 * time.Second)
 		f.launch(t, next)
 		for _, pod := range old {
 			pod.Wait(t)

@@ -185,7 +185,9 @@ func (s *scene) fallBehind() *rig.Fault {
 	slow := s.proxy.Inject(s.t, watches, func(w http.ResponseWriter, r *http.Request, upstream http.Handler) { upstream.ServeHTTP(trickle{w}, r) })
 	s.proxy.CutConnections()
 	slow.WaitFired(s.t, 1)
-	s.recur(s.recur(s.emit(200)...)...)
+	events := s.emit(200)
+	time.Sleep(time.Second) // an update in the second of the creation has no write time of its own, and so shows no lag
+	s.recur(s.recur(events...)...)
 	return slow
 }
 

@@ -16,8 +16,8 @@ import (
 
 const (
 	// A rollout must get past each new pod within longestUnready, whatever befalls its copy.
-	longestUnready  = 150 * time.Second
-	minReadySeconds = 5 * time.Second
+	longestUnready = 150 * time.Second
+	minReady       = 5 * time.Second
 )
 
 // A fleetPlan is drawn apart from the plan, so that the finders still find.
@@ -178,7 +178,7 @@ func (w *world) rollOut() {
 		if !isReady && !w.plan.apiFaults {
 			w.t.Errorf("a new pod was not ready after %s", longestUnready)
 		}
-		w.goOn(minReadySeconds)
+		w.goOn(minReady)
 		stopping++
 		w.later(0, func() {
 			w.terminate(p)

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -78,6 +79,17 @@ func TestReplaySendsWhatIsInTheSpoolAndTheClusterOnce(t *testing.T) {
 	must(t, os.RemoveAll(dir))
 	s.run(args...).want(0, "13 sent", "is not on this machine")
 	s.run(append(args, "--from", "spool")...).want(1, "read spool.dir")
+}
+
+func TestReplaySendsOnceWhatTwoLeadersHaveSpooled(t *testing.T) {
+	s := newScene(t)
+	segment, err := os.ReadFile("../../internal/spool/testdata/version-3/177235920000.spool")
+	must(t, err)
+	dir, hook := t.TempDir(), rig.StartReceiver(t)
+	rig.WriteFile(t, dir, "177235920000.spool", string(segment))
+	rig.WriteFile(t, dir, "177235930000.spool", string(segment))
+	config := file(t, fmt.Sprintf("spool: {dir: %q}\nsinks: {hook: {webhook: {url: %q}}}", dir, hook.URL))
+	s.run("replay", "--sink", "hook", "--from", "spool", "-c", config).want(0, "6 read", "6 sent")
 }
 
 func TestReplayRidesOutAnOutageAndABrokenListAndShowsProgress(t *testing.T) {

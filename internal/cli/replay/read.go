@@ -28,8 +28,11 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 		r.read.Add(1)
 		return emit(&source.Entry{Record: record, Listed: true})
 	}
-	// seen holds hashes, at about 20 bytes a record, so it stays far smaller than the spool or etcd.
+	// seen holds hashes, at about 20 bytes a record. A spool repeats a version only while its Event exists,
+	// so the hashes of its old records are forgotten by turns.
 	seen := map[uint64]struct{}{}
+	var seenBefore map[uint64]struct{}
+	var turned time.Time
 	seed := maphash.MakeSeed()
 	offer := func(record *event.Record) error {
 		version := record.ID()
@@ -37,12 +40,11 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 			version += record.ClusterName // only a file can mix clusters
 		}
 		id := maphash.String(seed, version)
-		if _, duplicate := seen[id]; duplicate || !r.wants(record) {
+		_, earlier := seenBefore[id]
+		if _, lately := seen[id]; earlier || lately || !r.wants(record) {
 			return ctx.Err()
 		}
-		if r.SpoolDir == "" || r.Config.Source.MayStillExist(record) {
-			seen[id] = struct{}{}
-		}
+		seen[id] = struct{}{}
 		return send(record)
 	}
 
@@ -56,6 +58,9 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 		r.readErr = r.readSpool(func(record *event.Record) error {
 			if !search.InScope(scopes, record) {
 				return ctx.Err()
+			}
+			if c := &r.Config.Source; !c.MayStillExist(record) && record.Written.Sub(turned) > 2*c.EventTTL {
+				seen, seenBefore, turned = map[uint64]struct{}{}, seen, record.Written
 			}
 			return offer(record)
 		})

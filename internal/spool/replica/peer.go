@@ -50,7 +50,10 @@ func (p *peer) explain() error {
 // follow polls a peer for as long as it is in the roster.
 func (r *Replica) follow(p *peer) {
 	defer p.transport.CloseIdleConnections()
-	for r.poll(p.ctx, p) || backoff.Sleep(p.ctx, pollInterval) == nil {
+	for p.ctx.Err() == nil {
+		if again := r.poll(p.ctx, p); !again {
+			_ = backoff.Sleep(p.ctx, pollInterval) // the loop checks ctx
+		}
 	}
 }
 

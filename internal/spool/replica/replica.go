@@ -180,9 +180,10 @@ func (r *Replica) Lead(ctx context.Context) (end func()) {
 }
 
 // Leave returns once the peers have copied what this replica holds, or have stopped making progress.
-// With needsHeir, it waits a while for a new peer if no other stays. That saves a backlog when all pods are deleted at once.
-func (r *Replica) Leave(ctx context.Context, needsHeir bool) {
+// If no other stays, it asks needsHeir once, and may wait a while for a new peer. That saves a backlog when all pods are deleted at once.
+func (r *Replica) Leave(ctx context.Context, needsHeir func(context.Context) bool) {
 	r.setRole(leaving)
+	isNeeded := sync.OnceValue(func() bool { return needsHeir(ctx) })
 	own, _ := r.Files.Index() // a folder that cannot be read has nothing to wait for
 	var hasHeir atomic.Bool
 	for began := time.Now(); ; {
@@ -191,7 +192,7 @@ func (r *Replica) Leave(ctx context.Context, needsHeir bool) {
 				hasHeir.Store(true)
 			}
 		})
-		if hasHeir.Load() || !needsHeir || time.Since(began) > heirTimeout || backoff.Sleep(ctx, pollInterval/4) != nil {
+		if hasHeir.Load() || len(own.Segments) == 0 || !isNeeded() || time.Since(began) > heirTimeout || backoff.Sleep(ctx, pollInterval/4) != nil {
 			return
 		}
 	}
