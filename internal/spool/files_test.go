@@ -47,7 +47,7 @@ func writeBlocks(t *testing.T, dir string, from, to int) {
 	defer s.stop()
 	for n := from; n <= to; n++ {
 		s.fill(n, n)
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second) // after one, the next version would race with the writer's round
 	}
 }
 
