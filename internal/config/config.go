@@ -17,7 +17,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/enrich"
 	"event-exporter/internal/kube"
-	"event-exporter/internal/observe/termination"
+	"event-exporter/internal/observe"
 	"event-exporter/internal/route"
 	"event-exporter/internal/route/redact"
 	"event-exporter/internal/setting"
@@ -29,20 +29,20 @@ const MaxFileBytes setting.Bytes = 1 << 20
 
 // Config is the whole file.
 type Config struct {
-	ClusterName    string             `yaml:"clusterName" doc:"Added to every record, to tell clusters apart."`
-	Fields         map[string]string  `yaml:"fields" doc:"Added to every record, under fields, such as {region: eu-west-1}."`
-	Log            Log                `yaml:"log" doc:"The exporter's own log, on standard error."`
-	Server         Server             `yaml:"server" doc:"The HTTP server for /metrics, /healthz and /readyz."`
-	Source         Source             `yaml:"source" doc:"Which Events to read."`
-	Checkpoint     Checkpoint         `yaml:"checkpoint" doc:"Where positions are kept."`
-	LeaderElection LeaderElection     `yaml:"leaderElection" doc:"Lets one replica at a time export."`
-	Enrich         enrich.Config      `yaml:"enrich" doc:"Adds the object's labels, workload, node and namespace labels."`
-	Terminations   termination.Config `yaml:"terminations" doc:"Writes an Event when a container is OOM-killed or fails, which Kubernetes does not."`
-	Redact         redact.Patterns    `yaml:"redact" doc:"Regexps to mask in messages and annotations."`
-	Drop           []route.Rule       `yaml:"drop" filled:"true" doc:"No sink gets a record that fits one of these rules."`
-	Spool          Spool              `yaml:"spool" doc:"Keeps Events on disk, for outages longer than the cluster keeps them."`
-	ShutdownGrace  time.Duration      `yaml:"shutdownGrace" min:"1s" doc:"How long a shutdown may take to deliver what is queued."`
-	Sinks          map[string]*Sink   `yaml:"sinks" required:"true" doc:"The destinations, by name, such as {console: {stdout: {}}}."`
+	ClusterName    string            `yaml:"clusterName" doc:"Added to every record, to tell clusters apart."`
+	Fields         map[string]string `yaml:"fields" doc:"Added to every record, under fields, such as {region: eu-west-1}."`
+	Log            Log               `yaml:"log" doc:"The exporter's own log, on standard error."`
+	Server         Server            `yaml:"server" doc:"The HTTP server for /metrics, /healthz and /readyz."`
+	Source         Source            `yaml:"source" doc:"Which Events to read."`
+	Checkpoint     Checkpoint        `yaml:"checkpoint" doc:"Where positions are kept."`
+	LeaderElection LeaderElection    `yaml:"leaderElection" doc:"Lets one replica at a time export."`
+	Enrich         enrich.Config     `yaml:"enrich" doc:"Adds the object's labels, workload, node and namespace labels."`
+	Terminations   observe.Config    `yaml:"terminations" doc:"Writes an Event when a container is OOM-killed or fails, which Kubernetes does not."`
+	Redact         redact.Patterns   `yaml:"redact" doc:"Regexps to mask in messages and annotations."`
+	Drop           []route.Rule      `yaml:"drop" filled:"true" doc:"No sink gets a record that fits one of these rules."`
+	Spool          Spool             `yaml:"spool" doc:"Keeps Events on disk, for outages longer than the cluster keeps them."`
+	ShutdownGrace  time.Duration     `yaml:"shutdownGrace" min:"1s" doc:"How long a shutdown may take to deliver what is queued."`
+	Sinks          map[string]*Sink  `yaml:"sinks" required:"true" doc:"The destinations, by name, such as {console: {stdout: {}}}."`
 
 	// Warnings names the settings that are valid, but probably not what the user wants.
 	Warnings setting.Problems
@@ -109,7 +109,7 @@ func Default() *Config {
 		Source:         Source{EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second, PageSize: 5000},
 		Checkpoint:     Checkpoint{Name: "event-exporter-checkpoint", Interval: 2 * time.Second},
 		LeaderElection: LeaderElection{Enabled: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
-		Terminations:   termination.Config{QPS: termination.DefaultQPS},
+		Terminations:   observe.Config{QPS: observe.DefaultQPS},
 		Spool:          Spool{MaxBytes: 1 << 30, Replication: Replication{Enabled: true, Port: 9103}},
 		ShutdownGrace:  20 * time.Second,
 	}

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"event-exporter/checkpoint"
-	"event-exporter/internal/observe/termination"
+	"event-exporter/internal/observe"
 	"event-exporter/internal/pipeline"
 )
 
@@ -69,7 +69,7 @@ func (d *Daemon) writeTerminations(ctx context.Context) {
 		d.Log.Warn().Msg("terminations get no Events, because this run writes nothing to the cluster")
 		return
 	}
-	termination.Run(ctx, termination.Options{
+	observe.Run(ctx, observe.Options{
 		API: d.api, Scopes: c.Source.Scopes(), QPS: c.Terminations.QPS,
 		EventTTL: c.Source.EventTTL, WatchTimeout: c.Source.WatchTimeout, Timeout: c.Source.Timeout,
 		Log: d.Log, Metrics: d.metrics.Terminations,

@@ -2,7 +2,7 @@
 //
 // The Event's name follows from the container's ID, so a second attempt changes nothing, and no position is needed.
 // The price is that while no replica runs, only each container's last termination survives, in its pod's status.
-package termination
+package observe
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package termination
+package observe
 
 import (
 	"context"
