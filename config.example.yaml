@@ -36,9 +36,14 @@ enrich:
   enabled: true                 # adds the object's labels, workload, node and namespace labels
   annotations: []               # patterns for the annotation keys to export; annotations can hold secrets
 
-# Kubernetes writes no Event for an OOM kill or a failed exit. This makes the exporter write one.
+# Events that Kubernetes leaves out, and that the exporter can write. Each needs permissions: see docs/on-call.md.
 terminations:
-  enabled: false                # needs list and watch on pods, and create on events
+  enabled: false                # an OOM kill or a failed exit
+rollouts:
+  enabled: false                # a rollout's start, with what it changed, and its stall or end
+recoveries:
+  enabled: false                # the end of a workload's or node's problem
+  after: 5m                     # how long it must have been healthy
 
 drop: []                        # rules for the records that no sink gets, such as {namespace: "ci-.*"}
 

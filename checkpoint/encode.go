@@ -28,6 +28,15 @@ func (s State) encode() ([]byte, error) {
 	if len(data) > usualBytes {
 		data, err = json.Marshal(s)
 	}
+	// A forgotten story costs only its last message, so stories give way first.
+	for keep := 128; len(data) > usualBytes && keep > 0 && s.mostStories() > 0; keep /= 2 {
+		s.Sinks = maps.Clone(s.Sinks)
+		for name, sink := range s.Sinks {
+			sink.Stories = sink.Stories[:min(len(sink.Stories), keep/2)]
+			s.Sinks[name] = sink
+		}
+		data, err = json.Marshal(s)
+	}
 	if len(data) > usualBytes {
 		s.Sinks = s.briefSinks(len(data) - usualBytes)
 		data, err = json.Marshal(s)
@@ -37,6 +46,13 @@ func (s State) encode() ([]byte, error) {
 		data, err = json.Marshal(s)
 	}
 	return data, err
+}
+
+func (s State) mostStories() (most int) {
+	for _, sink := range s.Sinks {
+		most = max(most, len(sink.Stories))
+	}
+	return most
 }
 
 // briefSinks shortens what the sinks in trouble say. If that does not save the excess, it cuts the longest lists of versions.

@@ -39,6 +39,8 @@ type Keeper struct {
 	LastWrite prometheus.Gauge
 	// Spool, if set, describes the spool for each write.
 	Spool func() *Spool
+	// Observed, if set, is asked with the sinks' progress, for the state's fields of those names. final is set at the end of a term.
+	Observed func(final bool) (*Observed, []Rollout)
 
 	// confirmLeader fails unless the replica still leads. A Lease cannot stop a late write, so each write is conditional too.
 	confirmLeader func(context.Context) error
@@ -159,8 +161,8 @@ func (k *Keeper) Await(ctx context.Context) error {
 func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	k.setProgress(progress)
-	if reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) {
+	k.setProgress(progress, true)
+	if k.isSaved() {
 		return
 	}
 	retry := backoff.Backoff{First: limit / 8, Max: limit}
@@ -172,17 +174,24 @@ func (k *Keeper) End(ctx context.Context, progress map[string]Sink, limit time.D
 }
 
 // setProgress puts the progress of the running sinks into the latest state.
-func (k *Keeper) setProgress(progress map[string]Sink) {
+func (k *Keeper) setProgress(progress map[string]Sink, final bool) {
 	next := k.latest
 	next.Sinks = maps.Clone(next.Sinks)
 	maps.Copy(next.Sinks, progress)
+	if k.Observed != nil {
+		next.Observed, next.Rollouts = k.Observed(final)
+	}
 	k.latest = withRequests(next, k.latest)
+}
+
+func (k *Keeper) isSaved() bool {
+	return reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) && reflect.DeepEqual(k.latest.Observed, k.saved.Observed)
 }
 
 // saveIfDue stores the progress if it has changed, or if a heartbeat is due.
 func (k *Keeper) saveIfDue(ctx context.Context, progress map[string]Sink) error {
-	k.setProgress(progress)
-	if time.Now().Before(k.nextHeartbeat) && reflect.DeepEqual(k.latest.Sinks, k.saved.Sinks) && !k.describeSpool().isNews(k.saved.Spool) {
+	k.setProgress(progress, false)
+	if time.Now().Before(k.nextHeartbeat) && k.isSaved() && !k.describeSpool().isNews(k.saved.Spool) {
 		return nil
 	}
 	return k.save(ctx)

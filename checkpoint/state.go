@@ -29,6 +29,9 @@ type State struct {
 	Sinks   map[string]Sink `json:"sinks"`
 	// Spool is nil if the writer had not opened its spool, or was a release that does not describe it.
 	Spool *Spool `json:"spool,omitempty"`
+	// Observed is nil unless the exporter writes Events of its own.
+	Observed *Observed `json:"observed,omitempty"`
+	Rollouts []Rollout `json:"rollouts,omitempty"`
 	// Resumed is the time given to Resume, which new positions start from.
 	Resumed time.Time `json:"-"`
 }
@@ -52,6 +55,8 @@ type Sink struct {
 	Undecided *Undecided `json:"undecided,omitempty"`
 	// Covered is set only for a sink that keeps proof of what it has had, such as an archive.
 	Covered Covered `json:"covered,omitzero"`
+	// Stories is set only for a sink that tells people when a problem is over.
+	Stories []Story `json:"stories,omitempty"`
 
 	// Idle says that the sink is disabled or removed.
 	Idle bool `json:"idle,omitempty"`

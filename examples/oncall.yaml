@@ -7,6 +7,10 @@ clusterName: ${CLUSTER_NAME}
 
 terminations:
   enabled: true                   # Kubernetes writes no Event for an OOM kill or a failed exit
+rollouts:
+  enabled: true                   # nor for what a rollout changed
+recoveries:
+  enabled: true                   # nor for the end of a problem
 
 sinks:
   oncall:

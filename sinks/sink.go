@@ -118,6 +118,8 @@ type Type struct {
 	ForPeople bool
 	// Repeats is the default minimum time between two records of one Event. Zero sends every record.
 	Repeats time.Duration
+	// MergesRepeats says that the destination makes one of a crash loop by itself, and needs each pod's Events for that.
+	MergesRepeats bool
 }
 
 // A Config holds one sink's settings. It is a struct with yaml tags.

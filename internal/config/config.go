@@ -29,20 +29,22 @@ const MaxFileBytes setting.Bytes = 1 << 20
 
 // Config is the whole file.
 type Config struct {
-	ClusterName    string            `yaml:"clusterName" doc:"Added to every record, to tell clusters apart."`
-	Fields         map[string]string `yaml:"fields" doc:"Added to every record, under fields, such as {region: eu-west-1}."`
-	Log            Log               `yaml:"log" doc:"The exporter's own log, on standard error."`
-	Server         Server            `yaml:"server" doc:"The HTTP server for /metrics, /healthz and /readyz."`
-	Source         Source            `yaml:"source" doc:"Which Events to read."`
-	Checkpoint     Checkpoint        `yaml:"checkpoint" doc:"Where positions are kept."`
-	LeaderElection LeaderElection    `yaml:"leaderElection" doc:"Lets one replica at a time export."`
-	Enrich         enrich.Config     `yaml:"enrich" doc:"Adds the object's labels, workload, node and namespace labels."`
-	Terminations   observe.Config    `yaml:"terminations" doc:"Writes an Event when a container is OOM-killed or fails, which Kubernetes does not."`
-	Redact         redact.Patterns   `yaml:"redact" doc:"Regexps to mask in messages and annotations."`
-	Drop           []route.Rule      `yaml:"drop" filled:"true" doc:"No sink gets a record that fits one of these rules."`
-	Spool          Spool             `yaml:"spool" doc:"Keeps Events on disk, for outages longer than the cluster keeps them."`
-	ShutdownGrace  time.Duration     `yaml:"shutdownGrace" min:"1s" doc:"How long a shutdown may take to deliver what is queued."`
-	Sinks          map[string]*Sink  `yaml:"sinks" required:"true" doc:"The destinations, by name, such as {console: {stdout: {}}}."`
+	ClusterName    string               `yaml:"clusterName" doc:"Added to every record, to tell clusters apart."`
+	Fields         map[string]string    `yaml:"fields" doc:"Added to every record, under fields, such as {region: eu-west-1}."`
+	Log            Log                  `yaml:"log" doc:"The exporter's own log, on standard error."`
+	Server         Server               `yaml:"server" doc:"The HTTP server for /metrics, /healthz and /readyz."`
+	Source         Source               `yaml:"source" doc:"Which Events to read."`
+	Checkpoint     Checkpoint           `yaml:"checkpoint" doc:"Where positions are kept."`
+	LeaderElection LeaderElection       `yaml:"leaderElection" doc:"Lets one replica at a time export."`
+	Enrich         enrich.Config        `yaml:"enrich" doc:"Adds the object's labels, workload, node and namespace labels."`
+	Terminations   observe.Terminations `yaml:"terminations" doc:"Writes an Event when a container is OOM-killed or fails, which Kubernetes does not."`
+	Rollouts       observe.Rollouts     `yaml:"rollouts" doc:"Writes an Event when a rollout starts, stalls or completes, with what it changed."`
+	Recoveries     observe.Recoveries   `yaml:"recoveries" doc:"Writes an Event when a workload's or node's problem is over."`
+	Redact         redact.Patterns      `yaml:"redact" doc:"Regexps to mask in messages and annotations."`
+	Drop           []route.Rule         `yaml:"drop" filled:"true" doc:"No sink gets a record that fits one of these rules."`
+	Spool          Spool                `yaml:"spool" doc:"Keeps Events on disk, for outages longer than the cluster keeps them."`
+	ShutdownGrace  time.Duration        `yaml:"shutdownGrace" min:"1s" doc:"How long a shutdown may take to deliver what is queued."`
+	Sinks          map[string]*Sink     `yaml:"sinks" required:"true" doc:"The destinations, by name, such as {console: {stdout: {}}}."`
 
 	// Warnings names the settings that are valid, but probably not what the user wants.
 	Warnings setting.Problems
@@ -109,7 +111,8 @@ func Default() *Config {
 		Source:         Source{EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second, PageSize: 5000},
 		Checkpoint:     Checkpoint{Name: "event-exporter-checkpoint", Interval: 2 * time.Second},
 		LeaderElection: LeaderElection{Enabled: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
-		Terminations:   observe.Config{QPS: observe.DefaultQPS},
+		Terminations:   observe.Terminations{QPS: observe.DefaultQPS},
+		Recoveries:     observe.Recoveries{After: 5 * time.Minute},
 		Spool:          Spool{MaxBytes: 1 << 30, Replication: Replication{Enabled: true, Port: 9103}},
 		ShutdownGrace:  20 * time.Second,
 	}
@@ -192,7 +195,9 @@ func Decode(document setting.Document, options Options) (*Config, setting.Proble
 			reads.add(key, value)
 			secrets.add(key, value)
 		},
-		Finish: func() error { return errors.Join(c.completeSinks(options.Types, secrets), reads.warnings(&c.Enrich)) },
+		Finish: func() error {
+			return errors.Join(c.completeSinks(options.Types, secrets), reads.warnings(&c.Enrich), c.observerWarnings())
+		},
 	})
 	if len(problems) > 0 {
 		return nil, problems
@@ -213,9 +218,21 @@ func (c *Config) completeSinks(types []sinks.Type, secrets keyedSecrets) error {
 	return errors.Join(warnings...)
 }
 
+func (c *Config) observerWarnings() error {
+	if c.Recoveries.Enabled && !c.Enrich.Enabled {
+		return setting.Errorf("recoveries", "without enrichment no pod's problem is tied to its workload, so few workloads recover; turn enrich on")
+	}
+	return nil
+}
+
 // Redacted returns r without what may not leave the cluster: manifests in its annotations, and the text that redact describes.
 func (c *Config) Redacted(r *event.Record) *event.Record {
 	return c.Redact.Apply(redact.Manifests(r, c.Enrich.Names))
+}
+
+// Observe says which Events the exporter writes itself.
+func (c *Config) Observe() observe.Config {
+	return observe.Config{Terminations: c.Terminations, Rollouts: c.Rollouts, Recoveries: c.Recoveries}
 }
 
 // Replicates reports whether the config asks for copies of the spool.

@@ -11,6 +11,7 @@ import (
 	"event-exporter/checkpoint"
 	"event-exporter/internal/observe"
 	"event-exporter/internal/pipeline"
+	"event-exporter/internal/story"
 )
 
 // lastWriteTimeout limits the last write of the checkpoint, which follows the drain.
@@ -35,14 +36,11 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 	d.metrics.Leader.Set(1)
 	defer d.metrics.Leader.Set(0)
 	ctx, cancel := context.WithCancel(ctx)
-	var terminations sync.WaitGroup
-	defer terminations.Wait()
 	defer cancel()
 	defer context.AfterFunc(t.Context(), cancel)()
 
 	d.feeds.Start(ctx)
 	go d.warnAboutMissingNamespaces(ctx)
-	terminations.Go(func() { d.writeTerminations(ctx) })
 	if d.replica != nil {
 		defer d.replica.Lead(ctx)()
 	}
@@ -59,21 +57,21 @@ func (d *Daemon) lead(ctx context.Context, t term) error {
 	return nil
 }
 
-// writeTerminations runs until ctx ends, if terminations are on.
-func (d *Daemon) writeTerminations(ctx context.Context) {
+// newObserver returns nil unless the exporter writes Events of its own.
+func (d *Daemon) newObserver(stored *checkpoint.Observed) *observe.Observer {
 	c := d.Config
-	if !c.Terminations.Enabled {
-		return
+	if !c.Observe().Enabled() {
+		return nil
 	}
 	if d.Ephemeral {
-		d.Log.Warn().Msg("terminations get no Events, because this run writes nothing to the cluster")
-		return
+		d.Log.Warn().Msg("terminations, rollouts and recoveries get no Events, because this run writes nothing to the cluster")
+		return nil
 	}
-	observe.Run(ctx, observe.Options{
-		API: d.api, Scopes: c.Source.Scopes(), QPS: c.Terminations.QPS,
+	return observe.New(observe.Options{
+		Config: c.Observe(), API: d.api, Clock: &d.clock, Scopes: c.Source.Scopes(),
 		EventTTL: c.Source.EventTTL, WatchTimeout: c.Source.WatchTimeout, Timeout: c.Source.Timeout,
-		Log: d.Log, Metrics: d.metrics.Terminations,
-	})
+		Log: d.Log, Metrics: d.metrics.Observer,
+	}, stored)
 }
 
 // loadCheckpoint returns the position at which each sink resumes.
@@ -99,13 +97,15 @@ func (d *Daemon) loadCheckpoint(ctx context.Context, t term) (checkpoint.State, 
 // export runs one pipeline, and stores its progress in the checkpoint.
 func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	c := d.Config
-	log := d.openSpool(state)
+	observer, rollouts := d.newObserver(state.Observed), story.NewRollouts(state.Rollouts)
+	log := d.openSpool(state, observer.Hear)
 	defer log.Close()
 	d.spool.Store(log)
 	defer d.spool.Store(nil)
 	options := pipeline.Options{
 		ClusterName: c.ClusterName, Fields: c.Fields, Scopes: c.Source.Scopes(), Spool: log, EventTTL: c.Source.EventTTL,
 		Lookup: d.feeds.Prepare, LookupWait: c.Enrich.LongestWait(), MaySend: t.Valid,
+		Rollouts: rollouts, Recoveries: c.Recoveries.Enabled,
 		Installation: state.Installation, Clock: &d.clock, Unexpanded: c.Unexpanded, Log: d.Log, Metrics: d.metrics,
 	}
 	for _, s := range d.sinks {
@@ -128,6 +128,9 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 	options.AwaitCheckpoint = d.keeper.Await
 	p := pipeline.New(options)
 	d.pipeline.Store(p)
+	d.keeper.Observed = func(final bool) (*checkpoint.Observed, []checkpoint.Rollout) {
+		return observer.Stored(final), rollouts.Stored(d.clock.Now())
+	}
 	// The checkpoint is written during the drain too, in case the process is killed before the drain ends.
 	keeping, stopKeeping := context.WithCancel(t.Context())
 	var keeper sync.WaitGroup
@@ -135,6 +138,9 @@ func (d *Daemon) export(ctx context.Context, t term, state checkpoint.State) {
 		defer stopReading()
 		d.keeper.Run(keeping, p.Progress, p.Discard)
 	})
+	if observer != nil {
+		keeper.Go(func() { observer.Run(reading) })
+	}
 	p.Run(reading, t.Context(), d.Config.ShutdownGrace)
 	stopKeeping()
 	keeper.Wait()

@@ -14,6 +14,7 @@ import (
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
+	"event-exporter/event"
 	"event-exporter/internal/config"
 	"event-exporter/internal/spool"
 	"event-exporter/internal/spool/replica"
@@ -24,7 +25,7 @@ import (
 // leaveMargin is how long after shutdownGrace the peers may still copy. The chart gives a pod 15 s more than shutdownGrace.
 const leaveMargin = 9*time.Second - replica.UnpublishTimeout
 
-func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
+func (d *Daemon) openSpool(state checkpoint.State, hear func(*event.Record)) *spool.Spool {
 	c := d.Config
 	var needed []dedupe.Scoped
 	hasBegun := false
@@ -39,6 +40,7 @@ func (d *Daemon) openSpool(state checkpoint.State) *spool.Spool {
 		API: d.feeds.Source, Prepare: d.feeds.WrapForSinks, Conform: d.feeds.Conform, Clock: &d.clock, Health: d.files.Health, Log: d.Log,
 		Count: func(e *source.Entry) {
 			d.metrics.Received.Inc()
+			hear(e.Record)
 			d.metrics.Count(&e.Record.Event, occurrences.Count(e.Record, e.Recurred))
 		},
 		CountList: d.metrics.Relists.WithLabelValues("expired").Inc,

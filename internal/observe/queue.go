@@ -1,25 +1,28 @@
 package observe
 
 import (
-	"sync"
+	"context"
+	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
 	"k8s.io/client-go/util/workqueue"
 
+	"event-exporter/checkpoint"
 	"event-exporter/internal/backoff"
 )
 
 const (
-	// maxQueued terminations take about 8 MiB.
-	maxQueued = 20_000
+	// maxQueued notices take about 12 MiB. They are the start and the end of 10,000 rollouts, and as many terminations.
+	maxQueued = 30_000
 	// generationSize is how many ids each of the queue's two sets holds. A forgotten id costs only a request, which gets 409.
 	generationSize = 32 << 10
+	// After this many failures, a notice lets the others of its namespace go first, in case the fault is its own.
+	triesInOrder = 5
 
 	minRetryDelay, maxRetryDelay = 250 * time.Millisecond, 30 * time.Second
 )
 
-// The reasons for which a termination gets no Event.
+// The reasons for which a notice gets no Event.
 const (
 	droppedFull    = "queue_full"
 	droppedRefused = "refused"
@@ -27,62 +30,82 @@ const (
 	droppedStopped = "stopped"
 )
 
-// A queue holds the terminations that wait to be written. Namespaces take turns, so that one tenant's crashes delay no other's.
-type queue struct {
-	*Options
-	capacity int
-	// turns hands each namespace in backlogs to one writer at a time.
-	turns      workqueue.TypedDelayingInterface[string]
-	sampledLog zerolog.Logger
-
-	mu       sync.Mutex
-	backlogs map[string]*backlog
-	size     int
-	// recent and older hold the ids that were queued, since a pod's status shows a termination many times.
-	recent, older map[uint64]struct{}
+// A notice is something that has happened, and waits for its Event.
+type notice struct {
+	line
+	happening
+	at time.Time
+	// watch is the one that saw the notice, or nil. A restart must read it from before.
+	watch  *watch
+	before checkpoint.Mark
+	// salt changes the Event's name, once someone else has taken that.
+	salt  uint64
+	tries int
 }
 
-// A backlog is one namespace's part of the queue, oldest first.
+// A happening words a notice's Event when its turn comes, so that what it must read keeps to the writer's rate.
+type happening interface {
+	// draft returns nil if there is nothing to write after all. It is called without the lock.
+	draft(ctx context.Context, o *Observer, n *notice) (*draft, error)
+	// String names the object for the log.
+	String() string
+}
+
+// A line is the part of the queue that a notice waits in.
+type line struct {
+	namespace string
+	// routine is set for rollouts, which come by the thousand and must not delay a crash.
+	routine bool
+}
+
+// A queue holds the notices. Lines take turns, so that one tenant delays no other.
+type queue struct {
+	// turns hands each line in backlogs to one writer at a time.
+	turns    workqueue.TypedDelayingInterface[line]
+	backlogs map[line]*backlog
+	size     int
+	// recent and older hold the ids of terminations, since a pod's status shows one many times.
+	recent, older map[uint64]struct{}
+	// written holds the ids of the last Events that were written.
+	written []uint64
+}
+
+// A backlog is one line's notices, oldest first. The first stays in it while it is written.
 type backlog struct {
-	waiting []*termination
+	waiting []*notice
 	retry   backoff.Backoff
 }
 
-func newQueue(o *Options, capacity int) *queue {
-	return &queue{
-		Options: o, capacity: capacity, turns: workqueue.NewTypedDelayingQueue[string](),
-		sampledLog: o.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
-		backlogs:   map[string]*backlog{}, recent: map[uint64]struct{}{},
+func newQueue() queue {
+	order := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[line]{Queue: new(alternation)})
+	turns := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[line]{Queue: order})
+	return queue{turns: turns, backlogs: map[line]*backlog{}, recent: map[uint64]struct{}{}}
+}
+
+// An alternation gives every other turn to the routine lines, however many they are.
+type alternation struct {
+	lines [2][]line
+	next  int
+}
+
+func (a *alternation) Touch(line) {}
+func (a *alternation) Len() int   { return len(a.lines[0]) + len(a.lines[1]) }
+
+func (a *alternation) Push(l line) {
+	if l.routine {
+		a.lines[1] = append(a.lines[1], l)
+	} else {
+		a.lines[0] = append(a.lines[0], l)
 	}
 }
 
-// addFailures queues the pod's failures that are recent and new.
-func (q *queue) addFailures(p *pod) {
-	for _, f := range p.failures() {
-		if time.Since(f.FinishedAt.Time) < q.maxAge() {
-			q.add(f)
-		}
+func (a *alternation) Pop() line {
+	if len(a.lines[a.next]) == 0 {
+		a.next = 1 - a.next
 	}
-}
-
-func (q *queue) add(f failure) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.remember(f.id()) {
-		return
-	}
-	t := f.termination()
-	b := q.backlogs[t.namespace]
-	if b == nil {
-		b = &backlog{retry: backoff.Backoff{First: minRetryDelay, Max: maxRetryDelay}}
-		q.backlogs[t.namespace] = b
-		q.turns.Add(t.namespace)
-	}
-	b.waiting = append(b.waiting, t)
-	q.resize(1)
-	if q.size > q.capacity {
-		q.dropFromLongest()
-	}
+	l := a.lines[a.next][0]
+	a.lines[a.next], a.next = a.lines[a.next][1:], 1-a.next
+	return l
 }
 
 // remember reports whether the id is new.
@@ -90,82 +113,106 @@ func (q *queue) remember(id uint64) bool {
 	_, inRecent := q.recent[id]
 	_, inOlder := q.older[id]
 	if len(q.recent) >= generationSize {
-		q.older = q.recent
-		q.recent = map[uint64]struct{}{}
+		q.older, q.recent = q.recent, map[uint64]struct{}{}
 	}
 	q.recent[id] = struct{}{}
 	return !inRecent && !inOlder
 }
 
-func (q *queue) resize(change int) {
-	q.size += change
-	q.Metrics.Queued.Set(float64(q.size))
+func (q *queue) noteWritten(id uint64) {
+	q.remember(id)
+	q.written = append(q.written[max(len(q.written)+1-maxRecent, 0):], id)
 }
 
-// dropFromLongest drops the newest termination of the namespace that has the most.
-func (q *queue) dropFromLongest() {
+// maxAge is how long after something happened its Event may be written.
+func (o *Observer) maxAge() time.Duration { return max(o.EventTTL, time.Hour) }
+
+func (o *Observer) add(n *notice) {
+	b := o.backlogs[n.line]
+	if b == nil {
+		b = &backlog{retry: backoff.Backoff{First: minRetryDelay, Max: maxRetryDelay}}
+		o.backlogs[n.line] = b
+		o.turns.Add(n.line)
+	}
+	b.waiting = append(b.waiting, n)
+	o.resize(1)
+	if o.size > maxQueued {
+		o.dropFromLongest()
+	}
+}
+
+func (o *Observer) resize(change int) {
+	o.size += change
+	o.changed = true
+	o.Metrics.Queued.Set(float64(o.size))
+}
+
+// dropFromLongest drops the newest notice of the line that has the most.
+func (o *Observer) dropFromLongest() {
 	longest := new(backlog)
-	for _, b := range q.backlogs {
+	for _, b := range o.backlogs {
 		if len(b.waiting) > len(longest.waiting) {
 			longest = b
 		}
 	}
-	last := len(longest.waiting) - 1
-	q.countDropped(longest.waiting[last], droppedFull, nil)
-	longest.waiting = longest.waiting[:last]
-	q.resize(-1)
-}
-
-func (q *queue) countDropped(t *termination, reason string, err error) {
-	q.Metrics.Dropped.WithLabelValues(reason).Inc()
-	q.sampledLog.Error().Err(err).Str("reason", reason).Str("namespace", t.namespace).Str("pod", t.pod).Str("termination", t.text).
-		Msg("a container's termination gets no Event")
-}
-
-// take removes the namespace's oldest termination that may still be written. It returns nil if there is none.
-func (q *queue) take(namespace string) *termination {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for b := q.backlogs[namespace]; len(b.waiting) > 0; {
-		t := b.waiting[0]
-		b.waiting[0] = nil
-		b.waiting = b.waiting[1:]
-		q.resize(-1)
-		if time.Since(t.finishedAt) < q.maxAge() {
-			return t
-		}
-		q.countDropped(t, droppedExpired, nil)
+	if last := len(longest.waiting) - 1; last > 0 {
+		o.countDropped(longest.waiting[last], droppedFull, nil)
+		longest.waiting = longest.waiting[:last]
+		o.resize(-1)
 	}
+}
+
+func (o *Observer) countDropped(n *notice, reason string, err error) {
+	o.Metrics.Dropped.WithLabelValues(reason).Inc()
+	o.droppedLog.Error().Err(err).Str("reason", reason).Str("namespace", n.namespace).Stringer("what", n.happening).Msg("an Event is not written")
+}
+
+// first returns a line's oldest notice that may still be written, or nil.
+func (o *Observer) first(l line) *notice {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for b := o.backlogs[l]; len(b.waiting) > 0; o.pop(b) {
+		if o.Clock.Now().Sub(b.waiting[0].at) < o.maxAge() {
+			return b.waiting[0]
+		}
+		o.countDropped(b.waiting[0], droppedExpired, nil)
+	}
+	delete(o.backlogs, l)
 	return nil
 }
 
-// endTurn gives the namespace another turn, if it has more terminations.
-func (q *queue) endTurn(namespace string) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if b := q.backlogs[namespace]; len(b.waiting) > 0 {
-		b.retry.Reset()
-		q.turns.Add(namespace)
+func (o *Observer) pop(b *backlog) {
+	b.waiting[0], b.waiting = nil, b.waiting[1:]
+	o.resize(-1)
+}
+
+// endTurn gives a line another turn, if it has more notices. It is called with the lock.
+func (o *Observer) endTurn(l line, isDone bool) {
+	b := o.backlogs[l]
+	if isDone {
+		o.pop(b)
+	}
+	if b.retry.Reset(); len(b.waiting) > 0 {
+		o.turns.Add(l)
 	} else {
-		delete(q.backlogs, namespace)
+		delete(o.backlogs, l)
 	}
 }
 
-// retryLater ends a turn that failed. The termination goes to the back, in case the fault is its own.
-func (q *queue) retryLater(t *termination, minDelay time.Duration) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	b := q.backlogs[t.namespace]
-	b.waiting = append(b.waiting, t)
-	q.resize(1)
-	q.turns.AddAfter(t.namespace, max(b.retry.Next(), min(minDelay, maxRetryDelay)))
+// retryLater ends a turn that failed. It is called with the lock.
+func (o *Observer) retryLater(n *notice, minDelay time.Duration) {
+	b := o.backlogs[n.line]
+	if n.tries++; n.tries >= triesInOrder {
+		b.waiting = append(slices.Delete(b.waiting, 0, 1), n)
+	}
+	o.turns.AddAfter(n.line, max(b.retry.Next(), min(minDelay, maxRetryDelay)))
 }
 
-// abandon admits what is left when the term ends.
-func (q *queue) abandon() {
-	if q.size > 0 {
-		q.Metrics.Dropped.WithLabelValues(droppedStopped).Add(float64(q.size))
-		q.Log.Warn().Int("terminations", q.size).Msg("stopping before all terminations are written; the next leader writes those that their pods still show")
+// abandon admits what is left when the term ends. The notices stay, because they hold the marks back.
+func (o *Observer) abandon() {
+	o.Metrics.Queued.Set(0)
+	if o.size > 0 {
+		o.Metrics.Dropped.WithLabelValues(droppedStopped).Add(float64(o.size))
+		o.Log.Warn().Int("events", o.size).Msg("stopping before all Events are written; the next leader writes the rest")
 	}
-	q.resize(-q.size)
 }

@@ -81,7 +81,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // runFor runs against the server for a virtual time.
-func (s *server) runFor(t *testing.T, d time.Duration) *telemetry.Terminations {
+func (s *server) runFor(t *testing.T, d time.Duration) *telemetry.Observer {
 	t.Helper()
 	api, err := kube.NewClient(&rest.Config{Host: "http://api.invalid", Transport: s})
 	if err != nil {
@@ -90,10 +90,10 @@ func (s *server) runFor(t *testing.T, d time.Duration) *telemetry.Terminations {
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(d, cancel)
 	o := Options{
-		API: api, Scopes: []dedupe.Scope{{}}, QPS: DefaultQPS, EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second,
-		Log: zerolog.Nop(), Metrics: telemetry.Discard().Terminations,
+		API: api, Scopes: []dedupe.Scope{{}}, Config: Config{Terminations: Terminations{true, DefaultQPS}}, EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second,
+		Log: zerolog.Nop(), Metrics: telemetry.Discard().Observer,
 	}
-	Run(ctx, o)
+	New(o, nil).Run(ctx)
 	return o.Metrics
 }
 
@@ -134,7 +134,7 @@ func TestANamespaceThatRefusesWritesStopsNoOtherAndIsCounted(t *testing.T) {
 			s.crash(namespace, 100)
 		}
 		m := s.runFor(t, 15*time.Second)
-		wantCount(t, "written", m.Written, 100)
+		wantCount(t, "written", m.Terminations, 100)
 		wantCount(t, "refused", m.Dropped.WithLabelValues(droppedRefused), 100)
 		wantCount(t, "left at the stop", m.Dropped.WithLabelValues(droppedStopped), 200)
 		wantCount(t, "expired", s.runFor(t, time.Hour).Dropped.WithLabelValues(droppedExpired), 200)

@@ -2,32 +2,50 @@ package observe
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"event-exporter/event"
+	"event-exporter/internal/story"
 )
 
 const (
-	component = "event-exporter"
-	// maxPodNameBytes leaves room for the id, within the 253 bytes of an Event's name.
-	maxPodNameBytes = 236
-	// maxWordBytes bounds the text that a container runtime chooses.
+	// maxWordBytes bounds the text that a container runtime or a client chooses.
 	maxWordBytes = 64
+	// reportDelay is how long a kubelet may take to report a container's end, with the error of its clock.
+	reportDelay = 2 * time.Minute
 )
 
 // A termination is what the queue keeps of a failure: enough for its Event, in a third of an Event's memory.
 type termination struct {
-	id                                                    uint64
-	namespace, pod, podUID, node, fieldPath, reason, text string
-	finishedAt                                            time.Time
+	id                                         uint64
+	pod, podUID, node, fieldPath, reason, text string
+}
+
+func (p *pod) place() (namespace, version string) {
+	return p.Metadata.Namespace, p.Metadata.ResourceVersion
+}
+
+// seePod queues the pod's failures that are recent and new.
+func (o *Observer) seePod(p *pod, s sight) {
+	since := o.Clock.Now().Add(-o.maxAge())
+	for _, f := range p.failures() {
+		if f.FinishedAt.Before(since) || !o.remember(f.id()) || !s.isNews {
+			continue
+		}
+		// A pod that changed while no watch ran also shows failures that were written before. Once this process has listed the pods, it knows them all.
+		writtenUntil := s.before.Time
+		if s.before.Version != "" {
+			writtenUntil = writtenUntil.Add(-reportDelay)
+		}
+		if !s.isListed || s.hasListed || !f.FinishedAt.Before(writtenUntil) {
+			o.add(s.notice(p.Metadata.Namespace, f.termination(), f.FinishedAt.Time))
+		}
+	}
 }
 
 // id is the same wherever and whenever a pod's status shows this run. It ends the Event's name, so it must never change between releases.
@@ -40,14 +58,14 @@ func (f failure) id() uint64 {
 func (f failure) termination() *termination {
 	m := &f.pod.Metadata
 	t := &termination{
-		id: f.id(), namespace: m.Namespace, pod: m.Name, podUID: m.UID, node: f.pod.Spec.NodeName,
-		fieldPath: "spec.containers{" + f.status.Name + "}", reason: reasonFailed, text: f.message(), finishedAt: f.FinishedAt.Time,
+		id: f.id(), pod: m.Name, podUID: m.UID, node: f.pod.Spec.NodeName,
+		fieldPath: "spec.containers{" + f.status.Name + "}", reason: story.ContainerFailed, text: f.message(),
 	}
 	if f.role != mainContainer {
 		t.fieldPath = "spec.initContainers{" + f.status.Name + "}"
 	}
 	if f.Reason == reasonOOMKilled {
-		t.reason = reasonOOMKilled
+		t.reason = story.OOMKilled
 	}
 	return t
 }
@@ -101,16 +119,10 @@ func (f failure) memoryLimit() string {
 	return "no memory limit"
 }
 
-func (t *termination) event() *corev1.Event {
-	name := fmt.Sprintf("%s.%016x", strings.TrimRight(event.Cut(t.pod, maxPodNameBytes), ".-"), t.id)
-	at := metav1.NewTime(t.finishedAt)
-	return &corev1.Event{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: name},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "v1", Kind: "Pod", Namespace: t.namespace, Name: t.pod, UID: types.UID(t.podUID), FieldPath: t.fieldPath,
-		},
-		Type: corev1.EventTypeWarning, Reason: t.reason, Message: t.text, Count: 1, FirstTimestamp: at, LastTimestamp: at,
-		Source: corev1.EventSource{Component: component, Host: t.node}, ReportingController: component,
-	}
+func (t *termination) String() string { return "pod " + t.pod + ": " + t.text }
+
+func (t *termination) draft(_ context.Context, o *Observer, n *notice) (*draft, error) {
+	object := referenceTo(story.Subject(n.namespace, "Pod", t.pod), t.podUID)
+	object.FieldPath = t.fieldPath
+	return &draft{id: t.id, object: object, reason: t.reason, message: t.text, node: t.node, isWarning: true, at: n.at, counter: o.Metrics.Terminations}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/parking"
 	"event-exporter/internal/route"
+	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -24,6 +25,8 @@ type lane struct {
 	*Pipeline
 	name   string
 	filter *route.Filter
+	// book is nil unless the sink is a [story.Teller].
+	book *story.Book
 	// occurrences is nil unless the sink is a [sinks.Counter].
 	occurrences *telemetry.OccurrenceCounter
 	began       time.Time
@@ -57,6 +60,10 @@ func newLane(p *Pipeline, s Sink) *lane {
 	defer l.mu.Unlock()
 	if _, counts := s.Sink.(sinks.Counter); counts {
 		l.occurrences = telemetry.NewOccurrenceCounter(s.Stored.HasBegun())
+	}
+	if teller, tells := s.Sink.(story.Teller); tells {
+		l.book = teller.Book()
+		l.book.Resume(s.Stored.Stories, p.Rollouts)
 	}
 	// A source that is read once keeps its records, as a dead letter does.
 	l.sender = l.addSender(s.Sink, s.QueueBytes, s.GiveUpAfter, s.DeadLetter != nil || p.ReadOnce, l.status)

@@ -15,7 +15,7 @@ import (
 // maxLookups is how many lookups a lane runs at once. If none has started for hangAfter, they hang.
 const maxLookups, hangAfter = 16, 2 * time.Second
 
-// applyRules asks the sink's rules about a record. Only a gap of type Warning bypasses the rules.
+// applyRules asks the sink's rules about a record. A gap of type Warning bypasses them, and so does the sequel of a story that the sink has begun.
 func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
 	if r.Gap != nil && r.Gap.Cause != event.Compacted {
 		return route.Send
@@ -25,6 +25,15 @@ func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
 		now = time.Now()
 	}
 	decision, withoutLookup := l.filter.Judge(r, now, wait)
+	if l.book != nil {
+		l.Rollouts.Note(r)
+		if l.book.Awaits(r) && !l.filter.DropsByReason(r) {
+			decision = route.Send
+		}
+		if decision == route.Send {
+			l.book.Chosen(r)
+		}
+	}
 	if decision == route.Skip {
 		l.status.Filtered.Inc()
 	}

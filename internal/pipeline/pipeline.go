@@ -25,6 +25,7 @@ import (
 	"event-exporter/internal/kube"
 	"event-exporter/internal/route"
 	"event-exporter/internal/setting"
+	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 	"event-exporter/source"
@@ -79,6 +80,9 @@ type Options struct {
 	LookupWait time.Duration
 	// MaxLinger, if not zero, shortens the time that a sink may have its records wait for a batch to fill.
 	MaxLinger time.Duration
+	// Rollouts, if set, is shared by the sinks that tell stories. Recoveries says that the exporter writes the Events that end those.
+	Rollouts   *story.Rollouts
+	Recoveries bool
 	// MaySend is called before every send. Once it returns false, the pipeline is about to be aborted.
 	MaySend func() bool
 	// AwaitCheckpoint returns once all progress so far is in the checkpoint.

@@ -21,6 +21,9 @@ func (l *lane) progress() checkpoint.Sink {
 			stored.Owed = append(stored.Owed, owed)
 		}
 	}
+	if stored.Stories = nil; l.book != nil && (l.Recoveries || l.book.HasThreads) {
+		stored.Stories = l.book.Stored()
+	}
 	return l.sender.reporter.Limit(stored)
 }
 

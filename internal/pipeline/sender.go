@@ -15,6 +15,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/archive/report"
 	"event-exporter/internal/parking"
+	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -24,6 +25,8 @@ const (
 	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
 	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
 	burstRecords = 8
+	// gatherTime is how long the news of a dead node waits for the Events of its pods, so that one message names them.
+	gatherTime = 5 * time.Second
 )
 
 // turns gives every other attempt to the fresh records.
@@ -50,8 +53,8 @@ type sender struct {
 	work               sync.Cond
 	alarm, reviewTimer *time.Timer
 	// nextAttempt is when limits.Interval allows one, leaving limits.Burst out of account.
-	nextReview, nextAttempt, fillUntil, acceptedAt parking.Instant
-	inFlight                                       [parking.NotYet]int
+	nextReview, nextAttempt, fillUntil, gatherUntil, acceptedAt parking.Instant
+	inFlight                                                    [parking.NotYet]int
 	// maxFresh is how many attempts with fresh records may be in flight. It grows with each that works.
 	maxFresh, turn int
 	// offered counts the records that have come to the lane since the last batch, including those that its rules skipped.
@@ -102,6 +105,9 @@ func (s *sender) admit(it *item) {
 	s.enqueue(it, parking.Fresh)
 	if summarizer, ok := s.sink.(sinks.Summarizer); ok && summarizer.IsNews(it.record) {
 		s.newsSequence = max(s.newsSequence, it.sequence)
+		if it.record.Reason == story.NodeNotReady && it.queuedAt > s.gatherUntil {
+			s.gatherUntil = it.queuedAt + min(gatherTime, s.limits.Linger)
+		}
 	}
 	// A worker sets the alarm for the first record that waits for its batch to fill.
 	if s.queues[parking.Fresh].len() == 1 || s.freshIn(it.queuedAt) <= 0 {
@@ -183,6 +189,8 @@ func (s *sender) freshIn(now parking.Instant) time.Duration {
 	case s.limits.Linger > 0 && !s.draining && !first.IsParked() && first.sequence > s.newsSequence &&
 		s.count < size && s.weight-s.waitingWeight < s.capacity/2:
 		return first.queuedAt + s.limits.Linger - now
+	case now < s.gatherUntil && !s.draining:
+		return s.gatherUntil - now
 	case q.len() >= size || q.weight >= s.capacity/4:
 		return 0
 	case s.inFlight[parking.Fresh] > 0:

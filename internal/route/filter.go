@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 )
 
 // A Decision says what to do with a record.
@@ -31,11 +32,11 @@ func (d Decision) String() string { return [...]string{"send", "skip", "hold"}[d
 // A Filter applies one sink's rules. It is safe for concurrent use.
 type Filter struct {
 	// drop starts with the top-level rules, of which there are topLevelDrops.
-	match, drop   [][]test
-	topLevelDrops int
-	when          Condition
-	maxAge        time.Duration
-	onUnenriched  string
+	match, drop, dropByReason [][]test
+	topLevelDrops             int
+	when                      Condition
+	maxAge                    time.Duration
+	onUnenriched              string
 	// throttle is nil if all repeats are sent.
 	throttle *throttle
 	// passAll says that there is no rule of any kind.
@@ -55,6 +56,9 @@ func New(rules Rules) *Filter {
 	f.topLevelDrops = len(rules.TopLevelDrop)
 	for _, rule := range slices.Concat(rules.TopLevelDrop, rules.Drop) {
 		f.drop = append(f.drop, rule.tests())
+		if rule.Reason != nil {
+			f.dropByReason = append(f.dropByReason, rule.tests())
+		}
 	}
 	f.passAll = f.match == nil && f.drop == nil && f.when.program == nil && f.maxAge == 0 && f.throttle == nil
 	return f
@@ -82,6 +86,12 @@ func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Deci
 	var v verdict
 	f.decide(&v, r, now, wait)
 	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
+}
+
+// DropsByReason reports whether a drop rule that names a reason fits r. Only such a rule keeps a story's end from a sink.
+func (f *Filter) DropsByReason(r *event.Record) bool {
+	drops, _ := evalAnyRule(f.dropByReason, r)
+	return drops == yes
 }
 
 // UsesTime reports whether a decision depends on when it is made. Not reading the clock saves a tenth of the CPU with 200 sinks.
@@ -120,6 +130,9 @@ func (v *verdict) skip(c cause) {
 
 // decide fills in v. Returning a verdict would cost 12% more CPU with 200 sinks.
 func (f *Filter) decide(v *verdict, r *event.Record, now time.Time, wait Wait) {
+	if f.throttle != nil && story.IsRecovery(r) {
+		f.throttle.noteRecovery(r)
+	}
 	if f.maxAge > 0 && now.Sub(r.Time()) > f.maxAge {
 		v.skip(byMaxAge)
 		return
@@ -189,7 +202,7 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 	case byWhen:
 		return v.decision, "when is false: " + f.when.String()
 	case byRepeats:
-		return v.decision, fmt.Sprintf("this Event was already sent, and repeats is %s", f.throttle.repeats)
+		return v.decision, fmt.Sprintf("this Event or its crash loop was already sent, and repeats is %s", f.throttle.repeats)
 	}
 	if v.undecided != noCause {
 		key := map[cause]string{byMatch: fmt.Sprintf("match[%d]", v.match), byDrop: f.dropKey(v.drop), byWhen: "when"}[v.undecided]

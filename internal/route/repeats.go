@@ -1,16 +1,19 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strings"
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 	"event-exporter/internal/setting"
+	"event-exporter/internal/story"
 )
 
 // Repeats says which records of a recurring Event are sent. The zero value sends all of them.
@@ -18,6 +21,8 @@ type Repeats struct {
 	set bool
 	// every is the least time between two records of one Event.
 	every time.Duration
+	// byEvent says not to take the Events of a crash loop for one.
+	byEvent bool
 }
 
 // never is the interval of "repeats: first".
@@ -55,29 +60,79 @@ func (r Repeats) String() string {
 // maxThrottled is how many Events a sink remembers, at about 250 bytes each. A forgotten Event is sent again, which is safe.
 const maxThrottled = 20_000
 
+// maxPathBytes fits the path of any container.
+const maxPathBytes = 100
+
 // A throttle remembers, for each Event, the last record that was sent.
 type throttle struct {
 	repeats Repeats
 
-	mu   sync.Mutex
-	sent *lru.Cache
+	mu sync.Mutex
+	// sent is keyed by an Event's UID, by a crashLoop, or by a recovery.
+	sent     *lru.Cache
+	sequence uint64
 }
 
 type sentVersion struct {
-	version string
-	at      time.Time
+	id       string
+	at       time.Time
+	sequence uint64
+}
+
+// A crashLoop is the terminations of one container in the pods of one revision, which have one reason. Each is an Event of its own.
+type crashLoop struct{ owner, revision, container, reason string }
+
+// A recovery is the end of the problem of the subject that it names. What was sent before it no longer counts.
+type recovery string
+
+// backOff is the reason of the kubelet's Event about a crash loop, which adds nothing to a termination.
+const backOff = "BackOff"
+
+func crashLoopOf(r *event.Record, reason string) crashLoop {
+	labels := r.Context().Labels
+	revision := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey])
+	return crashLoop{story.OwnerOf(r), revision, strings.Clone(event.Cut(r.InvolvedObject.FieldPath, maxPathBytes)), strings.Clone(reason)}
 }
 
 // check reports whether r is a repeat that comes too soon. Otherwise, if r is being sent, it starts a new interval.
 func (t *throttle) check(r *event.Record, now time.Time, beingSent bool) (tooSoon bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	value, _ := t.sent.Get(string(r.UID))
-	if last, ok := value.(sentVersion); ok && last.version != r.ResourceVersion && now.Sub(last.at) < t.repeats.every {
+	isTermination := !t.repeats.byEvent && story.IsTermination(r)
+	var key lru.Key = strings.Clone(string(r.UID))
+	if isTermination {
+		key = crashLoopOf(r, r.Reason)
+	}
+	if t.wasSent(key, r, now) || (r.Reason == backOff && strings.Contains(r.Message, "restarting") && t.wasSent(crashLoopOf(r, backOff), r, now)) {
 		return true
 	}
 	if beingSent {
-		t.sent.Add(strings.Clone(string(r.UID)), sentVersion{strings.Clone(r.ResourceVersion), now})
+		t.sent.Add(key, sentVersion{r.ID(), now, t.sequence})
+	}
+	if beingSent && isTermination {
+		t.sent.Add(crashLoopOf(r, backOff), sentVersion{r.ID(), now, t.sequence})
 	}
 	return false
+}
+
+func (t *throttle) wasSent(key lru.Key, r *event.Record, now time.Time) bool {
+	value, _ := t.sent.Get(key)
+	last, ok := value.(sentVersion)
+	if !ok || last.id == r.ID() || now.Sub(last.at) >= t.repeats.every {
+		return false
+	}
+	if last.sequence == t.sequence {
+		return true
+	}
+	value, _ = t.sent.Get(recovery(story.SubjectOf(r)))
+	recovered, _ := value.(uint64)
+	return recovered <= last.sequence
+}
+
+// noteRecovery makes the next problem of r's subject news, however soon it comes.
+func (t *throttle) noteRecovery(r *event.Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sequence++
+	t.sent.Add(recovery(story.SubjectOf(r)), t.sequence)
 }

@@ -46,6 +46,7 @@ func (r *Rules) ApplyDefaults(t sinks.Type) {
 	if !r.Repeats.set {
 		r.Repeats = Repeats{set: true, every: t.Repeats}
 	}
+	r.Repeats.byEvent = t.MergesRepeats
 	r.OnUnenriched = cmp.Or(r.OnUnenriched, auto)
 }
 

@@ -21,7 +21,7 @@ type Metrics struct {
 	LastContact, LastCheckpoint, Leader    prometheus.Gauge
 	// Relists and SourceErrors take the label "reason".
 	Relists, SourceErrors *prometheus.CounterVec
-	Terminations          *Terminations
+	Observer              *Observer
 
 	registry *prometheus.Registry
 	events   *eventCounter
@@ -47,10 +47,10 @@ func New(version, commit string, sinks []string) *Metrics {
 			"initial", "expired", "stuck", "history_replaced"),
 		SourceErrors: f.byReason("source_errors_total", "Failed lists and watches of Events.",
 			"transport", "silent", "unauthorized", "forbidden", "throttled", "server", "stream"),
-		Terminations: newTerminations(f),
-		registry:     registry,
-		events:       newEventCounter(),
-		sinks:        make(map[string]*Sink, len(sinks)),
+		Observer: newObserver(f),
+		registry: registry,
+		events:   newEventCounter(),
+		sinks:    make(map[string]*Sink, len(sinks)),
 	}
 	newFactory(registry, prometheus.Labels{"version": version, "commit": commit}).
 		gauge("build_info", "Always 1; the labels name the build.").Set(1)

@@ -2,9 +2,11 @@ package alertmanager
 
 import (
 	"cmp"
+	"encoding/json"
 	"strconv"
 	"time"
 
+	"event-exporter/checkpoint"
 	"event-exporter/event"
 	"event-exporter/sinks/internal/chat"
 	"event-exporter/sinks/internal/labelset"
@@ -36,7 +38,7 @@ func (s *sink) alert(r *event.Record) (alert, error) {
 			"cluster": r.ClusterName, "namespace": r.ObjectNamespace(), "kind": object.Kind, "name": object.Name,
 		},
 		Annotations: map[string]string{
-			"summary": chat.Headline(r), "description": r.Message, "count": strconv.Itoa(int(r.Occurrences())),
+			"summary": chat.WorkloadHeadline(r), "description": r.Message, "count": strconv.Itoa(int(r.Occurrences())),
 			"workload": enrichment.Workload.Name, "node": chat.Node(r), "last_seen": r.Time().Format(time.RFC3339),
 		},
 		// Both times count from now. With the Event's time, a late alert would skip group_wait, or arrive resolved and notify nobody.
@@ -54,4 +56,17 @@ func (s *sink) alert(r *event.Record) (alert, error) {
 	labelsErr := c.Labels.Fill("labels", a.Labels, r, labelset.MaxValue)
 	annotationsErr := c.Annotations.Fill("annotations", a.Annotations, r, maxAnnotation)
 	return a, cmp.Or(labelsErr, annotationsErr)
+}
+
+// place names the alert in the book of stories.
+func (a alert) place() checkpoint.Place {
+	labels, _ := json.Marshal(a.Labels) // a map of strings cannot fail
+	return checkpoint.Place{Key: string(labels)}
+}
+
+// ending returns what resolves the alert with these labels. It starts a little earlier, because an alert may not end before it starts.
+func ending(labels map[string]string, recovered *event.Record) alert {
+	now := time.Now().UTC().Truncate(time.Millisecond)
+	annotations := map[string]string{"summary": chat.Headline(recovered), "description": event.Cut(recovered.Message, maxAnnotation)}
+	return alert{Labels: labels, Annotations: annotations, StartsAt: now.Add(-time.Millisecond), EndsAt: now}
 }

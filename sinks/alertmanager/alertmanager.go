@@ -18,8 +18,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"event-exporter/checkpoint"
 	"event-exporter/event"
 	"event-exporter/internal/setting"
+	"event-exporter/internal/story"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"
 	"event-exporter/sinks/internal/httpx"
@@ -27,7 +29,7 @@ import (
 )
 
 // Type is the alertmanager key of the config.
-var Type = sinks.Type{Key: "alertmanager", ForPeople: true, Repeats: time.Minute, New: func() sinks.Config {
+var Type = sinks.Type{Key: "alertmanager", ForPeople: true, Repeats: time.Minute, MergesRepeats: true, New: func() sinks.Config {
 	// Kubernetes may report a lasting problem only once every five minutes.
 	return &config{AlertPer: perObject, ResolveAfter: 15 * time.Minute, HTTP: httpx.Defaults()}
 }}
@@ -82,6 +84,7 @@ type sink struct {
 	client   *httpx.Client
 	replicas []string
 	messages *messages
+	book     story.Book
 	log      zerolog.Logger
 }
 
@@ -90,16 +93,48 @@ func (*sink) Limits() sinks.Limits {
 	return sinks.Limits{Records: 256, Bytes: 512 << 10, InFlight: 4, Ordered: true}
 }
 
+// Book holds the alerts that a Recovered resolves.
+func (s *sink) Book() *story.Book { return &s.book }
+
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.client.HeaderKey, s.alert, func(g batch.Group[string, alert]) error {
-		body, err := json.Marshal(g.Values)
-		if err != nil {
+	outdated := story.Outdated(records)
+	// raised holds the alerts of this batch, which the book does not know yet.
+	raised := map[string][]checkpoint.Place{}
+	alertsOf := func(r *event.Record) (alerts []alert, err error) {
+		if !story.IsRecovery(r) {
+			a, err := s.alert(r)
+			raised[story.SubjectOf(r)] = append(raised[story.SubjectOf(r)], a.place())
+			return []alert{a}, err
+		}
+		for _, place := range slices.Concat(s.book.Places(r), raised[story.SubjectOf(r)]) {
+			var labels map[string]string
+			if !outdated[r] && json.Unmarshal([]byte(place.Key), &labels) == nil {
+				alerts = append(alerts, ending(labels, r))
+			}
+		}
+		return alerts, nil
+	}
+	return batch.Each(records, s.client.HeaderKey, alertsOf, func(g batch.Group[string, []alert]) error {
+		if err := s.post(ctx, slices.Concat(g.Values...), g.Records[0]); err != nil {
 			return err
 		}
-		return s.combine(s.callReplicas(func(url string) error {
-			return s.client.Send(ctx, httpx.Request{URL: url, ContentType: "application/json", Body: body, Record: g.Records[0]})
-		}))
+		for i, alerts := range g.Values {
+			for _, a := range alerts {
+				s.book.Told(g.Records[i], a.place())
+			}
+		}
+		return nil
 	})
+}
+
+func (s *sink) post(ctx context.Context, alerts []alert, first *event.Record) error {
+	body, err := json.Marshal(alerts)
+	if err != nil || len(alerts) == 0 {
+		return err
+	}
+	return s.combine(s.callReplicas(func(url string) error {
+		return s.client.Send(ctx, httpx.Request{URL: url, ContentType: "application/json", Body: body, Record: first})
+	}))
 }
 
 func (s *sink) TargetKey(r *event.Record) string { return s.client.TargetKey("", r) }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"event-exporter/event"
@@ -27,6 +28,12 @@ const (
 // errBadChannel is wrapped by every error that posting to another channel would avoid.
 var errBadChannel = errors.New("check that the channel exists, and invite the bot to it")
 
+// errBadThread says that a reply was refused, and that a message to the channel may work.
+var errBadThread = errors.New("the thread takes no reply")
+
+// validTS bounds what goes into the checkpoint.
+var validTS = regexp.MustCompile(`^[\w.-]{1,40}$`)
+
 // url returns r's incoming webhook or, for a bot, the Web API's method that posts.
 func (s *sink) url(r *event.Record) (string, error) {
 	if s.bot {
@@ -35,20 +42,26 @@ func (s *sink) url(r *event.Record) (string, error) {
 	return s.address.For(r)
 }
 
-func (s *sink) call(ctx context.Context, request httpx.Request) error {
+// call returns the name of the message that it has posted, which only a bot is told.
+func (s *sink) call(ctx context.Context, request httpx.Request) (ts string, err error) {
 	request.ContentType = contentType
 	request.ResponseBytes = maxAnswer
 	response, err := s.client.Do(ctx, request)
 	if err != nil {
-		return err
+		return "", err
 	}
-	return s.result(response)
+	answer := readAnswer(response)
+	if s.bot && validTS.MatchString(answer.TS) {
+		ts = answer.TS
+	}
+	return ts, s.result(response, answer)
 }
 
 // An answer is the body of a response from Slack, Mattermost or Rocket.Chat.
 type answer struct {
 	OK    *bool  `json:"ok"`
 	Error string `json:"error"`
+	TS    string `json:"ts"`
 	// Success is Rocket.Chat's word for OK.
 	Success *bool `json:"success"`
 	// ID names an error of Mattermost's.
@@ -70,8 +83,7 @@ func readAnswer(response *httpx.Response) answer {
 }
 
 // result marks the answer for the pipeline. A webhook and the Web API use the same error codes.
-func (s *sink) result(response *httpx.Response) error {
-	answer := readAnswer(response)
+func (s *sink) result(response *httpx.Response, answer answer) error {
 	// The Web API must say ok. A webhook only needs a 2xx status without an error.
 	ok := !s.bot && response.Err() == nil
 	if answer.OK != nil {
@@ -90,6 +102,8 @@ func (s *sink) result(response *httpx.Response) error {
 	case "action_prohibited", "team_access_not_granted":
 		// An administrator may have closed one channel to the sink, or all of them.
 		return sinks.Doubt(fmt.Errorf("%w (%w)", err, errBadChannel))
+	case "thread_not_found", "invalid_thread_ts", "cannot_reply_to_message", "restricted_action_thread_locked", "restricted_action_non_threadable_channel":
+		return sinks.Doubt(fmt.Errorf("%w (%w)", err, errBadThread))
 	case "msg_too_long", "msg_blocks_too_long", "attachment_payload_limit_exceeded":
 		return sinks.TooLarge(err)
 	case "no_text", "invalid_blocks", "invalid_attachments", "invalid_arguments":

@@ -34,6 +34,7 @@ type config struct {
 	Author          tmpl.Text            `yaml:"author" doc:"The attachment's author. A template."`
 	Footer          tmpl.Text            `yaml:"footer" doc:"The attachment's footer. A template."`
 	Fields          map[string]tmpl.Text `yaml:"fields" doc:"The attachment's fields, by title. Values are templates."`
+	Links           chat.Links           `yaml:"links" doc:"Links for the first message about a problem, by title. Values are templates."`
 	Pace            chat.Pace            `yaml:",inline"`
 	HTTP            httpx.Settings       `yaml:",inline"`
 }
@@ -68,6 +69,6 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 		return nil, err
 	}
 	return &sink{
-		News: chat.NewNews(), config: c, late: c.Pace.Lateness(env), client: client, address: address, bot: c.Token.IsSet(), log: env.Log,
+		Narrator: chat.NewNarrator(c.Pace, c.Links, c.Token.IsSet(), env), config: c, client: client, address: address, bot: c.Token.IsSet(), log: env.Log,
 	}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/chat"
@@ -23,6 +24,9 @@ const (
 type (
 	message struct {
 		Channel string `json:"channel,omitempty"`
+		Thread  string `json:"thread_ts,omitempty"`
+		// Broadcast shows a reply in the channel too.
+		Broadcast bool `json:"reply_broadcast,omitempty"`
 		// If there are blocks, Slack uses Text only for the notification. Mattermost and Rocket.Chat show only Text.
 		Text        string       `json:"text"`
 		Blocks      []block      `json:"blocks,omitempty"`
@@ -90,23 +94,23 @@ func code(s string, n int) string {
 	return "```" + shorten(escape(strings.ReplaceAll(s, "`", "'")), n) + "```"
 }
 
-// compose returns the JSON of a digest, or of the message for a single record. The note late may be empty.
-func (c *config) compose(channel string, records []*event.Record, late string) ([]byte, error) {
+// compose returns the JSON of a digest, or of the message for a single record.
+func (c *config) compose(to destination, records []*event.Record, about chat.Context) ([]byte, error) {
 	var m message
 	var err error
-	if len(records) > 1 {
-		m = c.digest(chat.Summarize(records), late)
+	if r, lead, isLone := about.Lone(records); isLone && (len(records) == 1 || c.Message.IsZero()) {
+		m, err = c.single(r, lead, about.Late)
 	} else {
-		m, err = c.single(records[0], late)
+		m = c.digest(about.Summarize(records), about.Late)
 	}
 	if err != nil {
 		return nil, sinks.Reject(err)
 	}
-	m.Channel = channel
+	m.Channel, m.Thread, m.Broadcast = to.channel, to.thread, to.thread != "" && slices.ContainsFunc(records, story.IsRecovery)
 	return chat.JSON(m)
 }
 
-func (c *config) single(r *event.Record, late string) (message, error) {
+func (c *config) single(r *event.Record, lead chat.Lead, late string) (message, error) {
 	var firstErr error
 	fill := func(key string, template tmpl.Text) string {
 		text, err := chat.Fill(template, r, escapeWithLinks)
@@ -117,7 +121,9 @@ func (c *config) single(r *event.Record, late string) (message, error) {
 	}
 	m := message{Text: fill("message", c.Message)}
 	if strings.TrimSpace(m.Text) == "" {
-		m = builtIn(r, late)
+		m = builtIn(r, lead, late)
+	} else if lead.Links != nil {
+		m.Text += "\n" + links(lead.Links)
 	}
 	a := attachment{
 		Color: strings.TrimSpace(fill("color", c.Color)), Title: fill("title", c.Title),
@@ -142,12 +148,44 @@ func newMessage(headline, late string) message {
 	return m
 }
 
-func builtIn(r *event.Record, late string) message {
+func links(all []chat.Link) string {
+	texts := make([]string, len(all))
+	for i, link := range all {
+		texts[i] = "<" + escape(link.URL) + "|" + escape(link.Title) + ">"
+	}
+	return strings.Join(texts, " · ")
+}
+
+// addLead adds one block at most, because a message may have only 50.
+func (m *message) addLead(lead chat.Lead) {
+	var lines []string
+	for _, note := range lead.Notes {
+		m.Text += "\n" + escapeWithLinks(note)
+		lines = append(lines, escape(replaceMarkup(note)))
+	}
+	if lead.Command != "" {
+		m.Text += "\n`" + lead.Command + "`"
+		lines = append(lines, "`"+lead.Command+"`")
+	}
+	text := shorten(strings.Join(lines, "\n"), maxText)
+	for n := len(lead.Links); n > 0; n-- {
+		if linked := "\n" + links(lead.Links[:n]); len(text)+len(linked) <= maxText {
+			m.Text, text = m.Text+linked, text+linked
+			break
+		}
+	}
+	if text != "" {
+		m.Blocks = append(m.Blocks, section(strings.TrimPrefix(text, "\n")))
+	}
+}
+
+func builtIn(r *event.Record, lead chat.Lead, late string) message {
 	m := newMessage(chat.Headline(r), late)
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
 		m.Text += "\n" + shorten(escapeWithLinks(text), maxText)
 		m.Blocks = append(m.Blocks, section(code(text, maxText)))
 	}
+	m.addLead(lead)
 	facts := block{Type: "context"}
 	var plainFacts []string
 	for _, fact := range chat.Facts(r) {
@@ -175,6 +213,7 @@ func (c *config) digest(d chat.Digest, late string) message {
 		}
 		m.Text += "\n" + escapeWithLinks(group.Details)
 		m.Blocks = append(m.Blocks, section(text), block{Type: "context", Elements: []mrkdwn{verbatim(escape(replaceMarkup(group.Details)))}})
+		m.addLead(group.Lead)
 	}
 	if d.Rest != "" {
 		m.Text += "\n" + escapeWithLinks(d.Rest)

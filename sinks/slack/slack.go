@@ -23,9 +23,8 @@ const maxChannelBytes = 100
 var errNoChannel = errors.New("channel is empty for this Event; set fallbackChannel")
 
 type sink struct {
-	chat.News
+	*chat.Narrator
 	config *config
-	late   chat.Lateness
 	client *httpx.Client
 	// address is an incoming webhook or, if bot is set, the Web API.
 	address httpx.Address
@@ -37,66 +36,72 @@ func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	var turn chat.Turn
-	return batch.Each(records, s.url, batch.Whole, func(g batch.Group[string, struct{}]) error {
-		return s.postToChannels(ctx, &turn, g.Key, g.Records)
+	router := chat.Router{URL: s.url, Chosen: s.address.Chosen, Channel: s.channel}
+	return s.Narrator.Send(records, router, func(records []*event.Record, places chat.Places) error {
+		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
+			return s.postToChannels(ctx, &turn, g.Records, places)
+		})
 	})
 }
 
-// postToChannels posts one message to each channel. The fallback channel comes last,
-// so that its message also holds the records of every channel that turned out to be bad.
-func (s *sink) postToChannels(ctx context.Context, turn *chat.Turn, url string, records []*event.Record) error {
-	results := make(sinks.PerRecord, len(records))
-	fallback := s.config.FallbackChannel
-	var channels []string
-	byChannel := map[string][]int{} // indexes into records
-	for i, r := range records {
-		channel, err := s.channel(r)
-		if err != nil {
-			results[i] = err
-			continue
-		}
-		if byChannel[channel] == nil && channel != fallback {
-			channels = append(channels, channel)
-		}
-		byChannel[channel] = append(byChannel[channel], i)
-	}
-	setResult := func(channel string, err error) {
-		for _, i := range byChannel[channel] {
-			results[i] = err
-		}
-	}
+// A destination is a channel, or a thread in it.
+type destination struct{ channel, thread string }
 
-	post := func(channel string) error {
-		if err := turn.AddPost(); err != nil {
-			return err
+// postToChannels posts one message to each channel and thread. The fallback channel comes last,
+// so that its message also holds the records of every channel that turned out to be bad.
+func (s *sink) postToChannels(ctx context.Context, turn *chat.Turn, records []*event.Record, places chat.Places) error {
+	results := make(sinks.PerRecord, len(records))
+	fallback := destination{channel: s.config.FallbackChannel}
+	var destinations []destination
+	indexes := map[destination][]int{} // into records
+	for i, r := range records {
+		to := destination{cmp.Or(places[r].Channel, places[r].Key), places[r].Thread}
+		if indexes[to] == nil && to != fallback {
+			destinations = append(destinations, to)
 		}
-		return s.post(ctx, url, channel, records, byChannel[channel])
+		indexes[to] = append(indexes[to], i)
+	}
+	recordsOf := func(to destination) (group []*event.Record) {
+		for _, i := range indexes[to] {
+			group = append(group, records[i])
+		}
+		return group
+	}
+	setResult := func(to destination, err error) {
+		for _, i := range indexes[to] {
+			results[i] = err
+		}
 	}
 
 	_, static := s.config.Channel.Static()
 	var retryErr error // once set, the remaining channels get this error without a post
-	for _, channel := range channels {
+	for _, to := range destinations {
 		err := retryErr
 		if err == nil {
-			err = post(channel)
+			err = s.post(ctx, turn, to, recordsOf(to), places)
 		}
 		switch verdict, _ := sinks.Classify(err); {
-		case errors.Is(err, errBadChannel) && fallback != "":
+		case errors.Is(err, errBadChannel) && fallback.channel != "":
 			s.log.Warn().Err(err).Msg("posting to the fallback channel")
-			byChannel[fallback] = append(byChannel[fallback], byChannel[channel]...)
-		case errors.Is(err, errBadChannel) && !static && verdict == sinks.Retry:
+			indexes[fallback] = append(indexes[fallback], indexes[to]...)
+		case errors.Is(err, errBadChannel) && verdict == sinks.Retry && (!static || !s.isConfigured(to.channel)):
 			// A channel that an Event chose may never exist. Only a channel that the config names is retried.
 			err = sinks.Reject(err)
 		case verdict == sinks.Retry:
 			retryErr = err
 		}
-		setResult(channel, err)
+		setResult(to, err)
 	}
-	if indexes := byChannel[fallback]; indexes != nil {
-		slices.Sort(indexes)
-		setResult(fallback, post(fallback))
+	if slices.Sort(indexes[fallback]); indexes[fallback] != nil {
+		setResult(fallback, s.post(ctx, turn, fallback, recordsOf(fallback), places))
 	}
 	return collapse(results)
+}
+
+// isConfigured is false for the channel of a story that began under an earlier config.
+func (s *sink) isConfigured(channel string) bool {
+	configured, _ := s.config.Channel.Static()
+	return channel == strings.TrimSpace(configured)
 }
 
 // channel returns r's channel. It returns "" only for a webhook, which then posts to its own channel.
@@ -129,21 +134,32 @@ func channelName(s string) string {
 	}, s), maxChannelBytes)
 }
 
-// post sends one message to channel, about the records at the given indexes.
-func (s *sink) post(ctx context.Context, url, channel string, records []*event.Record, indexes []int) error {
-	group := make([]*event.Record, len(indexes))
-	for n, i := range indexes {
-		group[n] = records[i]
+// post sends one message about records, and notes where it went.
+func (s *sink) post(ctx context.Context, turn *chat.Turn, to destination, records []*event.Record, places chat.Places) error {
+	if err := turn.AddPost(); err != nil {
+		return err
 	}
-	body, err := s.config.compose(channel, group, s.late.Note(group))
+	var ts string
+	body, err := s.config.compose(to, records, s.Context(records, to.thread != ""))
 	if err == nil {
-		err = s.call(ctx, httpx.Request{URL: url, Body: body, Record: group[0]})
+		ts, err = s.call(ctx, httpx.Request{URL: places[records[0]].URL, Body: body, Record: records[0]})
 	}
-	if errors.Is(err, errBadChannel) && channel != "" {
-		return fmt.Errorf("channel %s: %w", channel, err)
+	switch {
+	case err == nil:
+		for _, r := range records {
+			place := places[r]
+			if place.Thread, place.Channel = cmp.Or(to.thread, ts), ""; to.channel != place.Key {
+				place.Channel = to.channel
+			}
+			s.Book().Told(r, place)
+		}
+	case errors.Is(err, errBadThread) && to.thread != "":
+		return s.post(ctx, turn, destination{channel: to.channel}, records, places)
+	case errors.Is(err, errBadChannel) && to.channel != "":
+		return fmt.Errorf("channel %s: %w", to.channel, err)
 	}
 	// An error about a digest does not say which record is at fault, so every record has the same result.
-	return batch.ResultOf(err, 0, len(group))
+	return batch.ResultOf(err, 0, len(records))
 }
 
 // collapse returns a single error if all records have the same result. Rejections stay
@@ -163,7 +179,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	if err != nil {
 		return sinks.Payload{}, err
 	}
-	body, err := s.config.compose(channel, []*event.Record{r}, "")
+	body, err := s.config.compose(destination{channel: channel}, []*event.Record{r}, chat.Context{Links: s.config.Links})
 	return sinks.Payload{Target: cmp.Or(channel, s.address.Origin()), Body: body}, err
 }
 
@@ -177,7 +193,8 @@ func (s *sink) Check(ctx context.Context) error {
 		return err
 	}
 	empty.URL = strings.Replace(url, postPath, testPath, 1)
-	return s.call(ctx, empty)
+	_, err = s.call(ctx, empty)
+	return err
 }
 
 func (s *sink) Close() error { return s.client.Close() }

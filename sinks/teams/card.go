@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 	"event-exporter/sinks/internal/chat"
 )
 
@@ -37,6 +38,11 @@ type (
 		Size     string `json:"size,omitempty"`
 		Color    string `json:"color,omitempty"`
 		FontType string `json:"fontType,omitempty"`
+		Action   action `json:"selectAction,omitzero"`
+	}
+	action struct {
+		Type string `json:"type"`
+		URL  string `json:"url"`
 	}
 )
 
@@ -62,11 +68,30 @@ func newMessage(headline, color, late string, rest []paragraph) message {
 	}}}
 }
 
-func singleCard(r *event.Record, late string) message {
+func leadParagraphs(lead chat.Lead) (body []paragraph) {
+	for _, note := range lead.Notes {
+		body = append(body, newParagraph("Small", textRun{Text: note}))
+	}
+	if lead.Command != "" {
+		// The command holds only plain names, and a zero-width space would spoil it.
+		body = append(body, paragraph{Type: "RichTextBlock", Spacing: "Small", Inlines: []textRun{{Type: "TextRun", Text: lead.Command, FontType: "Monospace"}}})
+	}
+	var links []textRun
+	for _, link := range lead.Links {
+		links = append(links, textRun{Text: link.Title, Action: action{"Action.OpenUrl", link.URL}}, textRun{Text: " "})
+	}
+	if links != nil {
+		body = append(body, newParagraph("Small", links...))
+	}
+	return body
+}
+
+func singleCard(r *event.Record, lead chat.Lead, late string) message {
 	var body []paragraph
 	if text := chat.Message(r); strings.TrimSpace(text) != "" {
 		body = append(body, newParagraph("", textRun{Text: text, FontType: "Monospace"}))
 	}
+	body = append(body, leadParagraphs(lead)...)
 	spacing := ""
 	for _, fact := range chat.Facts(r) {
 		body = append(body, newParagraph(spacing, textRun{Text: fact.Name + ": ", Weight: "Bolder"}, textRun{Text: fact.Value}))
@@ -75,6 +100,8 @@ func singleCard(r *event.Record, late string) message {
 	color := ""
 	if chat.IsTrouble(r) {
 		color = "Attention"
+	} else if story.IsRecovery(r) {
+		color = "Good"
 	}
 	return newMessage(chat.Headline(r), color, late, body)
 }
@@ -87,6 +114,7 @@ func digestCard(d chat.Digest, late string) message {
 			body = append(body, newParagraph("None", textRun{Text: sample, FontType: "Monospace"}))
 		}
 		body = append(body, newParagraph("None", textRun{Text: group.Details, Size: "Small"}))
+		body = append(body, leadParagraphs(group.Lead)...)
 	}
 	if d.Rest != "" {
 		body = append(body, newParagraph("", textRun{Text: d.Rest, Weight: "Bolder"}))

@@ -44,6 +44,7 @@ var (
 type config struct {
 	URL    setting.Secret `yaml:"url" required:"true" template:"true" doc:"The URL of a Workflows webhook. The path and query may hold templates."`
 	Layout tmpl.Layout    `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
+	Links  chat.Links     `yaml:"links" doc:"Links for a card about a problem, by title. Values are templates."`
 	Pace   chat.Pace      `yaml:",inline"`
 	HTTP   httpx.Settings `yaml:",inline"`
 }
@@ -66,13 +67,12 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if err := cmp.Or(addressErr, err); err != nil {
 		return nil, err
 	}
-	return &sink{News: chat.NewNews(), config: c, late: c.Pace.Lateness(env), client: client, address: address}, nil
+	return &sink{Narrator: chat.NewNarrator(c.Pace, c.Links, false, env), config: c, client: client, address: address}, nil
 }
 
 type sink struct {
-	chat.News
+	*chat.Narrator
 	config  *config
-	late    chat.Lateness
 	client  *httpx.Client
 	address httpx.Address
 }
@@ -82,18 +82,24 @@ func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
 // Send posts one message to each URL.
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	var turn chat.Turn
-	return batch.Each(records, s.address.For, batch.Whole, func(g batch.Group[string, struct{}]) error {
-		if err := turn.AddPost(); err != nil {
+	return s.Narrator.Send(records, chat.Router{URL: s.address.For, Chosen: s.address.Chosen}, func(records []*event.Record, places chat.Places) error {
+		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
+			err := turn.AddPost()
+			if err == nil {
+				err = s.post(ctx, g.Key, g.Records)
+			}
+			for i := 0; err == nil && i < len(g.Records); i++ {
+				s.Book().Told(g.Records[i], places[g.Records[i]])
+			}
 			return err
-		}
-		return s.post(ctx, g.Key, g.Records)
+		})
 	})
 }
 
 func (s *sink) TargetKey(r *event.Record) string { return s.address.Chosen(r) }
 
 func (s *sink) post(ctx context.Context, url string, records []*event.Record) error {
-	body, err := s.compose(records, s.late.Note(records))
+	body, err := s.compose(records, s.Context(records, false))
 	if err != nil {
 		return sinks.Reject(err)
 	}
@@ -116,13 +122,13 @@ func (s *sink) post(ctx context.Context, url string, records []*event.Record) er
 	return response.Err()
 }
 
-// compose returns the JSON to post. The note late may be empty.
-func (s *sink) compose(records []*event.Record, late string) ([]byte, error) {
-	switch {
-	case len(records) > 1:
-		return chat.JSON(digestCard(chat.Summarize(records), late))
-	case s.config.Layout.IsZero():
-		return chat.JSON(singleCard(records[0], late))
+// compose returns the JSON to post.
+func (s *sink) compose(records []*event.Record, about chat.Context) ([]byte, error) {
+	switch r, lead, isLone := about.Lone(records); {
+	case !isLone:
+		return chat.JSON(digestCard(about.Summarize(records), about.Late))
+	case s.config.Layout.IsZero() || len(records) > 1:
+		return chat.JSON(singleCard(r, lead, about.Late))
 	default:
 		// Teams reads a layout's strings as Markdown, so an Event's text needs more than JSON's escapes.
 		return s.config.Layout.JSONWith(records[0], func(t tmpl.Text) (string, error) { return chat.Fill(t, records[0], chat.BreakLinks) })
@@ -130,7 +136,7 @@ func (s *sink) compose(records []*event.Record, late string) ([]byte, error) {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	body, err := s.compose([]*event.Record{r}, "")
+	body, err := s.compose([]*event.Record{r}, chat.Context{Links: s.config.Links})
 	return sinks.Payload{Target: s.address.Origin(), Body: body}, err
 }
 

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"event-exporter/internal/observe/termination"
+	"event-exporter/internal/observe"
 	"event-exporter/internal/testutil/rig"
 )
 
@@ -122,5 +122,5 @@ func (w podWatcher) printWrites(t rig.TB) {
 	took := writes[len(writes)-1].At.Sub(writes[0].At)
 	fmt.Printf("  %d requests wrote %.0f Events in %s, and %.0f were dropped: %.1f a second, %d in the busiest second, at a qps of %d\n",
 		len(writes), w.Metric(t, "terminations_written_total"), took.Round(time.Second), w.Metric(t, "terminations_dropped_total"),
-		float64(len(writes)-1)/took.Seconds(), busiest, termination.DefaultQPS)
+		float64(len(writes)-1)/took.Seconds(), busiest, observe.DefaultQPS)
 }

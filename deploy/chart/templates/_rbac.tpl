@@ -3,10 +3,30 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch]
-{{- if dig "terminations" "enabled" false .config }}
+{{- $terminations := dig "terminations" "enabled" false .config }}
+{{- $rollouts := dig "rollouts" "enabled" false .config }}
+{{- $recoveries := dig "recoveries" "enabled" false .config }}
+{{- if $terminations }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+{{- end }}
+{{- if or $rollouts $recoveries }}
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, statefulsets]
+  verbs: [list, watch]
+{{- end }}
+{{- if $rollouts }}
+- apiGroups: [apps]
+  resources: [controllerrevisions, replicasets]
+  verbs: [list]
+{{- end }}
+{{- if and $recoveries (not .namespace) }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+{{- end }}
+{{- if or $terminations $rollouts $recoveries }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]

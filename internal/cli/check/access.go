@@ -54,13 +54,11 @@ func (c *clusterChecker) requirements() (all []requirement) {
 			all = append(all, c.enrichmentRequirement(scope.Namespace))
 		}
 	}
-	if c.config.Terminations.Enabled {
-		for _, scope := range c.config.Source.Scopes() {
-			permissions := withVerbs(permission{Namespace: scope.Namespace, Resource: "pods"}, "list", "watch")
-			permissions = append(permissions, permission{Namespace: scope.Namespace, Resource: "events", Verb: "create"})
+	for _, scope := range c.config.Source.Scopes() {
+		for _, feature := range c.config.Observe().Needs(scope.Namespace) {
 			all = append(all, requirement{
-				part: "terminations", namespace: scope.Namespace, permissions: permissions,
-				ifMissing: Fail, consequence: ", or set terminations.enabled to false",
+				part: feature.Key, namespace: scope.Namespace, permissions: feature.Permissions,
+				ifMissing: Fail, consequence: ", or set " + feature.Key + ".enabled to false",
 			})
 		}
 	}

@@ -28,6 +28,7 @@ import (
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
 	"event-exporter/internal/pipeline"
+	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 	"event-exporter/source"
@@ -130,7 +131,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
 		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
-		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.feeds.WrapForSinks(r.feed)), ReadOnce: true,
+		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.feeds.WrapForSinks(r.feed)), ReadOnce: true, Rollouts: story.NewRollouts(nil),
 		Sinks: []pipeline.Sink{{
 			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},

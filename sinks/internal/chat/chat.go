@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 	"event-exporter/sinks"
 )
 
@@ -62,9 +63,12 @@ func (t *Turn) AddPost() error {
 }
 
 // Headline gives the reason, the subject and the cluster: "BackOff: Deployment shop/checkout in prod".
-func Headline(r *event.Record) string {
-	return reason(r) + ": " + subjectOf(r).String() + inCluster(r)
-}
+func Headline(r *event.Record) string { return headline(r, subjectOf(r)) }
+
+// WorkloadHeadline names a pod's workload even if the pod has gone down with its node.
+func WorkloadHeadline(r *event.Record) string { return headline(r, workloadOf(r)) }
+
+func headline(r *event.Record, s subject) string { return reason(r) + ": " + s.String() + inCluster(r) }
 
 // Message returns r's message, shortened for a chat.
 func Message(r *event.Record) string { return Shorten(r.Message, maxMessage) }
@@ -90,7 +94,7 @@ func Node(r *event.Record) string { return cmp.Or(r.Context().Node, r.Source.Hos
 
 // IsTrouble reports whether r is a Warning, or the one Normal Event that people get by default.
 func IsTrouble(r *event.Record) bool {
-	return r.Type == corev1.EventTypeWarning || (r.InvolvedObject.Kind == "Node" && r.Reason == "NodeNotReady")
+	return r.Type == corev1.EventTypeWarning || isNodeDown(r)
 }
 
 func lastSeen(r *event.Record) string { return r.Time().Format(time.DateTime) + " UTC" }
@@ -110,8 +114,16 @@ func objectOf(r *event.Record) subject {
 	return s
 }
 
-// subjectOf returns r's workload, which outlives its pods, or else r's object.
+// subjectOf returns r's workload, or the node that its pod has gone down with.
 func subjectOf(r *event.Record) subject {
+	if story.WentDownWithNode(r) {
+		return subject{kind: story.Node, name: r.Context().Node}
+	}
+	return workloadOf(r)
+}
+
+// workloadOf returns r's workload, which outlives its pods, or else r's object.
+func workloadOf(r *event.Record) subject {
 	s := objectOf(r)
 	if workload := r.Context().Workload; workload.Name != "" && !r.IsForeign() {
 		s.kind, s.name = workload.Kind, workload.Name

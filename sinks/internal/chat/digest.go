@@ -17,11 +17,15 @@ const (
 	maxSample = 200
 	// maxDetail fits the names of most pods and nodes.
 	maxDetail = 63
+	// maxNamed subjects fit in a headline.
+	maxNamed = 2
+	// maxLeadBytes is shared by a digest's groups, which keeps it within Rocket.Chat's limit and Teams's.
+	maxLeadBytes = 2000
 )
 
 // A Digest summarizes several records. The counts in Groups and Rest add up to the count in Headline.
 type Digest struct {
-	// Headline is, for example, "120 warnings in prod".
+	// Headline is, for example, "120 warnings in prod: Deployment shop/checkout".
 	Headline string
 	// Groups is sorted by size, largest first.
 	Groups []Group
@@ -37,6 +41,8 @@ type Group struct {
 	Sample *event.Record
 	// Details says where and when: "checkout-7d9f-x2k4q, on node-a, 2026-03-01 10:00:00 UTC".
 	Details string
+	// Lead is set in the first group of each subject, as far as there is room.
+	Lead Lead
 }
 
 // Message returns the sample's message, shortened for a digest.
@@ -44,10 +50,10 @@ func (g Group) Message() string { return Shorten(oneLine(g.Sample.Message), maxS
 
 // Summarize makes a digest of at least one record. It groups by reason, and
 // then splits the groups as far as there is room: first by problem, and then by place.
-func Summarize(records []*event.Record) Digest {
+func (c Context) Summarize(records []*event.Record) Digest {
 	groups := batch.GroupBy(records, func(r *event.Record) string { return r.Reason })
 	groups = split(groups, ProblemOf)
-	groups = split(groups, (*event.Record).ObjectNamespace)
+	groups = split(groups, func(r *event.Record) string { return cmp.Or(subjectOf(r).writer, subjectOf(r).namespace) })
 	groups = split(groups, subjectOf)
 	sortLargestFirst(groups)
 
@@ -55,15 +61,33 @@ func Summarize(records []*event.Record) Digest {
 	if slices.ContainsFunc(records, func(r *event.Record) bool { return r.Type != corev1.EventTypeWarning }) {
 		noun = "event"
 	}
-	d := Digest{Headline: pluralize(len(records), noun) + inCluster(records[0])}
+	d := Digest{Headline: pluralize(len(records), noun) + inCluster(records[0]) + ": " + nameSubjects(records)}
 	shown := min(len(groups), maxGroups)
-	for _, group := range groups[:shown] {
-		d.Groups = append(d.Groups, newGroup(group))
+	led, room := map[subject]bool{}, maxLeadBytes
+	for _, records := range groups[:shown] {
+		g := newGroup(records)
+		if lead := c.leadOf(g.Sample, records); (!led[subjectOf(g.Sample)] || isNodeDown(g.Sample)) && (lead.bytes() <= room || room == maxLeadBytes) {
+			g.Lead, led[subjectOf(g.Sample)], room = lead, lead.Command != "", room-lead.bytes()
+		}
+		d.Groups = append(d.Groups, g)
 	}
 	if rest := groups[shown:]; len(rest) > 0 {
 		d.Rest = describeRest(rest)
 	}
 	return d
+}
+
+func nameSubjects(records []*event.Record) string {
+	subjects := batch.GroupBy(records, subjectOf)
+	sortLargestFirst(subjects)
+	var names []string
+	for _, group := range subjects[:min(len(subjects), maxNamed)] {
+		names = append(names, subjectOf(group[0]).String())
+	}
+	if len(subjects) > maxNamed {
+		return strings.Join(names, ", ") + " and " + pluralize(len(subjects)-maxNamed, "other")
+	}
+	return strings.Join(names, " and ")
 }
 
 // split divides each group by key, if its parts fit within maxGroups. The groups with
@@ -91,7 +115,7 @@ func split[K comparable](groups [][]*event.Record, key func(*event.Record) K) []
 func newGroup(records []*event.Record) Group {
 	subjects := batch.GroupBy(records, subjectOf)
 	sortLargestFirst(subjects)
-	sample := subjects[0][len(subjects[0])-1]
+	sample := sampleOf(subjects[0])
 	title := fmt.Sprintf("%d × %s: %s", len(records), reason(sample), subjectOf(sample))
 	if len(subjects) > 1 {
 		title += " and " + pluralize(len(subjects)-1, "other")

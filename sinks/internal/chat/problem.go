@@ -2,6 +2,7 @@ package chat
 
 import (
 	"hash/maphash"
+	"regexp"
 	"strings"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // A Problem is the same for Events that a person would read as the same: those with one reason and container,
-// whose messages differ only in the object's name and in what varies by itself, such as addresses and durations.
+// whose messages differ only in the object's name and in what varies by itself, such as addresses, durations and random names.
 type Problem uint64
 
 var hashSeed = maphash.MakeSeed()
@@ -19,7 +20,9 @@ var hashSeed = maphash.MakeSeed()
 // ProblemOf returns the problem that r tells of.
 func ProblemOf(r *event.Record) Problem {
 	message := event.Cut(r.Message, maxMessage)
-	if name := r.InvolvedObject.Name; name != "" {
+	if isNodeDown(r) {
+		message = ""
+	} else if name := r.InvolvedObject.Name; name != "" {
 		message = strings.ReplaceAll(message, name, "0")
 	}
 	var hash maphash.Hash
@@ -27,12 +30,23 @@ func ProblemOf(r *event.Record) Problem {
 	maphash.WriteComparable(&hash, [2]string{r.Reason, r.InvolvedObject.FieldPath})
 	previous := ""
 	for word := range strings.FieldsSeq(message) {
-		if !varies(word, previous) {
+		if word := withoutGenerated(word); !varies(word, previous) {
 			maphash.WriteComparable(&hash, word)
 		}
 		previous = word
 	}
 	return Problem(hash.Sum64())
+}
+
+// generated matches a part of a name that Kubernetes has made up: a random suffix or a
+// template's hash, whose alphabet has no vowels, or in hexadecimal digits, a digest or a CronJob's minute.
+var generated = regexp.MustCompile(`-([bcdfghjklmnpqrstvwxz2456789]{5,10}|[0-9a-f]{8,})\b`)
+
+func withoutGenerated(word string) string {
+	if !strings.Contains(word, "-") {
+		return word
+	}
+	return generated.ReplaceAllLiteralString(word, "-")
 }
 
 // varies reports whether a word has digits, and is neither an exit or status code nor a short name in quotes.

@@ -1,0 +1,11 @@
+# The permissions for Events about the end of a problem. The config needs recoveries.enabled: true.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: "(Cluster)?Role", name: event-exporter-read}
+    patch: |-
+      - {op: add, path: /rules/-, value: {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}}
+      - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [events], verbs: [create]}}
+  - target: {kind: ClusterRole, name: event-exporter-read}
+    patch: |-
+      - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [nodes], verbs: [list, watch]}}

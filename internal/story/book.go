@@ -1,0 +1,216 @@
+package story
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"event-exporter/checkpoint"
+	"event-exporter/event"
+)
+
+const (
+	// threadLife is how long a thread takes what follows. Then a problem is posted anew, so that no old thread hides it.
+	threadLife = time.Hour
+	// storyLife is how long a story waits for its end.
+	storyLife = 7 * 24 * time.Hour
+
+	maxStories, maxPlaces = 4000, 100
+	// maxStoredBytes is roughly a sink's share of the checkpoint, which holds about 200 stories.
+	maxStoredBytes = 24 << 10
+)
+
+// A Teller is a sink that tells stories.
+type Teller interface{ Book() *Book }
+
+// A Book holds one sink's open stories. It is safe for concurrent use, and its zero value is empty.
+//
+// The pipeline writes into it as the rules choose records, and the sink as it sends them, which can be hours later.
+type Book struct {
+	// HasThreads says that the sink can post under an earlier message. Such a sink also hears of rollouts during a problem.
+	HasThreads bool
+	// Rollouts may be nil.
+	Rollouts *Rollouts
+
+	mu      sync.Mutex
+	stories map[string]*entry
+	// stored caches the result of Stored, until a place changes.
+	stored []checkpoint.Story
+}
+
+type entry struct {
+	checkpoint.Story
+	// chosen says that the rules have chosen a problem, and no end since.
+	chosen  bool
+	touched time.Time
+}
+
+// Resume replaces the stories with those that an earlier process has stored.
+func (b *Book) Resume(stored []checkpoint.Story, rollouts *Rollouts) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.Rollouts, b.stories, b.stored = rollouts, map[string]*entry{}, nil
+	for _, s := range stored {
+		if s.Places = slices.Clone(s.Places); len(s.Places) > 0 {
+			b.stories[s.Subject] = &entry{Story: s, touched: s.Places[len(s.Places)-1].Time}
+		}
+	}
+}
+
+// IsSequel reports whether r goes to where its subject's problem went, if there was one.
+func (b *Book) IsSequel(r *event.Record) bool { return IsRecovery(r) || (b.HasThreads && isRollout(r)) }
+
+// Awaits reports whether the sink wants r although its rules do not choose it.
+func (b *Book) Awaits(r *event.Record) bool {
+	if !b.IsSequel(r) {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e := b.stories[SubjectOf(r)]
+	return e != nil && (IsRecovery(r) || (e.Node == "" && len(e.Places) == 0) || slices.ContainsFunc(e.Places, e.hasThread))
+}
+
+// Chosen notes that the sink will get r.
+func (b *Book) Chosen(r *event.Record) {
+	b.update(r, func(e *entry) { e.chosen = true }, func(e *entry) { e.chosen = false })
+}
+
+// Told notes that the sink has sent r to a place. A reply does not prolong its thread's life.
+func (b *Book) Told(r *event.Record, place checkpoint.Place) {
+	place.Time = time.Now().UTC().Truncate(time.Second)
+	b.update(r, func(e *entry) {
+		switch i := e.find(place); {
+		case i < 0 && len(e.Places) < maxPlaces:
+			e.Places, b.stored = append(e.Places, place), nil
+		case i >= 0 && (place.Thread != e.Places[i].Thread || (place.Thread == "" && (place.URL != e.Places[i].URL || time.Since(e.Places[i].Time) >= threadLife))):
+			e.Places[i], b.stored = place, nil
+		}
+	}, func(e *entry) {
+		if i := e.find(place); i >= 0 {
+			e.Places, b.stored = slices.Delete(e.Places, i, i+1), nil
+		}
+	})
+}
+
+func (e *entry) find(place checkpoint.Place) int {
+	return slices.IndexFunc(e.Places, func(p checkpoint.Place) bool { return p.Key == place.Key && p.Target == place.Target })
+}
+
+// update calls open for the stories that r is a problem of, or end for the story that r ends.
+func (b *Book) update(r *event.Record, open, end func(*entry)) {
+	isProblem := IsProblem(r)
+	if !isProblem && !IsRecovery(r) {
+		return
+	}
+	subject := SubjectOf(r)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.stories[subject]; !isProblem && e != nil {
+		end(e)
+		if !e.chosen && len(e.Places) == 0 {
+			delete(b.stories, subject)
+		}
+		// A node's end is also the end for the workloads that it hit.
+		if _, kind, _ := Parts(subject); kind == Node {
+			maps.DeleteFunc(b.stories, func(_ string, hit *entry) bool { return hit.Node == subject })
+			b.stored = nil
+		}
+	}
+	if !isProblem || !(b.HasThreads || CanRecover(subject)) {
+		return
+	}
+	open(b.entry(subject, ""))
+	// If the node never returns, each workload that it hit gets an end of its own.
+	if hit := OwnerOf(r); hit != subject && CanRecover(hit) {
+		if e := b.entry(hit, subject); e.Node != "" {
+			open(e)
+		}
+	}
+}
+
+// entry finds or adds a story. A problem of a workload's own replaces one that it shared with a node.
+func (b *Book) entry(subject, node string) *entry {
+	e := b.stories[subject]
+	if e == nil || (node == "" && e.Node != "") {
+		if b.stories == nil {
+			b.stories = map[string]*entry{}
+		}
+		if len(b.stories) >= maxStories {
+			Trim(b.stories, maxStories*3/4, func(e *entry) time.Time { return e.touched })
+		}
+		e = &entry{Story: checkpoint.Story{Subject: subject, Node: node}}
+		b.stories[subject], b.stored = e, nil
+	}
+	e.touched = time.Now()
+	return e
+}
+
+// Places returns where a sequel goes. A rollout goes only into threads that live.
+func (b *Book) Places(r *event.Record) []checkpoint.Place {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.stories[SubjectOf(r)]; e != nil {
+		return slices.DeleteFunc(slices.Clone(e.Places), func(p checkpoint.Place) bool { return !IsRecovery(r) && !e.hasThread(p) })
+	}
+	return nil
+}
+
+func (e *entry) hasThread(p checkpoint.Place) bool {
+	return e.Node == "" && p.Thread != "" && time.Since(p.Time) < threadLife
+}
+
+// Thread returns the place with the thread that takes a problem there, if there is one.
+func (b *Book) Thread(r *event.Record, place checkpoint.Place) checkpoint.Place {
+	if !b.HasThreads || !IsProblem(r) {
+		return place
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.stories[SubjectOf(r)]; e != nil {
+		if i := e.find(place); i >= 0 && e.hasThread(e.Places[i]) {
+			place.Channel, place.Thread = e.Places[i].Channel, e.Places[i].Thread
+		}
+	}
+	return place
+}
+
+// Stored returns the stories for the checkpoint, as many as fit. The caller must not change them.
+func (b *Book) Stored() []checkpoint.Story {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stored != nil {
+		return b.stored
+	}
+	maps.DeleteFunc(b.stories, func(_ string, e *entry) bool { return time.Since(e.touched) > storyLife })
+	room := maxStoredBytes
+	for _, subject := range Fairest(slices.Collect(maps.Keys(b.stories)), func(s string) time.Time { return b.stories[s].touched }) {
+		s, bytes := b.stories[subject].Story, len(subject)
+		s.Places = slices.Clone(s.Places[:min(len(s.Places), maxPlaces/5)])
+		for _, place := range s.Places {
+			const overhead = 90
+			bytes += len(place.Key) + overhead
+		}
+		if len(s.Places) > 0 && bytes <= room {
+			b.stored, room = append(b.stored, s), room-bytes
+		}
+	}
+	return b.stored
+}
+
+// Outdated returns the ends that a later problem in the same batch has made untrue.
+func Outdated(records []*event.Record) map[*event.Record]bool {
+	if !slices.ContainsFunc(records, IsRecovery) {
+		return nil
+	}
+	outdated, returned := map[*event.Record]bool{}, map[string]bool{}
+	for _, r := range slices.Backward(records) {
+		if IsProblem(r) {
+			returned[SubjectOf(r)] = true
+		} else if IsRecovery(r) && returned[SubjectOf(r)] {
+			outdated[r] = true
+		}
+	}
+	return outdated
+}
