@@ -55,10 +55,13 @@ func (f failure) termination() *termination {
 // message is, for example, "Container app was OOM-killed after 3m2s: exit code 137 (SIGKILL), restart count 4, memory limit 256Mi".
 func (f failure) message() string {
 	what := "failed"
-	facts := []string{f.exit(), fmt.Sprintf("restart count %d", f.status.RestartCount)}
+	facts := []string{f.exit(), fmt.Sprintf("restart count %d", f.restartCount())}
 	switch f.Reason {
 	case reasonOOMKilled:
 		what = "was OOM-killed"
+		if f.ExitCode != exitKilled {
+			what = "had a process OOM-killed, and exited"
+		}
 		facts = append(facts, f.memoryLimit())
 	case "", "Error":
 	default:

@@ -1,7 +1,6 @@
 package termination
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -13,10 +12,7 @@ const (
 	reasonOOMKilled = "OOMKilled"
 	reasonFailed    = "ContainerFailed"
 	exitKilled      = 137
-	// exitLostWithNode is what a runtime reports after a reboot, for each container that was running.
-	exitLostWithNode = 255
-	// clockSkew is how far a node's clock may be behind the API server's, before a deletion looks like a failure.
-	clockSkew = 5 * time.Second
+	exitTerminated  = 143
 )
 
 // A pod holds the few fields of a pod that are decoded. The termination message is not among them, because it can hold secrets.
@@ -25,16 +21,20 @@ type pod struct {
 		Name, Namespace, UID, ResourceVersion string
 		DeletionTimestamp                     timestamp
 		DeletionGracePeriodSeconds            int64
+		ManagedFields                         []managedFields
 	}
 	Spec struct {
-		NodeName                   string
-		RestartPolicy              corev1.RestartPolicy
-		Resources                  resources
-		InitContainers, Containers []container
+		NodeName                      string
+		RestartPolicy                 corev1.RestartPolicy
+		TerminationGracePeriodSeconds int64
+		Resources                     resources
+		InitContainers, Containers    []container
 	}
 	Status struct {
+		Phase corev1.PodPhase
 		// Reason is set when the kubelet has ended the whole pod, as in Evicted or DeadlineExceeded.
 		Reason                                   string
+		Conditions                               []condition
 		InitContainerStatuses, ContainerStatuses []containerStatus
 	}
 }
@@ -44,15 +44,49 @@ type container struct {
 	// RestartPolicy, if set, overrides the pod's. It is Always for an init container that is a sidecar.
 	RestartPolicy corev1.RestartPolicy
 	Resources     resources
+	ResizePolicy  []corev1.ContainerResizePolicy
+}
+
+type condition struct {
+	Type               corev1.PodConditionType
+	Status             corev1.ConditionStatus
+	LastTransitionTime timestamp
+}
+
+// A managedFields says which fields one client has set, and when it last changed any of them.
+type managedFields struct {
+	Subresource string
+	Time        timestamp
+	FieldsV1    struct {
+		Spec struct {
+			// The keys have the form k:{"name":"app"}.
+			InitContainers map[string]containerFields `json:"f:initContainers"`
+			Containers     map[string]containerFields `json:"f:containers"`
+		} `json:"f:spec"`
+	}
+}
+
+type containerFields struct {
+	Name      *struct{} `json:"f:name"`
+	Image     *struct{} `json:"f:image"`
+	Resources struct {
+		// The keys have the form f:memory.
+		Limits   map[string]*struct{} `json:"f:limits"`
+		Requests map[string]*struct{} `json:"f:requests"`
+	} `json:"f:resources"`
 }
 
 type resources struct{ Limits struct{ Memory string } }
 
 type containerStatus struct {
-	Name             string
-	RestartCount     int32
-	Resources        resources
-	State, LastState struct{ Terminated terminated }
+	// ContainerID and RestartCount are those of the newest run.
+	Name, ContainerID string
+	RestartCount      int32
+	Resources         resources
+	State, LastState  struct {
+		Running    struct{ StartedAt timestamp }
+		Terminated terminated
+	}
 }
 
 // A terminated has no FinishedAt if the container has not ended, or if the kubelet has lost track of it.
@@ -119,55 +153,17 @@ func specOf(specs []container, name string) container {
 	return container{}
 }
 
-func (f failure) isWorthAnEvent() bool {
-	switch {
-	case f.FinishedAt.IsZero(), f.Reason == "Unknown" && f.ExitCode == exitLostWithNode:
-		return false
-	case f.Reason == reasonOOMKilled:
-		// With another exit code, only a child process was killed, perhaps long before the container was stopped.
-		return f.ExitCode == exitKilled || !f.wasStopped()
-	default:
-		return f.ExitCode != 0 && !f.wasStopped()
+func (f failure) isLastRun() bool { return f.terminated == &f.status.State.Terminated }
+
+// restartCount is how many runs came before this one.
+func (f failure) restartCount() int32 {
+	if f.isLastRun() || f.ContainerID == f.status.ContainerID {
+		return f.status.RestartCount
 	}
+	return max(f.status.RestartCount-1, 0)
 }
 
-// wasStopped reports whether the kubelet stopped the container because its pod was ending.
-func (f failure) wasStopped() bool {
-	p := f.pod
-	isLastRun := f.terminated == &f.status.State.Terminated
-	if isLastRun && p.Status.Reason != "" {
-		return true
-	}
-	if deadline := p.Metadata.DeletionTimestamp; !deadline.IsZero() {
-		grace := time.Duration(p.Metadata.DeletionGracePeriodSeconds) * time.Second
-		// When the grace period is cut to 0 or 1, the API server moves the deadline to now, which hides when the deletion began.
-		if (isLastRun && grace <= time.Second) || !f.FinishedAt.Before(deadline.Add(-grace-clockSkew)) {
-			return true
-		}
-	}
-	completedAt := p.completedAt()
-	return f.role == sidecar && !completedAt.IsZero() && !f.FinishedAt.Before(completedAt)
-}
-
-// completedAt returns when the pod's work ended for good, or zero. The pod's phase says so only after its sidecars have stopped.
-func (p *pod) completedAt() (last time.Time) {
-	policy := p.Spec.RestartPolicy
-	for _, status := range p.Status.InitContainerStatuses {
-		isSidecar := specOf(p.Spec.InitContainers, status.Name).RestartPolicy == corev1.RestartPolicyAlways
-		if run := status.State.Terminated; policy == corev1.RestartPolicyNever && !isSidecar && run.ExitCode != 0 {
-			return run.FinishedAt.Time
-		}
-	}
-	for _, status := range p.Status.ContainerStatuses {
-		run := status.State.Terminated
-		policy := cmp.Or(specOf(p.Spec.Containers, status.Name).RestartPolicy, policy)
-		restarts := policy == corev1.RestartPolicyAlways || (policy == corev1.RestartPolicyOnFailure && run.ExitCode != 0)
-		if run.FinishedAt.IsZero() || restarts {
-			return time.Time{}
-		}
-		if run.FinishedAt.After(last) {
-			last = run.FinishedAt.Time
-		}
-	}
-	return last
+// endedByStopSignal reports whether the exit code is that of a signal with which the kubelet stops a container.
+func (f failure) endedByStopSignal() bool {
+	return f.ExitCode == exitTerminated || f.ExitCode == exitKilled
 }
