@@ -11,26 +11,27 @@ terminations:
 sinks:
   oncall:
     match:
-      # Crashes
-      - {type: Warning, kind: Pod, reason: [OOMKilled, ContainerFailed, BackOff, Evicted]}
-      - {reason: Killing, message: "failed (liveness|startup) probe"}   # it has the type Normal
+      # Every Warning about a pod but Unhealthy. A regexp has no "not", so these patterns fit every other reason.
+      - {type: Warning, kind: Pod, reason: [".{0,3}", "[^U].*", "U[^n].*", "Un[^h].*", "Unh[^e].*", "Unhealthy.+"]}
+      # A few failed probes are normal, above all at a start. These are the ones that have an effect.
+      - {type: Warning, reason: Unhealthy, message: "Readiness probe", minCount: 10}
+      - {reason: Killing, message: "failed (liveness|startup) probe"}
 
-      # Failed rollouts. A Deployment writes no Event when it misses its deadline, so these are the causes.
-      - {type: Warning, reason: [FailedCreate, ReplicaSetCreateError, FailedScheduling, FailedDaemonPod, FailedPlacement]}
-      - {type: Warning, kind: Pod, reason: [Failed, InspectFailed, ErrImageNeverPull, FailedCreatePodSandBox, FailedPostStartHook]}
-      - {type: Warning, reason: Unhealthy, message: "Readiness probe", minCount: 10}   # a few failures are normal at a start
+      # Workloads, volumes and nodes
+      - {type: Warning, kind: [Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, PersistentVolumeClaim, PersistentVolume, Node]}
+      - {type: Warning, reason: FailedCreate}   # from other controllers too
 
-      # Jobs
-      - {type: Warning, kind: [Job, CronJob]}
+      # Trouble that has the type Normal
+      - {kind: Pod, reason: DeadlineExceeded}
+      - {reason: FailedBinding}
+      - {kind: Node, reason: [NodeNotReady, NodeHasDiskPressure, NodeHasInsufficientMemory, NodeHasInsufficientPID]}
+    drop:
+      # A healthy kubelet's start
+      - {reason: [InvalidDiskCapacity, NetworkNotReady, CgroupV1, PossibleMemoryBackedVolumesOnDisk]}
+      - {reason: FailedMount, message: ["object .* not registered", "failed to sync (configmap|secret) cache"]}
 
-      # Volumes
-      - {type: Warning, reason: [FailedMount, FailedMapVolume, FailedAttachVolume, FileSystemResizeFailed]}
-      - {type: Warning, kind: [PersistentVolumeClaim, PersistentVolume]}
-      - {reason: FailedBinding}   # Normal too
-
-      # Nodes
-      - {type: Warning, kind: Node}
-      - {kind: Node, reason: [NodeNotReady, NodeHasDiskPressure, NodeHasInsufficientMemory, NodeHasInsufficientPID]}   # Normal too
+      # Settings that are reported for as long as a pod runs. A pull that does fail has the reason Failed.
+      - {reason: [DNSConfigForming, MissingClusterDNS, CheckLimitsForResolvConf, ProbeWarning, FailedToRetrieveImagePullSecret]}
     slack:
       url: ${SLACK_WEBHOOK_URL}
 
