@@ -29,7 +29,8 @@ func newEventCounter() *eventCounter {
 
 func (c *eventCounter) add(e *corev1.Event, occurrences int) {
 	if occurrences > 0 {
-		c.series.Add(eventLabels{label(e.Type), label(e.Reason), label(e.InvolvedObject.Kind), label(e.Namespace)}, occurrences)
+		labels := eventLabels{label(e.Type), label(e.Reason), label(e.InvolvedObject.Kind), label(e.Namespace)}
+		c.series.Add(labels.namespace, labels, occurrences)
 	}
 }
 
@@ -38,8 +39,8 @@ func (c *eventCounter) Describe(out chan<- *prometheus.Desc) { out <- c.desc }
 
 // Collect implements prometheus.Collector.
 func (c *eventCounter) Collect(out chan<- prometheus.Metric) {
-	for l, s := range c.series.Scrape(time.Now()) {
-		out <- prometheus.MustNewConstMetric(c.desc, prometheus.CounterValue, float64(s.Total), l.eventType, l.reason, l.kind, l.namespace)
+	for l, total := range c.series.Scrape(time.Now(), time.Time{}) {
+		out <- prometheus.MustNewConstMetric(c.desc, prometheus.CounterValue, float64(total), l.eventType, l.reason, l.kind, l.namespace)
 	}
 }
 

@@ -59,7 +59,7 @@ func TestEventSeriesAreCappedAndTotalsStayRight(t *testing.T) {
 	}
 	m.Count(warning("BackOff", "team-0"), 1)
 	m.Count(warning("BackOff", "team-0"), -5)
-	if n := len(m.events.series.Scrape(time.Now())); n != maxEventSeries+2 {
+	if n := len(m.events.series.Scrape(time.Now(), time.Time{})); n != maxEventSeries+2 {
 		t.Errorf("%d series", n)
 	}
 	wantScraped(t, m,
@@ -71,8 +71,8 @@ func TestEventSeriesAreCappedAndTotalsStayRight(t *testing.T) {
 func TestIdleSeriesMakeRoomOnlyWhenThereIsNone(t *testing.T) {
 	c, now := newEventCounter(), time.Now()
 	c.add(warning("Busy", "shop"), 1)
-	c.series.Scrape(now)
-	c.series.Scrape(now.Add(2 * idleAfter))
+	c.series.Scrape(now, time.Time{})
+	c.series.Scrape(now.Add(2*idleAfter), time.Time{})
 	if len(c.series.series) != 1 {
 		t.Fatal("dropped a series while there was room")
 	}
@@ -80,10 +80,10 @@ func TestIdleSeriesMakeRoomOnlyWhenThereIsNone(t *testing.T) {
 		c.add(warning("Once", fmt.Sprint("ci-", i)), 1)
 	}
 	c.add(warning("Busy", "shop"), 1)
-	c.series.Scrape(now.Add(3 * idleAfter))
+	c.series.Scrape(now.Add(3*idleAfter), time.Time{})
 	c.add(warning("Busy", "shop"), 1)
-	c.series.Scrape(now.Add(4 * idleAfter))
-	if left := c.series.Scrape(now.Add(4 * idleAfter)); len(left) != 1 || left[eventLabels{"Warning", "Busy", "Pod", "shop"}].Total != 3 {
+	c.series.Scrape(now.Add(4*idleAfter), time.Time{})
+	if left := c.series.Scrape(now.Add(4*idleAfter), time.Time{}); len(left) != 1 || left[eventLabels{"Warning", "Busy", "Pod", "shop"}] != 3 {
 		t.Errorf("%d series are left; want the busy one alone", len(left))
 	}
 }

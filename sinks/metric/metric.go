@@ -119,19 +119,15 @@ func (s *sink) Send(_ context.Context, records []*event.Record) error {
 		var labels labelValues
 		labels, results[i] = s.labelsOf(r)
 		if results[i] == nil {
-			s.series.Add(labels, r.NewOccurrences)
+			s.series.Add(r.Namespace, labels, r.NewOccurrences)
 		}
 	}
 	return results.Err()
 }
 
 func (s *sink) Collect(lastScrape time.Time, out chan<- prometheus.Metric) {
-	for labels, series := range s.series.Scrape(time.Now()) {
-		total := float64(series.Total)
-		if !series.Created.Before(lastScrape) {
-			total = 0
-		}
-		out <- prometheus.MustNewConstMetric(s.desc, prometheus.CounterValue, total, labels.split()...)
+	for labels, total := range s.series.Scrape(time.Now(), lastScrape) {
+		out <- prometheus.MustNewConstMetric(s.desc, prometheus.CounterValue, float64(total), labels.split()...)
 	}
 }
 

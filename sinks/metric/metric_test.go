@@ -91,6 +91,20 @@ func TestTenThousandWorkloadsStayUnderTheCapWithTheRightTotal(t *testing.T) {
 	}
 }
 
+func TestOneNamespaceCannotTakeTheSeriesOfOthers(t *testing.T) {
+	sink, scrape := serve(t, byWorkload)
+	for n := range 3000 {
+		send(t, sink, kills(fmt.Sprint("ci-", n), 2))
+	}
+	scrape("a") // It shows only zeros, so the series that makes room still owes its count.
+	send(t, sink, kills("web", 5).With(func(r *event.Record) { r.Namespace = "quiet" }))
+	scrape("a")
+	series := scrape("a")
+	if first, last := series[0], series[len(series)-1]; len(series) != 2000 || first != `{workload="_other"} 2004` || last != `{workload="web"} 5` {
+		t.Errorf("%d series, from %s to %s", len(series), first, last)
+	}
+}
+
 func TestAwkwardTextStaysALabelsValue(t *testing.T) {
 	sink, scrape := serve(t, `{empty: "{{ .Action }}", workload: "{{ .Workload.Name }}"}`)
 	send(t, sink, kills("a\"} 1\n\xff", 1), kills(strings.Repeat("é", 5000), 1))
