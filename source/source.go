@@ -74,6 +74,8 @@ type Source struct {
 	options Options
 	client  *rest.RESTClient
 	clock   *kube.Clock
+	// hourlyLog is shared by all feeds.
+	hourlyLog zerolog.Logger
 }
 
 // New makes a source. It uses no network.
@@ -86,7 +88,7 @@ func New(config *rest.Config, options Options) (*Source, error) {
 		return nil, err
 	}
 	options.setDefaults()
-	return &Source{options, client.Core, client.Clock}, nil
+	return &Source{options, client.Core, client.Clock, options.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Hour})}, nil
 }
 
 // A BeforeGap is called before a list that will leave a gap. It may name the version

@@ -148,10 +148,28 @@ func (r *reader) readFrames(frames decoder) error {
 	}
 }
 
+// checkLifetime warns if a deleted Event has expired much sooner than EventTTL says.
+//
+// Only etcd deletes several Events at one version, when their lease ends. Whatever is deleted through the API, even with its
+// namespace, gets a version of its own. The age counts from the creation, which no client can set, so it is never less than the TTL.
+// The price is no warning if Events never share a lease, as when they are written over a minute or a twentieth of the TTL apart.
+func (r *reader) checkLifetime(deleted *event.Record) {
+	if deleted.ResourceVersion != r.position.Version {
+		return
+	}
+	if age := r.clock.Now().Sub(deleted.CreationTimestamp.Time); age < r.options.EventTTL/2 {
+		r.hourlyLog.Warn().Stringer("lifetime", age.Round(time.Second)).Stringer("eventTTL", r.options.EventTTL).
+			Msg("Events expire much sooner than source.eventTTL says, so a loss can go unreported; set it to the API server's --event-ttl, or raise that")
+	}
+}
+
 func (r *reader) entryFor(f frame) (*Entry, error) {
 	record := f.record
 	if err := r.prepare(record); err != nil {
 		return nil, err
+	}
+	if f.kind == watch.Deleted {
+		r.checkLifetime(record)
 	}
 	if f.kind == watch.Deleted || f.kind == watch.Bookmark {
 		return &Entry{Position: r.withNotedTime(r.position.Advance(record.ResourceVersion, nil))}, nil
