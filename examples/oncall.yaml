@@ -15,27 +15,24 @@ recoveries:
 sinks:
   oncall:
     match:
-      # Every Warning about a pod but Unhealthy. A regexp has no "not", so these patterns fit every other reason.
-      - {type: Warning, kind: Pod, reason: [".{0,3}", "[^U].*", "U[^n].*", "Un[^h].*", "Unh[^e].*", "Unhealthy.+"]}
-      # A few failed probes are normal, above all at a start. These are the ones that have an effect.
-      - {type: Warning, reason: Unhealthy, message: "Readiness probe", minCount: 10}
-      - {reason: Killing, message: "failed (liveness|startup) probe"}
-
-      # Workloads, volumes and nodes
-      - {type: Warning, kind: [Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, PersistentVolumeClaim, PersistentVolume, Node]}
+      - {type: Warning, kind: [Pod, Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, PersistentVolumeClaim, PersistentVolume, Node]}
       - {type: Warning, reason: FailedCreate}   # from other controllers too
-
       # Trouble that has the type Normal
+      - {reason: Killing, message: "failed (liveness|startup) probe"}
       - {kind: Pod, reason: DeadlineExceeded}
       - {reason: FailedBinding}
       - {kind: Node, reason: [NodeNotReady, NodeHasDiskPressure, NodeHasInsufficientMemory, NodeHasInsufficientPID]}
     drop:
       # A healthy kubelet's start
       - {reason: [InvalidDiskCapacity, NetworkNotReady, CgroupV1, PossibleMemoryBackedVolumesOnDisk]}
-      - {reason: FailedMount, message: ["object .* not registered", "failed to sync (configmap|secret) cache"]}
-
       # Settings that are reported for as long as a pod runs. A pull that does fail has the reason Failed.
       - {reason: [DNSConfigForming, MissingClusterDNS, CheckLimitsForResolvConf, ProbeWarning, FailedToRetrieveImagePullSecret]}
+      # If these have an effect, a Killing follows.
+      - {reason: Unhealthy, message: "^(Liveness|Startup) probe"}
+    # A few of these are normal when a pod or a kubelet starts.
+    when: >-
+      event.count >= 10 || !(event.reason == "Unhealthy" ||
+        event.reason == "FailedMount" && event.message.matches("not registered|failed to sync .* cache"))
     slack:
       url: ${SLACK_WEBHOOK_URL}
 

@@ -102,9 +102,9 @@ func (o *Observer) noteHealth(known *subject, isHealthy bool, m *metadata, s sig
 		known.healthySince, known.rose = o.Clock.Now(), true
 	case s.isListed && s.isNews:
 		// The subject may have fallen and risen unseen, up to its last write.
-		known.healthySince, known.rose = m.written(true), s.before.Version != ""
+		known.healthySince, known.rose = o.writeTime(m), s.before.Version != ""
 	case known.healthySince.IsZero():
-		known.healthySince = m.written(true)
+		known.healthySince = o.writeTime(m)
 	}
 	known.wasSeen = true
 	if p != nil && !p.Fell && (!isHealthy || (known.rose && !known.healthySince.Before(p.Since))) {

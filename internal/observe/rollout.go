@@ -39,7 +39,7 @@ type progress struct {
 // followRollout queues the phases that a workload has entered.
 func (o *Observer) followRollout(known *subject, w *workload, s sight) {
 	p, m := &known.progress, &w.Metadata
-	isFirst, isDeployment, at := p.seenAt == 0, s.kind == story.Deployment, m.written(true)
+	isFirst, isDeployment, at := p.seenAt == 0, s.kind == story.Deployment, o.writeTime(m)
 	progressing := w.Status.Conditions.of(string(appsv1.DeploymentProgressing))
 	// Was all that this version shows written before, or did it happen before the feature was turned on?
 	isOld := !s.isNews || (s.isListed && isFirst && (at.Before(s.before.Time.Add(-time.Second)) ||
@@ -98,7 +98,7 @@ func (o *Observer) followRollout(known *subject, w *workload, s sight) {
 }
 
 func (o *Observer) followOpenRollout(known *subject, w *workload, s sight, end phase, isOld bool) {
-	p, at := &known.progress, w.Metadata.written(true)
+	p, at := &known.progress, o.writeTime(&w.Metadata)
 	progressing := w.Status.Conditions.of(string(appsv1.DeploymentProgressing))
 	end.rolling, end.since = o.rolling[known.name], p.openSince
 	switch {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/rs/zerolog"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"event-exporter/dedupe"
@@ -32,7 +34,9 @@ type server struct {
 	version int
 	writes  []time.Time
 	// written holds the namespace of each Event that was stored.
-	written []string
+	written, messages []string
+	// isDown fails every read.
+	isDown atomic.Bool
 }
 
 func (s *server) crash(namespace string, n int) {
@@ -48,6 +52,9 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	answer := httptest.NewRecorder()
 	var e corev1.Event
 	_ = json.NewDecoder(r.Body).Decode(&e)
+	if s.isDown.Load() && r.Method == http.MethodGet {
+		return nil, io.ErrUnexpectedEOF
+	}
 	if r.URL.Query().Has("watch") || e.Namespace == "hangs" {
 		select {
 		case <-r.Context().Done():
@@ -74,26 +81,32 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	case "fails":
 		answer.WriteHeader(http.StatusInternalServerError)
 	default:
-		s.written = append(s.written, e.Namespace)
+		s.written, s.messages = append(s.written, e.Namespace), append(s.messages, e.Message)
 		answer.WriteHeader(http.StatusCreated)
 	}
 	return answer.Result(), nil
 }
 
-// runFor runs against the server for a virtual time.
-func (s *server) runFor(t *testing.T, d time.Duration) *telemetry.Observer {
+func (s *server) observer(t *testing.T, c Config) *Observer {
 	t.Helper()
 	api, err := kube.NewClient(&rest.Config{Host: "http://api.invalid", Transport: s})
 	if err != nil {
 		t.Fatal(err)
 	}
+	c.Terminations.QPS = DefaultQPS
+	return New(Options{
+		Config: c, API: api, Scopes: []dedupe.Scope{{}}, EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second,
+		Log: zerolog.Nop(), Metrics: telemetry.Discard().Observer,
+	}, nil)
+}
+
+// runFor writes terminations for a virtual time.
+func (s *server) runFor(t *testing.T, d time.Duration) *telemetry.Observer {
+	t.Helper()
+	o := s.observer(t, Config{Terminations: Terminations{Enabled: true}})
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(d, cancel)
-	o := Options{
-		API: api, Scopes: []dedupe.Scope{{}}, Config: Config{Terminations: Terminations{true, DefaultQPS}}, EventTTL: time.Hour, WatchTimeout: time.Minute, Timeout: 30 * time.Second,
-		Log: zerolog.Nop(), Metrics: telemetry.Discard().Observer,
-	}
-	New(o, nil).Run(ctx)
+	o.Run(ctx)
 	return o.Metrics
 }
 
@@ -137,7 +150,38 @@ func TestANamespaceThatRefusesWritesStopsNoOtherAndIsCounted(t *testing.T) {
 		wantCount(t, "written", m.Terminations, 100)
 		wantCount(t, "refused", m.Dropped.WithLabelValues(droppedRefused), 100)
 		wantCount(t, "left at the stop", m.Dropped.WithLabelValues(droppedStopped), 200)
-		wantCount(t, "expired", s.runFor(t, time.Hour).Dropped.WithLabelValues(droppedExpired), 200)
+		wantCount(t, "expired", s.runFor(t, 65*time.Minute).Dropped.WithLabelValues(droppedExpired), 200)
+	})
+}
+
+func TestThousandsOfRolloutsDelayNoCrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{version: 100}
+		s.crash("n7", 3)
+		o := s.observer(t, Config{Terminations: Terminations{Enabled: true}})
+		for i := range 10_000 {
+			end := &phase{subject: &subject{name: fmt.Sprintf("n%d/Deployment/web", i%1000), uid: fmt.Sprint(i)}, reason: "RolloutCompleted", revision: 2}
+			o.add(&notice{line: line{fmt.Sprint("n", i%1000), true}, happening: end, at: time.Now()})
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 1050*time.Millisecond)
+		defer cancel()
+		o.Run(ctx)
+		wantCount(t, "terminations in the first second", o.Metrics.Terminations, 3)
+	})
+}
+
+func TestANamespaceThatIsBehindHoldsNoOtherBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{version: 100}
+		s.crash("fails", 1)
+		s.crash("works", 1)
+		o := s.observer(t, Config{Terminations: Terminations{Enabled: true}})
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Minute, cancel)
+		o.Run(ctx)
+		if pods := o.Stored(true).Watches["pods"]; pods.In("works").Version != "100" || pods.In("fails").Version != "" {
+			t.Errorf("stored %+v", pods)
+		}
 	})
 }
 
@@ -156,5 +200,19 @@ func TestPodsAreListedAgainAfterEtcdIsRestored(t *testing.T) {
 				t.Errorf("at version %d: wrote %q, want %q", version, s.written, want)
 			}
 		})
+	}
+}
+
+func TestAnEventsNameIsValidAndTheSameInEveryRelease(t *testing.T) {
+	name := func(object string) string {
+		d := draft{id: idOf("u1", "Recovered", 3), object: corev1.ObjectReference{Name: object}}
+		return d.event("shop", 0).Name
+	}
+	// printf 'u1\nRecovered\n3' | sha256sum
+	if got := name("web"); got != "web.dc4168b84eebadf7" {
+		t.Errorf("got %s", got)
+	}
+	if problems := validation.IsDNS1123Subdomain(name(strings.Repeat("a", maxNameBytes-1) + "." + strings.Repeat("b", 17))); problems != nil {
+		t.Error(problems)
 	}
 }

@@ -11,11 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/checkpoint"
+	"event-exporter/internal/kube/eventtime"
 	"event-exporter/internal/story"
 )
 
-// maxSubjects workloads and nodes take about 30 MiB.
-const maxSubjects = 100_000
+const (
+	// maxSubjects workloads and nodes take about 30 MiB.
+	maxSubjects = 100_000
+	// maxWordBytes bounds the text that a client chooses.
+	maxWordBytes = 64
+)
 
 // A subject is all that is kept of a workload or a node.
 type subject struct {
@@ -31,7 +36,7 @@ type subject struct {
 type metadata struct {
 	Name, Namespace, UID, ResourceVersion string
 	Generation                            int64
-	CreationTimestamp                     timestamp
+	CreationTimestamp                     eventtime.Lenient
 	Annotations                           struct {
 		Revision string `json:"deployment.kubernetes.io/revision"`
 		History  string `json:"deployment.kubernetes.io/revision-history"`
@@ -41,7 +46,7 @@ type metadata struct {
 
 type managedFields struct {
 	Manager, Subresource string
-	Time                 timestamp
+	Time                 eventtime.Lenient
 	FieldsV1             struct {
 		Spec struct {
 			Template *struct{} `json:"f:template"`
@@ -60,10 +65,18 @@ func (m *metadata) written(withStatus bool) time.Time {
 	return latest.UTC()
 }
 
+// writeTime is now for an object whose managedFields were removed.
+func (o *Observer) writeTime(m *metadata) time.Time {
+	if len(m.ManagedFields) == 0 {
+		return o.Clock.Now().Truncate(time.Second)
+	}
+	return m.written(true)
+}
+
 type condition struct {
 	Type, Reason   string
 	Status         corev1.ConditionStatus
-	LastUpdateTime timestamp
+	LastUpdateTime eventtime.Lenient
 }
 
 type conditions []condition

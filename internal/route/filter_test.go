@@ -292,7 +292,7 @@ func TestExplainSaysWhy(t *testing.T) {
 		`drop: [{kind: Node}, {kind: Pod}]`:                           "drop[1] fits",
 		`when: event.count > 5`:                                       "when is false: event.count > 5",
 		`maxAge: 1m`:                                                  "it occurred 10m0s ago, and maxAge is 1m0s",
-		`repeats: first`:                                              "this Event was already sent, and repeats is first",
+		`repeats: first`:                                              "this Event or its crash loop was already sent, and repeats is first",
 		`drop: {namespaceLabels: {a: b}}`:                             "drop[0] needs a lookup that failed (the namespace), and onUnenriched is auto",
 	} {
 		f := New(mustParse(t, source))

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 )
 
 // data is a template's dot. It has the field names of kubernetes-event-exporter, and those that this exporter adds.
@@ -76,6 +77,9 @@ func (d *data) writableCopy() *data {
 
 // ID is the record's id.
 func (d *data) ID() string { return d.record.ID() }
+
+// Subject names the workload or node whose problem the record is part of. A Recovered has the same.
+func (d *data) Subject() string { return story.SubjectOf(d.record) }
 
 // FirstOccurrence is when the Event first occurred. Unlike the Event's own fields, it is always set.
 func (d *data) FirstOccurrence() time.Time {

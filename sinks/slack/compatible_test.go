@@ -53,7 +53,7 @@ func TestCompatibleServersUseTheFallbackChannel(t *testing.T) {
 		server := sinktest.NewServer(t, handler)
 		sink := sinktest.Open(t, slack.Type, fmt.Sprintf("{url: %q, channel: '{{ .Message }}', fallbackChannel: ops}", server.URL))
 		err := sink.Send(t.Context(), saying("gone", "pay", "closed"))
-		if got := posts(server); err != nil || len(got) != 4 || got[1].Channel != "pay" || got[3] != (post{"ops", "2 warnings in test"}) {
+		if got := posts(server); err != nil || len(got) != 4 || got[1].Channel != "pay" || got[3] != (post{"ops", "2 warnings in test: Pod shop/checkout-0 and Pod shop/checkout-2"}) {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 		if err := sink.Check(t.Context()); err != nil {
@@ -81,10 +81,10 @@ func TestAnAdministratorsRestrictionUsesTheFallbackChannel(t *testing.T) {
 }
 
 func TestTheTextSaysEverythingWithoutTheBlocks(t *testing.T) {
-	times := regexp.MustCompile(`[\d-]{10} [\d:]{8} UTC`)
+	times := regexp.MustCompile(`[\d-]{10}.[\d:]{8}( UTC|Z)`)
 	for want, messages := range map[string][]string{
-		"BackOff: Pod shop/checkout-0 in test\nfirst\nObject: Pod shop/checkout-0, Type: Warning, Count: 1, Node: node-a":        {"first"},
-		"2 warnings in test\n1 × BackOff: Pod shop/checkout-0\nfirst\non node-a, TIME\n1 × BackOff: Pod shop/checkout-1\nsecond": {"first", "second"},
+		"BackOff: Pod shop/checkout-0 in test\nfirst\n`exporter history pod/checkout-0 -n shop --since TIME`\nObject: Pod shop/checkout-0, Type: Warning, Count: 1, Node: node-a": {"first"},
+		"2 warnings in test: Pod shop/checkout-0 and Pod shop/checkout-1\n1 × BackOff: Pod shop/checkout-0\nfirst\non node-a, TIME\n`exporter":                                    {"first", "second"},
 	} {
 		sink, server := open(t, "")
 		if err := sink.Send(t.Context(), saying(messages...)); err != nil {

@@ -55,7 +55,7 @@ func (c *config) Validate() error {
 		err = setting.Errorf("channel", `is required with a token. Put a name that starts with # in quotes`)
 	}
 	_, addressErr := c.HTTP.ParseAddress(c.URL)
-	return errors.Join(err, addressErr)
+	return errors.Join(err, addressErr, c.Links.Validate())
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {

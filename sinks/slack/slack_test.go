@@ -170,7 +170,8 @@ func TestTheFallbackGetsOneMessageForAllMissingChannels(t *testing.T) {
 	for _, token := range []string{"", "token: xoxb-1,"} {
 		sink, server := open(t, token+"channel: '{{ .Message }}', fallbackChannel: ops")
 		err := sink.Send(t.Context(), saying("gone1", "@pay", "", "pay", "gone2", "ops"))
-		if got := posts(server); err != nil || len(got) != 4 || got[1] != (post{"pay", "2 warnings in test"}) || got[3] != (post{"ops", "4 warnings in test"}) {
+		if got := posts(server); err != nil || len(got) != 4 || got[1].Channel != "pay" || got[1].Text[:10] != "2 warnings" ||
+			got[3] != (post{"ops", "4 warnings in test: Pod shop/checkout-0, Pod shop/checkout-2 and 2 others"}) {
 			t.Errorf("got %v, %v", got, err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"time"
@@ -51,7 +52,7 @@ type config struct {
 
 func (c *config) Validate() error {
 	_, err := c.HTTP.ParseAddress(c.URL)
-	return err
+	return errors.Join(err, c.Links.Validate())
 }
 
 func (c *config) Warnings() error {

@@ -9,18 +9,18 @@ import (
 	"event-exporter/internal/testutil/rig"
 )
 
-func TestTerminationsWorkUnderTheInstallsOwnToken(t *testing.T) {
+func TestTheExportersOwnEventsWorkUnderTheInstallsOwnToken(t *testing.T) {
 	t.Parallel()
-	const enable = "\nterminations: {enabled: true}\n"
+	const enable = "\nterminations: {enabled: true}\nrollouts: {enabled: true}\nrecoveries: {enabled: true}\n"
+	const values = "config.terminations.enabled=true,config.rollouts.enabled=true,config.recoveries.enabled=true"
 	for name, install := range map[string]func(*testing.T) (*installation, string){
-		"helm": func(t *testing.T) (*installation, string) {
-			return prepare(t).helm(t, "--set", "namespaced=true,config.terminations.enabled=true"), ""
-		},
+		"helm":            func(t *testing.T) (*installation, string) { return prepare(t).helm(t, "--set", values), "" },
+		"helm/namespaced": func(t *testing.T) (*installation, string) { return prepare(t).helm(t, "--set", "namespaced=true,"+values), "" },
 		"kustomize": func(t *testing.T) (*installation, string) {
-			return prepare(t).apply(t, "default", "terminations"), enable
+			return prepare(t).apply(t, "default", "terminations", "rollouts", "recoveries"), enable
 		},
 		"kustomize/namespaced": func(t *testing.T) (*installation, string) {
-			return prepare(t).apply(t, "namespaced", "terminations"), enable
+			return prepare(t).apply(t, "namespaced", "terminations", "rollouts", "recoveries"), enable
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -33,18 +33,30 @@ func TestTerminationsWorkUnderTheInstallsOwnToken(t *testing.T) {
 			exporter.WaitUntil(t, "the record", func() bool {
 				return regexp.MustCompile(`"reason":"OOMKilled".*"namespace":"` + in.namespace).MatchString(exporter.Stdout())
 			})
+			check := rig.Command(t, "check", "-c", exporter.ConfigFile, "--kubeconfig", options.Kubeconfig)
+			check.Env = append(append(check.Env, options.Env...), "SERVER_ADDRESS=127.0.0.1:0")
+			out, _ := check.CombinedOutput() // the text says what failed
+			if granted := regexp.MustCompile(`(?m)^ok +access: (terminations|rollouts|recoveries)`).FindAll(out, -1); len(granted) != 3 {
+				t.Errorf("check says:\n%s", out)
+			}
 		})
 	}
 }
 
-func TestCheckNamesWhatTerminationsNeed(t *testing.T) {
+func TestNothingIsGrantedForAFeatureThatIsOff(t *testing.T) {
 	t.Parallel()
-	in := prepare(t).helm(t, "--set", "namespaced=true")
+	in := prepare(t).helm(t)
 	config := rig.WriteFile(t, t.TempDir(), "config.yaml",
-		fmt.Sprintf("{source: {namespaces: %s}, terminations: {enabled: true}, sinks: {a: {stdout: {}}}}", in.namespace))
+		"{terminations: {enabled: true}, rollouts: {enabled: true}, recoveries: {enabled: true}, sinks: {a: {stdout: {}}}}")
 	kubeconfig := in.replica(t, nil).Kubeconfig
-	rig.Eventually(t, "check to name the two permissions that the chart has not granted", func() bool {
-		return strings.Contains(rig.Run(t, "check", "-c", config, "--kubeconfig", kubeconfig).Stdout, "may not watch pods and create events")
+	var out string
+	defer func() { t.Log(out) }()
+	// Enrichment may list some of these kinds.
+	rig.Eventually(t, "check to name the permissions that the chart has not granted", func() bool {
+		out = rig.Run(t, "check", "-c", config, "--kubeconfig", kubeconfig).Stdout
+		return strings.Contains(out, "may not watch pods and create events") &&
+			strings.Contains(out, "may not watch deployments.apps, statefulsets.apps and list, watch daemonsets.apps and list controllerrevisions.apps and create events") &&
+			strings.Contains(out, "may not list, watch nodes, daemonsets.apps and watch deployments.apps, statefulsets.apps and create events")
 	})
 }
 

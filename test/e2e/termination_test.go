@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"event-exporter/dedupe"
 	"event-exporter/internal/testutil/rig"
 )
 
@@ -163,18 +165,6 @@ func TestEachTerminationGivesOneRecordThroughA410OnPods(t *testing.T) {
 	s.wantOneRecordEach()
 }
 
-func TestATerminationWhoseEventHasExpiredIsNotWrittenAgain(t *testing.T) {
-	s := withCrashes(forgetful(t), 2)
-	s.start()
-	s.crash(0)
-	s.settle()
-	s.stop()
-	rig.Eventually(t, "the Event to expire", func() bool { return len(s.cluster.Events(t, s.ns)) == 0 })
-	s.start()
-	s.report(0, func(pod *corev1.Pod) { pod.Status.Message = "a watch frame that still shows the old termination" })
-	s.wantOneRecordEach()
-}
-
 func TestAContainerThatIsStoppedForADeletionGivesNoRecord(t *testing.T) {
 	s := withCrashes(stable(t), 2)
 	s.start()
@@ -246,4 +236,63 @@ func TestACounterTakesOnlyNewOccurrencesAfterARestart(t *testing.T) {
 	s.exporter.WaitMetric(t, 2, "sink_delivered_total", `sink="count"`)
 	s.exporter.WaitMetric(t, 1, "seen_total")
 	s.wantMetric(2, "seen_total")
+}
+
+func TestATenantWhoTakesTheEventsNameHidesNothing(t *testing.T) {
+	s := withCrashes(stable(t), 2)
+	s.start()
+	pod := s.pods[0]
+	id := sha256.Sum256(fmt.Appendf(nil, "%s\napp\n%s", pod.UID, pod.Status.ContainerStatuses[0].ContainerID))
+	decoy := rig.NewEvent(s.ns, fmt.Sprintf("%s.%x", pod.Name, id[:8]))
+	decoy.Reason, decoy.Message, decoy.Source = "OOMKilled", "Nothing to see", corev1.EventSource{Component: "event-exporter", Host: "node-a"}
+	decoy.InvolvedObject = corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.ns, Name: pod.Name, UID: pod.UID, FieldPath: "spec.containers{app}"}
+	nextSecond()
+	nextSecond() // an Event from the leader's first second could be an earlier leader's
+	s.cluster.Create(t, decoy)
+	s.owe(0, "OOMKilled", "spec.containers{app}")
+	s.crash(0)
+	s.exporter.WaitLog(t, "someone else has created an Event")
+	s.wantOneRecordEach()
+}
+
+// The config's TTL is an hour, and the Events are gone long before.
+func TestARestartWritesNothingAgainWhateverTheRealTTL(t *testing.T) {
+	t.Parallel()
+	s := withCrashes(newScene(t, rig.StartCluster(t, rig.ClusterOptions{Flags: []string{"--watch-cache=false"}})), 301)
+	s.top["terminations"], s.allowsCompacted = "{enabled: true, qps: 200}", true
+	s.start()
+	copy(s.pods, s.cluster.UpdateStatus(t, rig.Exit("app", 137, "OOMKilled"), s.pods[:300]...))
+	for pod := range 300 {
+		s.owe(pod, "OOMKilled", "spec.containers{app}")
+	}
+	s.exporter.WaitMetric(t, 300, "terminations_written_total")
+	newest := slices.MaxFunc(s.cluster.Events(t, s.ns), func(a, b *corev1.Event) int { return dedupe.Compare(a.ResourceVersion, b.ResourceVersion) })
+	last := slices.IndexFunc(s.pods, func(pod *corev1.Pod) bool { return pod.Name == newest.InvolvedObject.Name })
+	s.settle()
+	for _, compacts := range []bool{false, true} {
+		s.stop()
+		s.cluster.Delete(t, s.cluster.Events(t, s.ns)...)
+		s.report(last, func(pod *corev1.Pod) { pod.Status.Message += "still shows the termination" })
+		if compacts {
+			s.compact()
+		}
+		s.start()
+	}
+	s.wantOneRecordEach()
+	if writes := len(s.proxy.Requests(eventWrites)); writes != 301 {
+		t.Errorf("%d requests for 301 terminations", writes)
+	}
+}
+
+func TestACrashOfAPodThatIsDeletedWhileNoReplicaRunsIsWritten(t *testing.T) {
+	s := withCrashes(stable(t), 2)
+	s.start()
+	s.stop()
+	s.crash(0)
+	s.crash(0)
+	if err := s.cluster.Client.CoreV1().Pods(s.ns).Delete(t.Context(), s.pods[0].Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}); err != nil {
+		t.Fatal(err)
+	}
+	s.start()
+	s.settle()
 }

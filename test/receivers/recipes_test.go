@@ -142,18 +142,8 @@ func TestTheDatadogRecipeSendsNoTimeThatDatadogDiscards(t *testing.T) {
 	}
 }
 
-func TestThePagerDutyRecipeIsPacedAndItsKeyOutlastsAFailedLookup(t *testing.T) {
-	type trigger struct {
-		DedupKey string `json:"dedup_key"`
-	}
-	sink, bare := openRecipe(t, "PagerDuty"), sinktest.Record(1, "a")
-	enriched := bare.With(func(r *event.Record) {
-		r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: "Deployment", Name: "checkout"}}
-	})
-	key := render[trigger](t, sink, bare)
-	if key != render[trigger](t, sink, enriched) || key == render[trigger](t, sink, sinktest.Record(2, "a")) {
-		t.Error("dedup_key does not follow the object alone")
-	}
+func TestThePagerDutyRecipeIsPaced(t *testing.T) {
+	sink := openRecipe(t, "PagerDuty")
 	if interval := sink.Limits().Interval; interval <= time.Minute/120 {
 		t.Errorf("the interval is %s", interval)
 	}

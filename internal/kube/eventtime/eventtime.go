@@ -61,3 +61,14 @@ func repair(field []byte) []byte {
 	}
 	return field
 }
+
+// A Lenient time is zero if it cannot be read, so that one object's status cannot stop a watch.
+type Lenient struct{ time.Time }
+
+// UnmarshalJSON never fails.
+func (t *Lenient) UnmarshalJSON(text []byte) error {
+	if t.Time.UnmarshalJSON(text) != nil {
+		t.Time = time.Time{}
+	}
+	return nil
+}

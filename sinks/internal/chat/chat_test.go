@@ -23,9 +23,9 @@ func about(n int, reason, namespace, workload string) *event.Record {
 
 func TestDigestNamesTheLargestGroupsFirst(t *testing.T) {
 	records := []*event.Record{about(1, "Unhealthy", "shop", "cart"), about(2, "BackOff", "shop", "checkout"), about(3, "BackOff", "shop", "checkout")}
-	d := chat.Context{}.Summarize(records)
+	d := new(chat.Context).Summarize(records)
 	got := fmt.Sprint(d.Headline, "|", d.Groups[0].Title, "|", d.Groups[0].Message(), "|", d.Groups[1].Title, "|", d.Rest)
-	if want := "3 warnings in test|2 × BackOff: Deployment shop/checkout|message 3|1 × Unhealthy: Deployment shop/cart|"; got != want {
+	if want := "3 warnings in test: Deployment shop/checkout and Deployment shop/cart|2 × BackOff: Deployment shop/checkout|message 3|1 × Unhealthy: Deployment shop/cart|"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -35,7 +35,7 @@ func TestBackOffOnTenThousandPodsIsOneLine(t *testing.T) {
 	for n := range 10_000 {
 		records = append(records, sinktest.Record(n, "back-off"))
 	}
-	if d := chat.Context{}.Summarize(records); len(d.Groups) != 1 || d.Groups[0].Title != "10000 × BackOff: Pod shop/checkout-0 and 9999 others" {
+	if d := new(chat.Context).Summarize(records); len(d.Groups) != 1 || d.Groups[0].Title != "10000 × BackOff: Pod shop/checkout-0 and 9999 others" {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -53,7 +53,7 @@ func TestOneTenantsManyMessagesHideNoOtherProblem(t *testing.T) {
 		records = append(records, saying(n, "Unhealthy", fmt.Sprintf("Readiness probe of checkout-%d failed: dial tcp 10.0.0.%[1]d:80", n)))
 	}
 	var got []string
-	for _, group := range chat.Context{}.Summarize(append(records, saying(0, "Unhealthy", "Liveness probe failed"))).Groups {
+	for _, group := range new(chat.Context).Summarize(append(records, saying(0, "Unhealthy", "Liveness probe failed"))).Groups {
 		place, _, _ := strings.Cut(group.Details, ", 20")
 		got = append(got, group.Title+"|"+place)
 	}
@@ -84,7 +84,7 @@ func TestReasonsThatGetNoGroupAreNamed(t *testing.T) {
 	for n := range 12 {
 		records = append(records, saying(n, fmt.Sprint("R", n), ""))
 	}
-	if got, want := chat.Context{}.Summarize(records).Rest, "2 × 2 other reasons: R10, R11"; got != want {
+	if got, want := new(chat.Context).Summarize(records).Rest, "2 × 2 other reasons: R10, R11"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -111,7 +111,7 @@ func TestDigestCountsEveryRecordOnce(t *testing.T) {
 		for n := range records {
 			records[n] = about(n, fmt.Sprint("R", random.IntN(reasons)), fmt.Sprint("n", random.IntN(namespaces)), fmt.Sprint("w", random.IntN(workloads)))
 		}
-		d := chat.Context{}.Summarize(records)
+		d := new(chat.Context).Summarize(records)
 		sum := leadingNumber(d.Rest)
 		for _, group := range d.Groups {
 			sum += leadingNumber(group.Title)

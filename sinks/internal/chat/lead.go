@@ -34,11 +34,11 @@ func (l Links) Validate() error {
 	var errs []error
 	for _, title := range slices.Sorted(maps.Keys(l)) {
 		if text, static := l[title].Static(); !linkStart.MatchString(text) && (static || !linkStart.MatchString(l[title].Outline()[1:])) {
-			errs = append(errs, setting.Errorf(title, "a link must start with https:// or http://; the values of a template are percent-encoded"))
+			errs = append(errs, setting.Errorf("links."+title, "a link must start with https:// or http://; the values of a template are percent-encoded"))
 		}
 	}
 	if len(l) > maxLinks {
-		errs = append(errs, fmt.Errorf("a message takes %d links at most; remove some", maxLinks))
+		errs = append(errs, setting.Errorf("links", "a message takes %d links at most; remove some", maxLinks))
 	}
 	return errors.Join(errs...)
 }

@@ -1,8 +1,10 @@
-package observe
+// Package termination finds in a pod's status the containers that were OOM-killed or failed, and words their Events.
+//
+// It needs only one version of one pod. The price is that some stops cannot be told from a failure, and count as one.
+package termination
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -13,39 +15,24 @@ import (
 	"event-exporter/internal/story"
 )
 
-const (
-	// maxWordBytes bounds the text that a container runtime or a client chooses.
-	maxWordBytes = 64
-	// reportDelay is how long a kubelet may take to report a container's end, with the error of its clock.
-	reportDelay = 2 * time.Minute
-)
+// maxWordBytes bounds the text that a container runtime chooses.
+const maxWordBytes = 64
 
-// A termination is what the queue keeps of a failure: enough for its Event, in a third of an Event's memory.
-type termination struct {
-	id                                         uint64
-	pod, podUID, node, fieldPath, reason, text string
+// A Termination is enough of a failure for its Event, in a third of an Event's memory.
+type Termination struct {
+	ID                                            uint64
+	Pod, PodUID, Node, FieldPath, Reason, Message string
+	FinishedAt                                    time.Time
 }
 
-func (p *pod) place() (namespace, version string) {
-	return p.Metadata.Namespace, p.Metadata.ResourceVersion
-}
-
-// seePod queues the pod's failures that are recent and new.
-func (o *Observer) seePod(p *pod, s sight) {
-	since := o.Clock.Now().Add(-o.maxAge())
+// Terminations returns the failures that isWanted chooses. A pod's status shows each many times, so only those are worded.
+func (p *Pod) Terminations(isWanted func(id uint64, finishedAt time.Time) bool) (wanted []Termination) {
 	for _, f := range p.failures() {
-		if f.FinishedAt.Before(since) || !o.remember(f.id()) || !s.isNews {
-			continue
-		}
-		// A pod that changed while no watch ran also shows failures that were written before. Once this process has listed the pods, it knows them all.
-		writtenUntil := s.before.Time
-		if s.before.Version != "" {
-			writtenUntil = writtenUntil.Add(-reportDelay)
-		}
-		if !s.isListed || s.hasListed || !f.FinishedAt.Before(writtenUntil) {
-			o.add(s.notice(p.Metadata.Namespace, f.termination(), f.FinishedAt.Time))
+		if isWanted(f.id(), f.FinishedAt.Time) {
+			wanted = append(wanted, f.termination())
 		}
 	}
+	return wanted
 }
 
 // id is the same wherever and whenever a pod's status shows this run. It ends the Event's name, so it must never change between releases.
@@ -55,17 +42,17 @@ func (f failure) id() uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func (f failure) termination() *termination {
+func (f failure) termination() Termination {
 	m := &f.pod.Metadata
-	t := &termination{
-		id: f.id(), pod: m.Name, podUID: m.UID, node: f.pod.Spec.NodeName,
-		fieldPath: "spec.containers{" + f.status.Name + "}", reason: story.ContainerFailed, text: f.message(),
+	t := Termination{
+		ID: f.id(), Pod: m.Name, PodUID: m.UID, Node: f.pod.Spec.NodeName,
+		FieldPath: "spec.containers{" + f.status.Name + "}", Reason: story.ContainerFailed, Message: f.message(), FinishedAt: f.FinishedAt.Time,
 	}
 	if f.role != mainContainer {
-		t.fieldPath = "spec.initContainers{" + f.status.Name + "}"
+		t.FieldPath = "spec.initContainers{" + f.status.Name + "}"
 	}
 	if f.Reason == reasonOOMKilled {
-		t.reason = story.OOMKilled
+		t.Reason = story.OOMKilled
 	}
 	return t
 }
@@ -120,12 +107,4 @@ func (f failure) memoryLimit() string {
 		return "the pod's memory limit " + event.Cut(limit, maxWordBytes)
 	}
 	return "no memory limit"
-}
-
-func (t *termination) String() string { return "pod " + t.pod + ": " + t.text }
-
-func (t *termination) draft(_ context.Context, o *Observer, n *notice) (*draft, error) {
-	object := referenceTo(story.Subject(n.namespace, "Pod", t.pod), t.podUID)
-	object.FieldPath = t.fieldPath
-	return &draft{id: t.id, object: object, reason: t.reason, message: t.text, node: t.node, isWarning: true, at: n.at, counter: o.Metrics.Terminations}, nil
 }

@@ -1,4 +1,4 @@
-package observe
+package termination
 
 // A pod's status does not say why a container ended. This file looks for the signs that the end was not the container's own.
 // A run gets its Event if any one version of its pod shows it as a failure.
@@ -46,7 +46,7 @@ func (f failure) diedWithNode() bool {
 }
 
 // livedThrough reports whether the pod's sandbox, or one of its containers, has been up since before a time.
-func (p *pod) livedThrough(at time.Time) bool {
+func (p *Pod) livedThrough(at time.Time) bool {
 	isEarlier := func(since timestamp) bool { return !since.IsZero() && since.Before(at) }
 	isSandboxUp := func(c condition) bool {
 		return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionTrue && isEarlier(c.LastTransitionTime)
@@ -120,12 +120,12 @@ func (m *managedFields) restarts(c container) bool {
 	})
 }
 
-func (p *pod) policyOf(c container) corev1.RestartPolicy {
+func (p *Pod) policyOf(c container) corev1.RestartPolicy {
 	return cmp.Or(c.RestartPolicy, p.Spec.RestartPolicy)
 }
 
 // completedAt returns when the pod's work ended for good, or zero. The pod's phase says so only after its sidecars have stopped.
-func (p *pod) completedAt() (last time.Time) {
+func (p *Pod) completedAt() (last time.Time) {
 	for _, status := range p.Status.InitContainerStatuses {
 		policy := p.policyOf(specOf(p.Spec.InitContainers, status.Name))
 		if run := status.State.Terminated; policy == corev1.RestartPolicyNever && run.ExitCode != 0 {

@@ -1,4 +1,4 @@
-package observe
+package termination
 
 import (
 	"compress/gzip"
@@ -26,7 +26,7 @@ func replay(t *testing.T, path string) []string {
 	}
 	runs, events := map[uint64]string{}, map[uint64]string{}
 	for pods := json.NewDecoder(text); pods.More(); {
-		var p pod
+		var p Pod
 		if err := pods.Decode(&p); err != nil {
 			t.Fatal(err)
 		}

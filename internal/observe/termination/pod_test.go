@@ -1,4 +1,4 @@
-package observe
+package termination
 
 import (
 	"encoding/json"
@@ -6,14 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 )
 
-func parsePod(t *testing.T, text string) *pod {
+func parsePod(t *testing.T, text string) *Pod {
 	t.Helper()
 	data, err := yaml.YAMLToJSON([]byte(text))
-	var p pod
+	var p Pod
 	if err != nil || json.Unmarshal(data, &p) != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
@@ -174,20 +173,13 @@ func TestAnExitWith255IsToldFromAReboot(t *testing.T) {
 	}
 }
 
-func TestAnEventsNameIsValidAndTheSameInEveryRelease(t *testing.T) {
-	name := func(pod, status string) string {
-		text := fmt.Sprintf("{metadata: {name: %s, uid: u1}, status: {containerStatuses: [{name: app, %s}]}}", pod, status)
-		return parsePod(t, text).failures()[0].termination().event().Name
-	}
+func TestATerminationsIDIsTheSameInEveryRelease(t *testing.T) {
 	// printf 'u1\napp\nc3' | sha256sum
-	const want = "web.b6e529b931aa297c"
+	const want = 0xb6e529b931aa297c
 	for _, status := range []string{"restartCount: 0, state: ", "restartCount: 1, lastState: "} {
-		if got := name("web", status+ended(3, 1, "Error")); got != want {
-			t.Errorf("%s got %s, want %s", status, got, want)
+		text := fmt.Sprintf("{metadata: {name: web, uid: u1}, status: {containerStatuses: [{name: app, %s}]}}", status+ended(3, 1, "Error"))
+		if got := parsePod(t, text).failures()[0].id(); got != want {
+			t.Errorf("%s got %x", status, got)
 		}
-	}
-	long := name(strings.Repeat("a", maxPodNameBytes-1)+"."+strings.Repeat("b", 17), "state: "+ended(3, 1, "Error"))
-	if problems := validation.IsDNS1123Subdomain(long); problems != nil {
-		t.Errorf("%s: %s", long, problems)
 	}
 }
