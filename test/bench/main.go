@@ -28,10 +28,14 @@ func main() {
 	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, standby, copy, features, stores, cold, sinks, storm, archive")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
+	rolling := flag.Bool("rollouts", false, "measure only the watch of workloads, while 10,000 of them roll out")
 	tenfold := flag.Bool("tenfold", false, "measure only a burst and a cold start of 400,000 Events, and a storm about 110,000 pods")
 	flag.Parse()
 	if *crashes {
 		rig.Main(terminations)
+	}
+	if *rolling {
+		rig.Main(rollouts)
 	}
 	wanted := regexp.MustCompile(*only).MatchString
 

@@ -32,11 +32,8 @@ func terminations(t rig.TB) {
 	fmt.Printf("Terminations, %d pods of %d bytes of JSON\n", len(all), len(raw))
 
 	// Two exporters run side by side, and differ only in terminations.enabled.
-	off, on := b.startWatchingPods(false), b.startWatchingPods(true)
-	memory := func(when string) {
-		with, without := float64(on.PeakRSS(t))/mib, float64(off.PeakRSS(t))/mib
-		fmt.Printf("  peak resident %s: %.1f MiB, against %.1f MiB when off: %+.1f MiB\n", when, with, without, with-without)
-	}
+	off, on := b.startObserver("off", ""), b.startObserver("on", "terminations: {enabled: true}\n")
+	memory := func(when string) { printMemory(t, when, on, off) }
 	on.proxy.WaitRequests(t, rig.Is("watch", "pods"), 1)
 	time.Sleep(15 * time.Second)
 	memory("after the list")
@@ -49,45 +46,54 @@ func terminations(t rig.TB) {
 	time.AfterFunc(10*time.Second, func() { close(quiet) })
 	b.printDelays("before the crash", quiet, on, off)
 
-	crashed, written := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(crashed)
-		b.cluster.UpdateStatus(t, rig.Exit("app", 137, "OOMKilled"), all...)
-	}()
-	b.printDelays("while every pod's status changes", crashed, on, off)
+	crash := func() { b.cluster.UpdateStatus(t, rig.Exit("app", 137, "OOMKilled"), all...) }
+	b.printDelays("while every pod's status changes", inBackground(crash), on, off)
 	memory("with a full queue")
-	go func() {
-		defer close(written)
-		for on.Metric(t, "terminations_queued") > 0 {
-			time.Sleep(time.Second)
-		}
-		time.Sleep(settle)
-	}()
-	b.printDelays("while the Events are written", written, on, off)
+	b.printDelays("while the Events are written", inBackground(func() { on.awaitWrites(t) }), on, off)
 	memory("after all are written")
-	on.printWrites(t)
+	on.printWrites(t, "terminations_written_total")
 }
 
-type podWatcher struct {
+func inBackground(work func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	return done
+}
+
+type observer struct {
 	*rig.Exporter
 	proxy *rig.Proxy
 	sink  *counter
 }
 
-func (b *bench) startWatchingPods(enabled bool) podWatcher {
-	w := podWatcher{proxy: b.cluster.StartProxy(b.t), sink: newCounter()}
+func (b *bench) startObserver(name, settings string) observer {
+	w := observer{proxy: b.cluster.StartProxy(b.t), sink: newCounter()}
 	b.t.Cleanup(w.sink.Close)
 	w.Exporter = rig.StartExporter(b.t, rig.ExporterOptions{
 		Kubeconfig: b.cluster.Kubeconfig(b.t, rig.Access{Proxy: w.proxy}),
-		Config: fmt.Sprintf("terminations: {enabled: %t}\ncheckpoint: {name: terminations-%[1]t}\nsinks: {hook: {webhook: {url: %q, format: ndjson}}}",
-			enabled, w.sink.URL),
+		Config:     fmt.Sprintf("%scheckpoint: {name: observer-%s}\nsinks: {hook: {webhook: {url: %q, format: ndjson}}}", settings, name, w.sink.URL),
 	})
 	w.WaitReady(b.t)
 	return w
 }
 
+func (w observer) awaitWrites(t rig.TB) {
+	for w.Metric(t, "terminations_queued") > 0 {
+		time.Sleep(time.Second)
+	}
+	time.Sleep(settle)
+}
+
+func printMemory(t rig.TB, when string, on, off observer) {
+	with, without := float64(on.PeakRSS(t))/mib, float64(off.PeakRSS(t))/mib
+	fmt.Printf("  peak resident %s: %.1f MiB, against %.1f MiB when off: %+.1f MiB\n", when, with, without, with-without)
+}
+
 // printDelays times other Events, five a second, until done is closed.
-func (b *bench) printDelays(when string, done <-chan struct{}, watchers ...podWatcher) {
+func (b *bench) printDelays(when string, done <-chan struct{}, watchers ...observer) {
 	delays := make([][]float64, len(watchers))
 	for ticks := time.Tick(200 * time.Millisecond); ; b.created++ {
 		select {
@@ -110,7 +116,7 @@ func (b *bench) printDelays(when string, done <-chan struct{}, watchers ...podWa
 }
 
 // printWrites goes by what the proxy in front of the API server saw.
-func (w podWatcher) printWrites(t rig.TB) {
+func (w observer) printWrites(t rig.TB, metric string) {
 	writes := w.proxy.Requests(rig.Is("create", "events"))
 	busiest := 0
 	for first, last := 0, 0; last < len(writes); last++ {
@@ -121,6 +127,6 @@ func (w podWatcher) printWrites(t rig.TB) {
 	}
 	took := writes[len(writes)-1].At.Sub(writes[0].At)
 	fmt.Printf("  %d requests wrote %.0f Events in %s, and %.0f were dropped: %.1f a second, %d in the busiest second, at a qps of %d\n",
-		len(writes), w.Metric(t, "terminations_written_total"), took.Round(time.Second), w.Metric(t, "terminations_dropped_total"),
+		len(writes), w.Metric(t, metric), took.Round(time.Second), w.Metric(t, "terminations_dropped_total"),
 		float64(len(writes)-1)/took.Seconds(), busiest, observe.DefaultQPS)
 }

@@ -323,16 +323,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, instance: a}
             exp_annotations:
-              summary: OOM kills and failed containers are not getting Events.
-              description: For ten minutes, a has had errors in reading pods or writing Events.
+              summary: OOM kills, rollouts or recoveries are not getting Events.
+              description: For ten minutes, a has had errors in watching objects or writing Events.
               runbook: docs/runbook.md#eventexporterterminationsfailing
       - eval_time: 82m
         alertname: EventExporterTerminationsDropped
         exp_alerts:
           - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, instance: a, reason: expired}
             exp_annotations:
-              summary: Some OOM kills or failed containers got no Event.
-              description: Terminations were dropped (expired).
+              summary: Some OOM kills, rollouts or recoveries got no Event.
+              description: Events were dropped (expired).
               runbook: docs/runbook.md#eventexporterterminationsdropped
 
   - name: a backlog pages through a failover, until a rollout raises the limit, while one at three quarters is quiet

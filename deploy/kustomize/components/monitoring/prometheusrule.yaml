@@ -133,13 +133,13 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: OOM kills and failed containers are not getting Events.
-            description: For ten minutes, {{ $labels.instance }} has had errors in reading pods or writing Events.
+            summary: OOM kills, rollouts or recoveries are not getting Events.
+            description: For ten minutes, {{ $labels.instance }} has had errors in watching objects or writing Events.
             runbook: docs/runbook.md#eventexporterterminationsfailing
         - alert: EventExporterTerminationsDropped
           expr: increase(event_exporter_terminations_dropped_total{reason=~"queue_full|expired"}[15m]) > 0
           labels: {severity: warning}
           annotations:
-            summary: Some OOM kills or failed containers got no Event.
-            description: Terminations were dropped ({{ $labels.reason }}).
+            summary: Some OOM kills, rollouts or recoveries got no Event.
+            description: Events were dropped ({{ $labels.reason }}).
             runbook: docs/runbook.md#eventexporterterminationsdropped

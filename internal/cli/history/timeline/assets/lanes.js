@@ -4,6 +4,7 @@ const LANE_HEIGHT = 18; // as in page.css
 const SHORTEST_ROW = 44;
 const ROW_PADDING = 6;
 const MOST_WARNING_LANES = 4;
+const STORY_REASONS = ["RolloutStarted", "Recovered"];
 
 // layOutRows returns the rows that have matching Events, each with its lanes and its place.
 function layOutRows(matches) {
@@ -36,13 +37,14 @@ function warningLanes(events) {
   return makeLanes([...groups, rest], "Other Warnings");
 }
 
-// The workload's own Events, such as the steps of a rollout, lie apart from those of its pods.
+// What changed, and the end of a problem, get a lane each. The workload's other Events lie apart from those of its pods.
 function normalLanes(events, workload) {
-  const normal = events.filter((event) => !event.isWarning);
+  const told = STORY_REASONS.map((reason) => events.filter((event) => !event.isWarning && event.reason === reason));
+  const normal = events.filter((event) => !event.isWarning && !STORY_REASONS.includes(event.reason));
   const isOwn = (event) => event.kind === workload.kind && event.name === workload.name;
   const own = normal.filter(isOwn);
   const others = normal.filter((event) => !isOwn(event));
-  return [...makeLanes([own], workload.kind), ...makeLanes([others], kindsLabel(others))];
+  return [...makeLanes([...told, own], workload.kind), ...makeLanes([others], kindsLabel(others))];
 }
 
 const kindsLabel = (events) => (events.some((event) => event.kind === "Pod") ? "Pods" : "Other Events");
