@@ -15,7 +15,7 @@ import (
 func TestFormatVersion1OpensWhole(t *testing.T) {
 	// Every list is a gap, so nothing depends on when a position was last watched.
 	unused := regexp.MustCompile(`(?m)^ *"watched": .*\n`)
-	for _, name := range []string{"version-1", "version-1-9906422", "version-1-owed"} {
+	for _, name := range []string{"version-1", "version-1-9906422", "version-1-owed", "version-1-observed"} {
 		fixture, err := os.ReadFile("testdata/" + name + ".json")
 		if err != nil {
 			t.Fatal(err)
@@ -91,5 +91,17 @@ func TestOnlyTheTermThatAddsASinkMakesItsFirstList(t *testing.T) {
 	}
 	if another := (State{}).Resume(plans, all, time.Now()); second.Installation != first.Installation || another.Installation == first.Installation {
 		t.Errorf("the installation is %q and then %q, and another is %q", first.Installation, second.Installation, another.Installation)
+	}
+}
+
+func TestStoriesGiveWayToTheCheckpointsSize(t *testing.T) {
+	state := State{Sinks: map[string]Sink{}}
+	story := Story{Subject: strings.Repeat("x", 60), Places: []Place{{Key: "ops", Thread: "1772359200.000100"}}}
+	for i := range 100 {
+		state.Sinks[strings.Repeat("s", i+1)] = Sink{Stories: slices.Repeat([]Story{story}, 200)}
+	}
+	data, _ := state.encode()
+	if stored, err := decode(data); err != nil || len(data) > usualBytes || len(stored.Sinks["s"].Stories) < 5 || len(state.Sinks["s"].Stories) != 200 {
+		t.Errorf("%d bytes hold %d stories of a sink: %v", len(data), len(stored.Sinks["s"].Stories), err)
 	}
 }

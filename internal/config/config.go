@@ -220,7 +220,7 @@ func (c *Config) completeSinks(types []sinks.Type, secrets keyedSecrets) error {
 
 func (c *Config) observerWarnings() error {
 	if c.Recoveries.Enabled && !c.Enrich.Enabled {
-		return setting.Errorf("recoveries", "without enrichment no pod's problem is tied to its workload, so few workloads recover; turn enrich on")
+		return setting.Errorf("recoveries", "without enrichment, chat and alerts cannot tie a pod's problem to its workload's recovery; turn enrich on")
 	}
 	return nil
 }

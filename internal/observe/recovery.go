@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
@@ -41,8 +43,11 @@ type problem struct {
 	heardAt, queuedAt time.Time
 }
 
+// plainReason keeps a tenant's text out of the checkpoint, and out of an Event that bears the exporter's name.
+var plainReason = regexp.MustCompile(`^\w{1,64}$`)
+
 func (p *problem) addReason(reason string) {
-	if reason = event.Cut(reason, maxWordBytes); len(p.Reasons) < maxReasons && !slices.Contains(p.Reasons, reason) {
+	if plainReason.MatchString(reason) && len(p.Reasons) < maxReasons && !slices.Contains(p.Reasons, reason) {
 		p.Reasons = append(slices.Clip(p.Reasons), strings.Clone(reason))
 	}
 }
@@ -66,14 +71,19 @@ func (o *Observer) Hear(r *event.Record) {
 	if o == nil || !o.Recoveries.Enabled || r.IsForeign() || !(story.IsProblem(r) || story.IsRecovery(r)) {
 		return
 	}
-	name, at := story.OwnerOf(r), r.Written.UTC()
+	// An Event's writer can date it ahead.
+	at := slices.MinFunc([]time.Time{r.Written.UTC(), o.Clock.Latest()}, time.Time.Compare)
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	name := o.ownerOf(r)
 	if at.After(o.heard) {
 		o.heard, o.changed = at, o.changed || story.IsRecovery(r)
 	}
 	if !story.IsProblem(r) || !story.CanRecover(name) || at.Before(o.heardBefore) {
 		return
+	}
+	if _, _, object := story.Parts(name); o.problems[name] == nil && validation.IsDNS1123Subdomain(object) != nil {
+		return // no workload or node has such a name
 	}
 	p := o.problemOf(name, at)
 	switch {
@@ -91,6 +101,23 @@ func (o *Observer) Hear(r *event.Record) {
 	if s := o.subjects[name]; s != nil && (s.healthySince.IsZero() || (s.rose && !s.healthySince.Before(at.Add(-time.Second)))) {
 		p.Fell = true
 	}
+}
+
+// ownerOf goes by a pod's name if the pod could not be looked up, because a crash that is missed would allow a false recovery.
+func (o *Observer) ownerOf(r *event.Record) string {
+	owner := story.OwnerOf(r)
+	namespace, kind, name := story.Parts(owner)
+	if kind != "Pod" || (r.Enrichment != nil && !r.Enrichment.ObjectFailed && !r.Enrichment.Deleted) {
+		return owner
+	}
+	withoutSuffix := func(s string) string { return s[:max(strings.LastIndexByte(s, '-'), 0)] }
+	name = withoutSuffix(name)
+	for _, guess := range [][2]string{{story.StatefulSet, name}, {story.DaemonSet, name}, {story.Deployment, withoutSuffix(name)}} {
+		if s := o.subjects[story.Subject(namespace, guess[0], guess[1])]; s != nil {
+			return s.name
+		}
+	}
+	return owner
 }
 
 func (o *Observer) noteHealth(known *subject, isHealthy bool, m *metadata, s sight) {

@@ -2,7 +2,10 @@ package observe
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,12 +44,15 @@ func (d deployment) ready(pods int32) {
 	d.watches[0].locked(func() { d.seeWorkload(&w, sight{watch: d.watches[0], isNews: true}) })
 }
 
-func (d deployment) warn(reason string) {
+func (d deployment) warn(reason string, changes ...func(*event.Record)) {
 	r := event.New(&corev1.Event{
-		Type: corev1.EventTypeWarning, Reason: reason, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "shop", Name: "web-1"},
+		Type: corev1.EventTypeWarning, Reason: reason, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "shop", Name: "web-5d9c7b6f4-x2k4q"},
 		Source: corev1.EventSource{Component: story.Component},
 	})
 	r.Written, r.Enrichment = time.Now(), &event.Enrichment{Workload: event.Workload{Kind: story.Deployment, Name: "web"}}
+	for _, change := range changes {
+		change(r)
+	}
 	d.Hear(r)
 }
 
@@ -77,13 +83,20 @@ func TestACrashLoopWithALongBackOffDoesNotRecoverUntilItEnds(t *testing.T) {
 
 func TestCrashesThatNeverShowInTheStatusHoldARecoveryBack(t *testing.T) {
 	withDeployment(t, func(d deployment) {
-		for range 3 {
-			d.warn(story.ContainerFailed)
+		for _, change := range []func(*event.Record){
+			func(*event.Record) {},
+			func(r *event.Record) { r.Enrichment = &event.Enrichment{ObjectFailed: true} },
+			func(r *event.Record) { r.Written = r.Written.Add(23 * time.Hour) },
+		} {
+			d.warn(story.ContainerFailed, change)
 			time.Sleep(4 * time.Minute)
 		}
 		d.want(t)
 		time.Sleep(2 * time.Minute)
-		d.want(t, "All 5 pods have been ready for 5m, after 3 failed containers over 8m")
+		d.want(t, "All 5 pods have been ready for 5m, after 3 failed containers over 8m1s")
+		if heard := d.Stored(true).Heard; heard.After(time.Now()) {
+			t.Errorf("the next leader would ignore Events until %s", heard)
+		}
 	})
 }
 
@@ -119,5 +132,16 @@ func TestAStatusThatCannotBeWatchedProvesNoRecovery(t *testing.T) {
 		d.server.isDown.Store(false)
 		time.Sleep(3 * time.Minute)
 		d.want(t, "All 5 pods have been ready for 5m, after 1 OOM kill over 0s")
+	})
+}
+
+func TestMadeUpWorkloadsTakeLittleOfTheCheckpoint(t *testing.T) {
+	withDeployment(t, func(d deployment) {
+		for i := range 3000 {
+			d.warn(strings.Repeat("R", 60)+fmt.Sprint(i%3), func(r *event.Record) { r.Enrichment.Workload.Name = strings.Repeat("a", 240) + fmt.Sprint(i/3) })
+		}
+		if stored, _ := json.Marshal(d.Stored(true)); len(stored) > 50<<10 {
+			t.Errorf("%d bytes", len(stored))
+		}
 	})
 }

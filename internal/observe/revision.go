@@ -17,8 +17,8 @@ import (
 	"event-exporter/internal/story"
 )
 
-// maxRevisions is how many of a workload's newest revisions are held while two are compared. Kubernetes keeps ten by default.
-const maxRevisions = 32
+// These bound what is held of a workload's newest revisions while two are compared. Kubernetes keeps ten by default.
+const maxRevisions, maxTemplateBytes = 32, 256 << 10
 
 // A revision is one number under which a template was rolled out. A rollback gives an old template a new number.
 type revision struct {
@@ -47,15 +47,22 @@ type history struct {
 
 type templateHolder struct{ Template json.RawMessage }
 
+func (h templateHolder) template() json.RawMessage {
+	if len(h.Template) > maxTemplateBytes {
+		return nil
+	}
+	return h.Template
+}
+
 // revisions returns each number that the object shows. A ReplicaSet also lists its former numbers.
 func (h *history) revisions() (all revisions) {
 	m := &h.Metadata
-	r := revision{number: h.Revision, at: m.CreationTimestamp.Time, created: m.CreationTimestamp.Time, template: h.Data.Spec.Template}
+	r := revision{number: h.Revision, at: m.CreationTimestamp.Time, created: m.CreationTimestamp.Time, template: h.Data.Spec.template()}
 	if h.Revision != 0 {
 		r.at = m.written(false)
 		return revisions{r}
 	}
-	r.template = h.Spec.Template
+	r.template = h.Spec.template()
 	for text := range strings.SplitSeq(m.Annotations.History+","+m.Annotations.Revision, ",") {
 		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
 			r.number, r.former, r.isRollback = number, r.number, len(all) > 0
@@ -140,7 +147,7 @@ func (all revisions) describe(i int) string {
 	}
 	switch {
 	case r.template == nil:
-		return text + ", whose template is no longer kept"
+		return text + ", whose template is gone or too large to compare"
 	case r.number == 1:
 		return text + ", the first: " + podtemplate.Images(r.template)
 	case i == 0 || all[i-1].template == nil:

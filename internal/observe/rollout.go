@@ -34,6 +34,8 @@ type progress struct {
 	openSince int64
 	// isEdited says that the template has been another since, even if it is the same again.
 	isEdited, isOpen, isStalled bool
+	// isInferred says that only a change of some kind, which a list showed, suggests the open rollout.
+	isInferred bool
 }
 
 // followRollout queues the phases that a workload has entered.
@@ -57,9 +59,7 @@ func (o *Observer) followRollout(known *subject, w *workload, s sight) {
 	stored, isStored := o.rolling[known.name]
 	switch {
 	case isFirst && isOld:
-		// Pods of an older template show a rollout that the checkpoint had no room for.
-		p.isOpen = (isStored && stored.Generation <= m.Generation) || base.pods.updated < base.pods.existing ||
-			slices.Contains([]string{"NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated", deadlineExceeded}, progressing.Reason)
+		p.isOpen = (isStored && stored.Generation <= m.Generation) || w.showsRollout()
 		p.template, p.announced, p.openSince = w.Spec.Template, revision, 0
 	case isDeployment && !isFirst && revision == p.revision, !isDeployment && !p.isEdited:
 	default:
@@ -73,8 +73,9 @@ func (o *Observer) followRollout(known *subject, w *workload, s sight) {
 		if !p.isOpen {
 			p.openSince = start.since - 1
 		}
-		if isFirst && isStored {
-			p.openSince = 0
+		p.isInferred = isFirst && s.isListed
+		if isFirst && (isStored || w.showsRollout()) {
+			p.openSince, p.isInferred = 0, false
 		}
 		// A list does not show when a rollout began, or whether one has.
 		if !s.isListed {
@@ -100,7 +101,7 @@ func (o *Observer) followRollout(known *subject, w *workload, s sight) {
 func (o *Observer) followOpenRollout(known *subject, w *workload, s sight, end phase, isOld bool) {
 	p, at := &known.progress, o.writeTime(&w.Metadata)
 	progressing := w.Status.Conditions.of(string(appsv1.DeploymentProgressing))
-	end.rolling, end.since = o.rolling[known.name], p.openSince
+	end.rolling, end.since, end.needsStart = o.rolling[known.name], p.openSince, p.isInferred
 	switch {
 	case w.isRolledOut():
 		end.reason, p.isOpen = story.RolloutCompleted, false
@@ -117,6 +118,13 @@ func (o *Observer) followOpenRollout(known *subject, w *workload, s sight, end p
 	if !isOld {
 		o.add(s.notice(w.Metadata.Namespace, &end, at))
 	}
+}
+
+// showsRollout reports whether the status alone shows a rollout under way. A StatefulSet also counts a pod that is being deleted as not updated.
+func (w *workload) showsRollout() bool {
+	s, p := &w.Status, w.pods()
+	return (p.updated < p.existing && (s.UpdateRevision == "" || s.UpdateRevision != s.CurrentRevision)) ||
+		slices.Contains([]string{"NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated", deadlineExceeded}, s.Conditions.of(string(appsv1.DeploymentProgressing)).Reason)
 }
 
 // isRolledOut is the test of "kubectl rollout status", but a StatefulSet's partition does not end a rollout.
@@ -152,6 +160,8 @@ type phase struct {
 	rolling         checkpoint.Rolling
 	pods            pods
 	deadline        int32
+	// needsStart says to write an end only if its start was found.
+	needsStart bool
 }
 
 func (p *phase) String() string { return p.reason + " of " + p.name }
@@ -177,6 +187,10 @@ func (p *phase) draft(ctx context.Context, o *Observer, n *notice) (*draft, erro
 		// Quick edits can make several revisions between two statuses.
 		next := slices.IndexFunc(all, func(r revision) bool {
 			isNew := r.number > announced
+			// Scaling moves a ReplicaSet's time too, so that dates a rollback only if someone has changed the template.
+			if announced == 0 && r.isRollback && p.revision > 0 && p.manager == "" {
+				r.at = r.created
+			}
 			if announced == 0 {
 				isNew = r.at.Unix() >= p.since || (r.number == current.number && r.at.Unix() >= p.since-1)
 			}
@@ -213,7 +227,7 @@ func (p *phase) draft(ctx context.Context, o *Observer, n *notice) (*draft, erro
 			return false
 		}
 		// An edit that was undone at once, or a list, can look like a rollout although there is no new revision.
-		if current.number == 0 || current.at.Unix() < p.since {
+		if current.number == 0 || current.at.Unix() < p.since || (p.needsStart && announced < current.number) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			d.done()

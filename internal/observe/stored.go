@@ -12,10 +12,10 @@ import (
 	"event-exporter/internal/story"
 )
 
-// These keep the observer's part of the checkpoint under about 100 KiB.
+// These keep the observer's part of the checkpoint under 100 KiB. The bytes hold about 200 rollouts and 300 problems.
 const (
-	maxBehind, maxRecent                = 100, 256
-	maxStoredRolling, maxStoredProblems = 200, 300
+	maxBehind, maxRecent             = 100, 256
+	maxRollingBytes, maxProblemBytes = 20 << 10, 48 << 10
 )
 
 // refreshEvery is how often marks are stored that only save reading. It is less than the checkpoint's heartbeat.
@@ -62,15 +62,15 @@ func (o *Observer) Stored(final bool) *checkpoint.Observed {
 	if !final && !o.changed && time.Since(o.storedAt) < refreshEvery {
 		return o.stored
 	}
-	s := &checkpoint.Observed{Watches: o.marks(), Rolling: maps.Clone(o.rolling), Problems: map[string]checkpoint.Problem{}, Heard: o.heard}
+	s := &checkpoint.Observed{Watches: o.marks(), Problems: map[string]checkpoint.Problem{}, Heard: o.heard}
 	for _, id := range o.written {
 		s.Recent = binary.BigEndian.AppendUint64(s.Recent, id)
 	}
 	for name, p := range o.problems {
 		s.Problems[name] = p.Problem
 	}
-	story.Trim(s.Rolling, maxStoredRolling, func(r checkpoint.Rolling) time.Time { return r.Since })
-	story.Trim(s.Problems, maxStoredProblems, func(p checkpoint.Problem) time.Time { return p.Since })
+	s.Rolling = story.Fit(o.rolling, maxRollingBytes, func(r checkpoint.Rolling) time.Time { return r.Since })
+	s.Problems = story.Fit(s.Problems, maxProblemBytes, func(p checkpoint.Problem) time.Time { return p.Since })
 	o.stored, o.storedAt, o.changed = s, time.Now(), false
 	return s
 }

@@ -104,6 +104,7 @@ type workload struct {
 	Status struct {
 		ObservedGeneration                                          int64
 		Replicas, UpdatedReplicas, ReadyReplicas, AvailableReplicas int32
+		CurrentRevision, UpdateRevision                             string
 		// These are a DaemonSet's names for the same.
 		DesiredNumberScheduled, CurrentNumberScheduled, UpdatedNumberScheduled, NumberReady, NumberAvailable int32
 		Conditions                                                                                           conditions

@@ -102,10 +102,13 @@ func (w *watch) locked(do func()) {
 }
 
 // run first lists the objects as they were at the stored mark, so that the watch brings each change since.
-// If etcd no longer has that version, it lists them as they are.
+// If etcd no longer has that version, it tries that of the namespaces that are not behind, and then lists the objects as they are.
 func (w *watch) run(ctx context.Context) {
 	retry := backoff.Backoff{First: time.Second, Max: maxRetryDelay}
-	past := w.done.Oldest().Version // only this goroutine changes done
+	past := w.done.Oldest() // only this goroutine changes done
+	if past.Version == "" {
+		past = w.done.Mark
+	}
 	for ctx.Err() == nil {
 		began, verb := time.Now(), "watch"
 		var err error
@@ -119,8 +122,13 @@ func (w *watch) run(ctx context.Context) {
 		}
 		isGone := apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
 		// The server answers a version from the future, as after a restore of etcd, with a timeout.
-		if wasPast := past != ""; err == nil || (wasPast && (isGone || apierrors.IsTimeout(err) || apierrors.IsBadRequest(err))) {
-			past = ""
+		isUnavailable := past.Version != "" && (isGone || apierrors.IsTimeout(err) || apierrors.IsBadRequest(err))
+		if isUnavailable && past != w.done.Mark {
+			past = w.done.Mark
+			continue
+		}
+		if err == nil || isUnavailable {
+			past = checkpoint.Mark{}
 			continue
 		}
 		w.locked(func() { w.isLive = false })
@@ -143,11 +151,11 @@ func (w *watch) advance(version string, at time.Time) {
 	w.version = version
 }
 
-// list reads the objects at a past version, or at the current one if past is empty.
-func (w *watch) list(ctx context.Context, past string) error {
+// list reads the objects at a past version, or at the current one if past has none.
+func (w *watch) list(ctx context.Context, past checkpoint.Mark) error {
 	query, began := metav1.ListOptions{Limit: pageSize}, w.Clock.Now()
-	if past != "" {
-		query.ResourceVersion, query.ResourceVersionMatch, began = past, metav1.ResourceVersionMatchExact, w.done.Oldest().Time
+	if past.Version != "" {
+		query.ResourceVersion, query.ResourceVersionMatch, began = past.Version, metav1.ResourceVersionMatchExact, past.Time
 	} else if _, err := w.forgetVersionsIfRestored(ctx); err != nil {
 		return err
 	}

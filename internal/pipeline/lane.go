@@ -63,7 +63,7 @@ func newLane(p *Pipeline, s Sink) *lane {
 	}
 	if teller, tells := s.Sink.(story.Teller); tells {
 		l.book = teller.Book()
-		l.book.Resume(s.Stored.Stories, p.Rollouts)
+		l.book.Resume(s.Stored.Stories, p.Rollouts, l.filter.Selects)
 	}
 	// A source that is read once keeps its records, as a dead letter does.
 	l.sender = l.addSender(s.Sink, s.QueueBytes, s.GiveUpAfter, s.DeadLetter != nil || p.ReadOnce, l.status)

@@ -88,6 +88,13 @@ func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Deci
 	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
 }
 
+// Selects reports whether match, drop and when let r through.
+func (f *Filter) Selects(r *event.Record) bool {
+	var v verdict
+	f.applyRules(&v, r)
+	return v.decision == Send
+}
+
 // DropsByReason reports whether a drop rule that names a reason fits r. Only such a rule keeps a story's end from a sink.
 func (f *Filter) DropsByReason(r *event.Record) bool {
 	drops, _ := evalAnyRule(f.dropByReason, r)

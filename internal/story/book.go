@@ -17,7 +17,7 @@ const (
 	storyLife = 7 * 24 * time.Hour
 
 	maxStories, maxPlaces = 4000, 100
-	// maxStoredBytes is roughly a sink's share of the checkpoint, which holds about 200 stories.
+	// maxStoredBytes is roughly the share of the checkpoint for a sink's stories, about 200 of them, and for the rollouts.
 	maxStoredBytes = 24 << 10
 )
 
@@ -32,6 +32,8 @@ type Book struct {
 	HasThreads bool
 	// Rollouts may be nil.
 	Rollouts *Rollouts
+	// rules says whether the sink's rules choose a record. It may be nil.
+	rules func(*event.Record) bool
 
 	mu      sync.Mutex
 	stories map[string]*entry
@@ -47,10 +49,10 @@ type entry struct {
 }
 
 // Resume replaces the stories with those that an earlier process has stored.
-func (b *Book) Resume(stored []checkpoint.Story, rollouts *Rollouts) {
+func (b *Book) Resume(stored []checkpoint.Story, rollouts *Rollouts, rules func(*event.Record) bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.Rollouts, b.stories, b.stored = rollouts, map[string]*entry{}, nil
+	b.Rollouts, b.rules, b.stories, b.stored = rollouts, rules, map[string]*entry{}, nil
 	for _, s := range stored {
 		if s.Places = slices.Clone(s.Places); len(s.Places) > 0 {
 			b.stories[s.Subject] = &entry{Story: s, touched: s.Places[len(s.Places)-1].Time}
@@ -70,6 +72,11 @@ func (b *Book) Awaits(r *event.Record) bool {
 	defer b.mu.Unlock()
 	e := b.stories[SubjectOf(r)]
 	return e != nil && (IsRecovery(r) || (e.Node == "" && len(e.Places) == 0) || slices.ContainsFunc(e.Places, e.hasThread))
+}
+
+// IsOnlySequel reports whether r must go nowhere but where its subject's problem went.
+func (b *Book) IsOnlySequel(r *event.Record) bool {
+	return b.IsSequel(r) && b.rules != nil && !b.rules(r)
 }
 
 // Chosen notes that the sink will get r.
@@ -185,12 +192,15 @@ func (b *Book) Stored() []checkpoint.Story {
 	}
 	maps.DeleteFunc(b.stories, func(_ string, e *entry) bool { return time.Since(e.touched) > storyLife })
 	room := maxStoredBytes
-	for _, subject := range Fairest(slices.Collect(maps.Keys(b.stories)), func(s string) time.Time { return b.stories[s].touched }) {
-		s, bytes := b.stories[subject].Story, len(subject)
-		s.Places = slices.Clone(s.Places[:min(len(s.Places), maxPlaces/5)])
-		for _, place := range s.Places {
-			const overhead = 90
-			bytes += len(place.Key) + overhead
+	for _, subject := range fairest(b.stories, func(e *entry) time.Time { return e.touched }) {
+		e := b.stories[subject]
+		s, bytes := checkpoint.Story{Subject: subject, Node: e.Node}, len(subject)
+		for _, place := range e.Places {
+			// No story may take the room of many others.
+			const overhead = 70
+			if size := len(place.Key) + overhead; bytes+size <= maxStoredBytes/10 {
+				s.Places, bytes = append(s.Places, place), bytes+size
+			}
 		}
 		if len(s.Places) > 0 && bytes <= room {
 			b.stored, room = append(b.stored, s), room-bytes

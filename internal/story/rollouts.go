@@ -15,7 +15,7 @@ const (
 	// JustBefore is how long after its start a rollout is named beside a problem.
 	JustBefore = 30 * time.Minute
 
-	maxRolledOut, maxStoredRollouts = 4000, 50
+	maxRolledOut = 4000
 	// rolloutsPerSubject lets a sink that is behind find the rollout of its own time.
 	rolloutsPerSubject = 4
 	maxRolloutBytes    = 400
@@ -79,11 +79,15 @@ func (m *Rollouts) Before(r *event.Record) (latest checkpoint.Rollout, found boo
 func (m *Rollouts) Stored(now time.Time) (stored []checkpoint.Rollout) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	recent := maps.Clone(m.bySubject)
-	maps.DeleteFunc(recent, func(_ string, rollouts []checkpoint.Rollout) bool { return now.Sub(lastRead(rollouts)) > JustBefore })
-	Trim(recent, maxStoredRollouts, lastRead)
+	recent := map[string]checkpoint.Rollout{}
+	for subject, rollouts := range m.bySubject {
+		if now.Sub(lastRead(rollouts)) <= JustBefore {
+			recent[subject] = rollouts[len(rollouts)-1]
+		}
+	}
+	recent = Fit(recent, maxStoredBytes, func(r checkpoint.Rollout) time.Time { return r.Time })
 	for _, subject := range slices.Sorted(maps.Keys(recent)) {
-		stored = append(stored, recent[subject][len(recent[subject])-1])
+		stored = append(stored, recent[subject])
 	}
 	return stored
 }

@@ -6,6 +6,7 @@ package story
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -133,9 +134,11 @@ func TimeOf(r *event.Record) time.Time {
 	return r.Written
 }
 
-// Fairest sorts subjects so that any number of the first are a fair choice: each namespace's newest, then each one's second newest, and so on.
-func Fairest(subjects []string, timeOf func(subject string) time.Time) []string {
-	slices.SortFunc(subjects, func(a, b string) int { return cmp.Or(timeOf(b).Compare(timeOf(a)), cmp.Compare(a, b)) })
+// fairest lists subjects so that any number of the first are a fair choice: each namespace's newest, then each one's second newest, and so on.
+func fairest[V any](bySubject map[string]V, timeOf func(V) time.Time) []string {
+	subjects := slices.SortedFunc(maps.Keys(bySubject), func(a, b string) int {
+		return cmp.Or(timeOf(bySubject[b]).Compare(timeOf(bySubject[a])), cmp.Compare(a, b))
+	})
 	taken, rank := map[string]int{}, make(map[string]int, len(subjects))
 	for _, subject := range subjects {
 		namespace, _, _ := Parts(subject)
@@ -146,12 +149,25 @@ func Fairest(subjects []string, timeOf func(subject string) time.Time) []string 
 	return subjects
 }
 
-// Trim deletes from a map of subjects all but the [Fairest] n.
+// Trim deletes from a map of subjects all but the fairest n.
 func Trim[V any](bySubject map[string]V, n int, timeOf func(V) time.Time) {
 	if len(bySubject) <= n {
 		return
 	}
-	for _, subject := range Fairest(slices.Collect(maps.Keys(bySubject)), func(s string) time.Time { return timeOf(bySubject[s]) })[n:] {
+	for _, subject := range fairest(bySubject, timeOf)[n:] {
 		delete(bySubject, subject)
 	}
+}
+
+// Fit returns the fairest entries of a map of subjects whose JSON fits in room.
+func Fit[V any](bySubject map[string]V, room int, timeOf func(V) time.Time) map[string]V {
+	fitting := map[string]V{}
+	for _, subject := range fairest(bySubject, timeOf) {
+		encoded, _ := json.Marshal(map[string]V{subject: bySubject[subject]}) // the checkpoint's types cannot fail
+		if room -= len(encoded); room < 0 {
+			break
+		}
+		fitting[subject] = bySubject[subject]
+	}
+	return fitting
 }

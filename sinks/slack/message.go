@@ -106,8 +106,13 @@ func (c *config) compose(to destination, records []*event.Record, about chat.Con
 	if err != nil {
 		return nil, sinks.Reject(err)
 	}
-	m.Channel, m.Thread, m.Broadcast = to.channel, to.thread, to.thread != "" && slices.ContainsFunc(records, story.IsRecovery)
+	m.Channel, m.Thread, m.Broadcast = to.channel, to.thread, to.thread != "" && slices.ContainsFunc(records, concernsChannel)
 	return chat.JSON(m)
+}
+
+// concernsChannel includes a node's death, because any tenant's Event about a pod can have started the node's thread.
+func concernsChannel(r *event.Record) bool {
+	return story.IsRecovery(r) || (r.Reason == story.NodeNotReady && r.InvolvedObject.Kind == story.Node)
 }
 
 func (c *config) single(r *event.Record, lead chat.Lead, late string) (message, error) {

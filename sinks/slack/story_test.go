@@ -130,3 +130,29 @@ func TestALinkMustStartWithItsScheme(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndThatNoRuleChoseGoesOnlyWhereItsProblemArrived(t *testing.T) {
+	sink, server := open(t, `channel: '{{ .Message | default "general" }}'`)
+	sink.(story.Teller).Book().Resume(nil, nil, story.IsProblem)
+	_ = sink.Send(t.Context(), []*event.Record{about("gone", story.OOMKilled)}) // the channel does not exist
+	if err := sink.Send(t.Context(), []*event.Record{about("gone", story.Recovered)}); err != nil || len(posts(server)) != 1 {
+		t.Errorf("got %v, %v", posts(server), err)
+	}
+}
+
+func TestATenantsThreadHidesNoNodesDeath(t *testing.T) {
+	server := sinktest.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"ok": true, "ts": "1"}`) }))
+	sink := sinktest.Open(t, slack.Type, fmt.Sprintf("{url: %q, token: xoxb-1, channel: ops}", server.URL))
+	forged := about("a", story.NodeNotReady).With(func(r *event.Record) { r.Enrichment.Node = "node-a" })
+	node := forged.With(func(r *event.Record) {
+		r.InvolvedObject.Kind, r.InvolvedObject.Namespace, r.InvolvedObject.Name = story.Node, "", "node-a"
+	})
+	for _, r := range []*event.Record{forged, node} {
+		if err := sink.Send(t.Context(), []*event.Record{r}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if body := string(server.Requests()[1].Body); !strings.Contains(body, `"reply_broadcast":true`) {
+		t.Errorf("got %s", body)
+	}
+}

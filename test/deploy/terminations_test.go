@@ -14,8 +14,10 @@ func TestTheExportersOwnEventsWorkUnderTheInstallsOwnToken(t *testing.T) {
 	const enable = "\nterminations: {enabled: true}\nrollouts: {enabled: true}\nrecoveries: {enabled: true}\n"
 	const values = "config.terminations.enabled=true,config.rollouts.enabled=true,config.recoveries.enabled=true"
 	for name, install := range map[string]func(*testing.T) (*installation, string){
-		"helm":            func(t *testing.T) (*installation, string) { return prepare(t).helm(t, "--set", values), "" },
-		"helm/namespaced": func(t *testing.T) (*installation, string) { return prepare(t).helm(t, "--set", "namespaced=true,"+values), "" },
+		"helm": func(t *testing.T) (*installation, string) { return prepare(t).helm(t, "--set", values), "" },
+		"helm/namespaced": func(t *testing.T) (*installation, string) {
+			return prepare(t).helm(t, "--set", "namespaced=true,"+values), ""
+		},
 		"kustomize": func(t *testing.T) (*installation, string) {
 			return prepare(t).apply(t, "default", "terminations", "rollouts", "recoveries"), enable
 		},

@@ -189,11 +189,21 @@ func TestEachPhaseOfEachRevisionGivesOneEvent(t *testing.T) {
 	}
 	settle()
 
-	t.Log("a restart after a 410, with a rollout in between, and one with only a change of status")
+	t.Log("a restart after a 410, after a rollout, a change of status, a rollback, and pausing and scaling")
 	for _, between := range []func(){
 		func() { roll("7", "8") },
 		func() {
 			s.kubectl("", "delete", "pods", "--all", "--wait=false")
+			s.awaitRollouts(all...)
+		},
+		func() {
+			s.apply("7", "512Mi", all...)
+			expect(", a rollback to 7: image of app 8 -> 7; env TOKEN changed (by helm)")
+			s.awaitRollouts(all...)
+		},
+		func() {
+			s.kubectl("", "rollout", "pause", "deployment/web")
+			s.kubectl("", "scale", "deployment/web", "statefulset/web", "--replicas=3")
 			s.awaitRollouts(all...)
 		},
 	} {
@@ -204,7 +214,8 @@ func TestEachPhaseOfEachRevisionGivesOneEvent(t *testing.T) {
 		s.start()
 		settle()
 	}
-	roll("8", "9")
+	s.kubectl("", "rollout", "resume", "deployment/web")
+	roll("7", "9")
 	settle()
 	s.stop()
 
@@ -261,6 +272,30 @@ func TestQuickEditsGiveOneStartForEachRevisionThatTheControllersMade(t *testing.
 				t.Fatalf("the %s has %d revisions, and got\n%s", kind, made[kind], strings.Join(told, "\n"))
 			}
 		}
+	}
+}
+
+func TestARestartWhileAStatefulSetShrinksGivesNoEvent(t *testing.T) {
+	s := withWorkloads(t, rig.ClusterOptions{})
+	s.start()
+	s.apply("1", "1Gi", "StatefulSet")
+	s.awaitTold("RolloutCompleted", "StatefulSet")
+	s.kubectl("", "patch", "pod/web-1", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	s.kubectl("", "scale", "statefulset/web", "--replicas=1")
+	s.kubectl("", "wait", "statefulset/web", "--for=jsonpath={.status.updatedReplicas}=1")
+	s.stop()
+	s.cluster.Delete(t, s.cluster.Events(t, s.ns)...)
+	// The ids of the last Events would hide a repeat.
+	stored := regexp.MustCompile(`"recent": "[^"]*"`).ReplaceAllString(s.cluster.Checkpoint(t, s.ns), `"recent": ""`)
+	s.kubectl("", "patch", "configmap/event-exporter-checkpoint", "-p", fmt.Sprintf(`{"data": {"checkpoint.json": %q}}`, stored))
+	s.start()
+	s.kubectl("", "patch", "pod/web-1", "-p", `{"metadata": {"finalizers": null}}`)
+	s.kubectl("", "wait", "statefulset/web", "--for=jsonpath={.status.replicas}=1")
+	nextSecond()
+	s.apply("2", "1Gi", "StatefulSet")
+	s.awaitTold("Revision 2 is available", "StatefulSet")
+	if told := s.told("StatefulSet"); len(told) != 4 {
+		t.Errorf("got %q", told)
 	}
 }
 

@@ -76,9 +76,11 @@ func (n *Narrator) Send(records []*event.Record, to Router, send func([]*event.R
 		}
 		own, err := to.placeOf(r)
 		found := n.placesOf(r, own, inBatch)
-		if found == nil && err != nil {
+		switch {
+		case found != nil, n.book.IsOnlySequel(r):
+		case err != nil:
 			results[i] = err
-		} else if found == nil {
+		default:
 			found = []checkpoint.Place{n.book.Thread(r, own)}
 		}
 		for _, place := range found {
@@ -120,9 +122,6 @@ func (n *Narrator) placesOf(r *event.Record, own checkpoint.Place, inBatch map[s
 	for _, place := range slices.Concat(inBatch[story.SubjectOf(r)], n.book.Places(r)) {
 		if place.Target == own.Target {
 			place.URL = own.URL
-		}
-		if found == nil {
-			found = []checkpoint.Place{}
 		}
 		switch {
 		case place.URL == "":
