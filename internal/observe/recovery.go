@@ -68,7 +68,7 @@ func (o *Observer) problemOf(name string, at time.Time) *problem {
 
 // Hear takes each record of the live feed. The observer may be nil.
 func (o *Observer) Hear(r *event.Record) {
-	if o == nil || !o.Recoveries.Enabled || r.IsForeign() || !(story.IsProblem(r) || story.IsRecovery(r)) {
+	if o == nil || !o.Recoveries.Enabled || r.IsForeign() || (!story.IsProblem(r) && !story.IsRecovery(r)) {
 		return
 	}
 	// An Event's writer can date it ahead.

@@ -125,7 +125,7 @@ func (b *Book) update(r *event.Record, open, end func(*entry)) {
 			b.stored = nil
 		}
 	}
-	if !isProblem || !(b.HasThreads || CanRecover(subject)) {
+	if !isProblem || (!b.HasThreads && !CanRecover(subject)) {
 		return
 	}
 	open(b.entry(subject, ""))
