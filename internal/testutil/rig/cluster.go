@@ -17,6 +17,9 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
+// ServiceIP is the address at which a pod looks for the API server.
+const ServiceIP = "10.0.0.1"
+
 // ClusterOptions shape a control plane. The zero value is one etcd and an API server.
 type ClusterOptions struct {
 	// SeparateEventsEtcd keeps Events in an etcd of their own, as large clusters do.
@@ -25,6 +28,8 @@ type ClusterOptions struct {
 	EventTTL time.Duration
 	// Controllers adds kube-controller-manager and kube-scheduler.
 	Controllers bool
+	// Kubelets lets real nodes join: pods get their ServiceAccount's token. It needs Controllers.
+	Kubelets bool
 	// Flags are added to kube-apiserver's.
 	Flags []string
 }
@@ -51,7 +56,7 @@ func StartCluster(t TB, opts ClusterOptions) *Cluster {
 	c := &Cluster{URL: "https://" + address, dir: TempDir(t), Etcd: startEtcd(t)}
 
 	var err error
-	c.cert, c.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
+	c.cert, c.key, err = cert.GenerateSelfSignedCertKey("127.0.0.1", []net.IP{net.ParseIP(ServiceIP)}, []string{"localhost"})
 	must(t, err)
 	c.Config = &rest.Config{
 		Host: c.URL, BearerToken: rand.Text(), QPS: -1, WarningHandler: rest.NoWarnings{},
@@ -71,10 +76,12 @@ func StartCluster(t TB, opts ClusterOptions) *Cluster {
 		"--service-account-key-file=" + keyFile, "--service-account-signing-key-file=" + keyFile,
 		"--service-account-issuer=https://127.0.0.1",
 		"--token-auth-file=" + WriteFile(t, c.dir, "tokens.csv", c.Config.BearerToken+",admin,admin,system:masters\n"),
-		"--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount",
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
+		"--authorization-mode=RBAC", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
 		// Events share etcd leases. A short reuse keeps their TTL exact, and writes working after a wipe.
 		"--lease-reuse-duration-seconds=1",
+	}
+	if !opts.Kubelets {
+		c.flags = append(c.flags, "--disable-admission-plugins=ServiceAccount")
 	}
 	if opts.SeparateEventsEtcd {
 		c.Etcd = startEtcd(t)

@@ -34,6 +34,7 @@ var origins = map[string]origin{
 	"kube-apiserver":          {conda: "kubernetes-server", envtest: true},
 	"kube-controller-manager": {conda: "kubernetes-server"},
 	"kube-scheduler":          {conda: "kubernetes-server"},
+	"kubelet":                 {conda: "kubernetes-server"},
 	"kubectl":                 {conda: "kubernetes-client", envtest: true},
 	"helm":                    {conda: "kubernetes-helm", module: "helm.sh/helm/v4/cmd/helm@v4.2.0"},
 	"kustomize":               {conda: "kustomize", module: "sigs.k8s.io/kustomize/kustomize/v5@v5.8.1"},
