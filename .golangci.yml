@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [soak, release]
+  build-tags: [soak, release, node]
 
 linters:
   default: standard

@@ -21,7 +21,7 @@ each = { status=0; for dir in $(MODULES); do (cd $$dir && $(1)) || status=1; don
 TEST = EXPORTER_BIN=$(CURDIR)/bin/exporter go test -count=1 $(TESTFLAGS)
 
 .DEFAULT_GOAL := build
-.PHONY: build install demo test race soak lint tools help
+.PHONY: build install demo test race soak node-test lint tools help
 
 build: ## Build bin/exporter
 	go build -ldflags "$(LDFLAGS)" -o bin/exporter ./cmd/exporter
@@ -44,10 +44,13 @@ soak: build ## Run the long tests: 10,000 seeds and 100,000 Events; needs RELEAS
 	@$(call with,$(TOOLS)) && SIM_SEEDS=$${SIM_SEEDS:-10000} $(TEST) -timeout 3h ./test/sim/... && \
 		$(call each,$(TEST) -tags soak -p 1 -timeout 3h -v -run '^TestSoak' ./...)
 
+node-test: build ## Run the chart under a real kubelet and containerd, in QEMU
+	$(TEST) -tags node -timeout 40m -v ./test/node
+
 lint: ## Run golangci-lint and go vet, and check the scripts, the workflows and the release's config
-	@$(call with,actionlint shellcheck goreleaser) && actionlint && shellcheck .ci/run deploy/release/*.sh && goreleaser check --quiet
+	@$(call with,actionlint shellcheck goreleaser) && actionlint && shellcheck .ci/run deploy/release/*.sh test/node/testdata/init && goreleaser check --quiet
 	@$(call with,golangci-lint) && \
-		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags 'soak release' ./...)
+		$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./... && go vet -tags 'soak release node' ./...)
 
 tools: ## Install the servers that the tests run, into .tools
 	@go run ./internal/testutil/rig/toolpath $(TOOLS) >/dev/null
