@@ -128,6 +128,7 @@ func onCallValues(t *testing.T, node string, bucket *servers.Bucket) object {
 	t.Helper()
 	var config object
 	check(t, yaml.Unmarshal([]byte(read(t, "../../examples/oncall.yaml")), &config))
+	config["recoveries"].(object)["after"] = "45s"
 	sinks := config["sinks"].(object)
 	bot := maps.Clone(sinks["oncall"].(object))
 	slack := maps.Clone(bot["slack"].(object))
