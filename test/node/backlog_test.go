@@ -52,8 +52,11 @@ func (c *cluster) testBacklog(t *testing.T) {
 
 	outage.Lift()
 	versions = slices.Concat(versions, newest, c.Emit(t, name, 1))
-	holdsWithin(t, patience, "every version", func() bool { return sink.Missing(versions) == 0 })
-	verdict := rig.Judge(versions, sink.Records())
+	var verdict rig.Verdict
+	holdsWithin(t, patience, "every version, or a gap", func() bool {
+		verdict = rig.Judge(versions, sink.Records())
+		return len(verdict.Lost) == 0 || len(verdict.Gaps) > 0
+	})
 	verdict.Unexpected = nil // the kubelet's and the controllers' own Events
 	t.Logf("%d versions: %s", len(versions), verdict)
 	verdict.WantNoLoss(t)

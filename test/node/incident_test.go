@@ -92,20 +92,22 @@ func (c *cluster) testIncident(t *testing.T) {
 			return pod.Spec.NodeName == worker.name && (pod.Status.ContainerStatuses[0].RestartCount == 0 || !pod.Status.ContainerStatuses[0].Ready)
 		})
 	})
-	recovered := func(ch *channel) bool { return ch.told("Recovered", "checkout") && ch.told("Recovered", worker.name) }
+	// Whole phrases, because one digest can tell of the node's failure and of checkout's recovery.
+	const checkoutRecovered, nodeRecovered = "Recovered: Deployment shop/checkout", "Recovered: Node node-b"
+	recovered := func(ch *channel) bool { return ch.told(checkoutRecovered) && ch.told(nodeRecovered) }
 	holdsWithin(t, 2*time.Minute, "chat to hear of both recoveries", func() bool { return recovered(webhook) && recovered(bot) })
-	// The exporter sends what it holds back as it stops.
-	c.stop(t, name)
-
 	for _, e := range c.Events(t, "") {
 		if e.Type == corev1.EventTypeWarning && e.LastTimestamp.After(cut) {
 			t.Logf("after the power cut: %s from %s, %d times, on %s %s: %s", e.Reason, e.Source.Component, e.Count, e.InvolvedObject.Kind, e.InvolvedObject.Name, e.Message)
 		}
 	}
+
+	// The exporter sends what it holds back as it stops.
+	c.stop(t, name)
 	for _, ch := range []*channel{webhook, bot} {
 		ch.judge(t, [][]string{
-			{"OOMKilled", "checkout"}, {"memory limit of app"}, {"rollback"}, {"Recovered", "checkout"},
-			{"NodeNotReady", "cart", "search"}, {"Recovered", worker.name},
+			{"OOMKilled", "checkout"}, {"memory limit of app"}, {"rollback"}, {checkoutRecovered},
+			{"NodeNotReady", "cart", "search"}, {nodeRecovered},
 		})
 	}
 	history := func(format string) string {
