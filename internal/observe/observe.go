@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"event-exporter/checkpoint"
 	"event-exporter/dedupe"
@@ -68,7 +69,8 @@ type Options struct {
 // An Observer watches and writes for one term.
 type Observer struct {
 	Options
-	began time.Time
+	began  time.Time
+	writes *rate.Limiter
 	// These log at most ten lines a minute, and one.
 	droppedLog, retryLog zerolog.Logger
 

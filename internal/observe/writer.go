@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -77,6 +78,8 @@ func (d *draft) event(namespace string, salt uint64) *corev1.Event {
 // startWriters lets the lines take turns, at a limited rate, until ctx ends and the queue is shut down.
 func (o *Observer) startWriters(ctx context.Context, running *sync.WaitGroup) {
 	limiter := rate.NewLimiter(rate.Limit(o.Terminations.QPS), 1)
+	// What a turn reads first takes more or less time, which would bunch the writes.
+	o.writes = rate.NewLimiter(limiter.Limit(), 1)
 	for range writers {
 		running.Go(func() {
 			for {
@@ -150,7 +153,7 @@ func (o *Observer) write(ctx context.Context, n *notice, d *draft) error {
 
 func (o *Observer) create(ctx context.Context, e *corev1.Event) error {
 	body, err := json.Marshal(e)
-	if err != nil {
+	if err := cmp.Or(err, o.writes.Wait(ctx)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)

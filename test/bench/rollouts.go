@@ -44,8 +44,7 @@ func rollouts(t rig.TB) {
 	roll(1)
 	time.Sleep(2 * time.Second) // a first start would take the last second's rollouts for new
 
-	const terminations = "terminations: {enabled: true}\n"
-	off, on := b.startObserver("off", terminations), b.startObserver("on", terminations+"rollouts: {enabled: true}\nrecoveries: {enabled: true}\n")
+	off, on := b.startObserver("off", ""), b.startObserver("on", "terminations: {enabled: true}\nrollouts: {enabled: true}\nrecoveries: {enabled: true}\n")
 	fmt.Printf("Rollouts and recoveries, %d Deployments\n", len(all))
 	on.proxy.WaitRequests(t, rig.Is("watch", "deployments"), 1)
 	time.Sleep(15 * time.Second)
@@ -54,7 +53,6 @@ func rollouts(t rig.TB) {
 
 	b.printDelays("while all roll out", inBackground(func() { roll(2) }), on, off)
 	printMemory(t, fmt.Sprintf("with %.0f queued", on.Metric(t, "terminations_queued")), on, off)
-	off.Stop(t) // it would write the termination first
 	var delays []float64
 	for i, pod := range pods {
 		began := time.Now()
@@ -63,7 +61,6 @@ func rollouts(t rig.TB) {
 		delays = append(delays, time.Since(began).Seconds()*1000)
 	}
 	fmt.Printf("  delay of %d OOM kills in the same namespaces: median %.0f ms, longest %.0f ms\n", len(delays), median(delays), slices.Max(delays))
-	off = b.startObserver("off", "")
 	b.printDelays("while the Events are written", inBackground(func() { on.awaitWrites(t) }), on, off)
 	printMemory(t, "after all are written", on, off)
 	on.printWrites(t, "rollouts_written_total")

@@ -72,6 +72,7 @@ func (c *cluster) testIncident(t *testing.T) {
 	}
 	c.install(t, name, onCallValues(t, c.node.name, bucket))
 
+	began := time.Now().Add(-time.Second).UTC().Format(time.RFC3339)
 	c.run(t, "kubectl", "patch", "deployment", "checkout", "--namespace", "shop", "--patch", badChange)
 	await(t, "checkout to crash-loop", func() bool {
 		return slices.ContainsFunc(c.pods(t, "shop"), func(pod corev1.Pod) bool {
@@ -111,7 +112,7 @@ func (c *cluster) testIncident(t *testing.T) {
 		})
 	}
 	history := func(format string) string {
-		cmd := rig.Command(t, "history", "--from", bucket.URL, "--endpoint", bucket.Endpoint, "--namespace", "shop,default", "--output", format)
+		cmd := rig.Command(t, "history", "--from", bucket.URL, "--endpoint", bucket.Endpoint, "--namespace", "shop,default", "--since", began, "--output", format)
 		cmd.Env = append(cmd.Env, bucket.Env...)
 		out := run(t, cmd)
 		for _, reason := range []string{"RolloutStarted", "OOMKilled", "NodeNotReady", "Recovered"} {
@@ -121,6 +122,9 @@ func (c *cluster) testIncident(t *testing.T) {
 		}
 		return out
 	}
+	verify := rig.Command(t, "verify", "--from", bucket.URL, "--endpoint", bucket.Endpoint)
+	verify.Env = append(verify.Env, bucket.Env...)
+	t.Log(run(t, verify))
 	t.Logf("exporter history:\n%s", history("text"))
 	t.Log("the timeline is in", rig.WriteFile(t, cacheDir(t), "incident.html", history("html")))
 }

@@ -3,8 +3,6 @@ package timeline_test
 
 import (
 	"bytes"
-	"flag"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -13,8 +11,6 @@ import (
 	"event-exporter/internal/cli/history/timeline"
 	"event-exporter/internal/testutil/rig"
 )
-
-var picture = flag.String("picture", "", "save a screenshot of the failing rollout in this `file`")
 
 func TestRowsAreWorkloadsWithWarningsFirst(t *testing.T) {
 	b := open(t, smallPage(t))
@@ -330,7 +326,5 @@ func TestFailingRolloutIsPlainAtFirstSight(t *testing.T) {
 	b.wantContains(".row:first-child .lane.warning", "FailedScheduling", "Unhealthy", "BackOff")
 	b.wantContains("#gaps", "05:55:29 to 2026-12-29 05:56:16 UTC", "no watch covered this time")
 	b.wantContains("#details", "FailedScheduling", "Insufficient memory")
-	if *picture != "" {
-		must(t, os.WriteFile(*picture, b.capture("Page.captureScreenshot"), 0o644))
-	}
+
 }

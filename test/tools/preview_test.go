@@ -64,7 +64,7 @@ func TestPreviewReadsEveryFormOfFileWithoutACluster(t *testing.T) {
 	must(t, err)
 	config := s.config("sinks: {once: {repeats: first, stdout: {}}}")
 	for _, text := range []string{string(array), list, "---\n" + string(asYAML)} {
-		pipe(t, text, "preview", "-c", config, "-f", "-").want(0, "send once", "skip once this Event was already sent", "2 Events")
+		pipe(t, text, "preview", "-c", config, "-f", "-").want(0, "send once", "skip once this Event or its crash loop was already sent", "2 Events")
 	}
 	pipe(t, list, "preview", "-c", config, "-f", "-", "--min-count", "2").want(0, "1 Event previewed")
 	pipe(t, "type: Warning\nreason: Made up", "preview", "-c", config, "-f", "-").want(0, "source.namespaces or source.fieldSelector leaves it out")

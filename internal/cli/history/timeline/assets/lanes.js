@@ -4,7 +4,7 @@ const LANE_HEIGHT = 18; // as in page.css
 const SHORTEST_ROW = 44;
 const ROW_PADDING = 6;
 const MOST_WARNING_LANES = 4;
-const STORY_REASONS = ["RolloutStarted", "Recovered"];
+const STORY_REASONS = ["RolloutStarted", "NodeNotReady", "Recovered"];
 
 // layOutRows returns the rows that have matching Events, each with its lanes and its place.
 function layOutRows(matches) {
@@ -37,7 +37,7 @@ function warningLanes(events) {
   return makeLanes([...groups, rest], "Other Warnings");
 }
 
-// What changed, and the end of a problem, get a lane each. The workload's other Events lie apart from those of its pods.
+// What changed, a node's death and the end of a problem get a lane each. The workload's other Events lie apart from those of its pods.
 function normalLanes(events, workload) {
   const told = STORY_REASONS.map((reason) => events.filter((event) => !event.isWarning && event.reason === reason));
   const normal = events.filter((event) => !event.isWarning && !STORY_REASONS.includes(event.reason));
