@@ -28,8 +28,8 @@ const (
 	// minWatchTime spaces out the watches of a server that ends them at once.
 	minWatchTime = time.Second
 	// The exporter lets garbage grow to 16 MiB, to be fast in a burst of Events. Collecting after this many objects keeps an idle
-	// exporter from paying that for its watches, which added 17 MiB with 10,000 pods.
-	objectsPerCollection = 2000
+	// exporter from paying that for its watches, which added 14 MiB with 10,000 pods.
+	objectsPerCollection, podsPerCollection = 2000, 500
 )
 
 // A watch follows one kind of object in one namespace, or in all. It holds one object at a time.
@@ -79,7 +79,7 @@ func addWatch[T any, P object[T]](o *Observer, kind, namespace string, take func
 		if err := decode(found); err != nil {
 			return "", err
 		}
-		if w.seen++; w.seen%objectsPerCollection == 0 {
+		if w.seen++; w.seen%objectsPerCollection == 0 || (kind == "Pod" && w.seen%podsPerCollection == 0) {
 			runtime.GC()
 		}
 		namespace, version := found.place()
