@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"event-exporter/internal/testutil/rig"
 )
@@ -130,8 +132,8 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 			prometheus.waitFor(t, variable.Query, fmt.Sprintf("count by (%s (%s)", inner[comma+1:], inner[:comma]), true)
 		}
 	}
-	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Parked records", "Terminations waiting"} // they are seen above zero during the fault
-	quietIsFine = append(quietIsFine, "Spool copies", "Spool errors, per 5 minutes")                                    // the one replica has a sound disk
+	quietIsFine := []string{"Longest wait", "Installations", "Lag", "Queues", "Parked records", "Waiting to be written"} // they are seen above zero during the fault
+	quietIsFine = append(quietIsFine, "Spool copies", "Spool errors, per 5 minutes")                                     // the one replica has a sound disk
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			prometheus.waitFor(t, panel.Title, target.Expr, !slices.Contains(quietIsFine, panel.Title))
@@ -153,6 +155,8 @@ func sufferFaults(t *testing.T) *prometheus {
 		Config: fmt.Sprintf(`
 source: {watchTimeout: 2s}
 terminations: {enabled: true}
+rollouts: {enabled: true}
+recoveries: {enabled: true, after: 1s}
 spool: {dir: %[2]q}
 sinks:
   hook: {drop: [{reason: Noise}], giveUpAfter: 1s, webhook: {url: %[1]q}}
@@ -185,6 +189,14 @@ sinks:
 	p.waitFor(t, "a termination that waits", "event_exporter_terminations_queued", true)
 	delayedWrite.Lift()
 	exporter.WaitMetric(t, 1, "terminations_written_total")
+	const rolledOut = `{"metadata": {"annotations": {"deployment.kubernetes.io/revision": "1"}},
+		"status": {"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}}`
+	_, err := cluster.Client.AppsV1().Deployments(namespace).Patch(t.Context(), "checkout", types.MergePatchType, []byte(rolledOut), metav1.PatchOptions{}, "status")
+	if err != nil {
+		t.Fatal(err)
+	}
+	exporter.WaitMetric(t, 2, "rollouts_written_total")
+	exporter.WaitMetric(t, 1, "recoveries_written_total")
 
 	sink.Refuse(t, http.StatusRequestEntityTooLarge, func(r rig.Record) bool { return r.Reason == "Huge" })
 	unwritable := proxy.Inject(t, rig.Is("update", "configmaps"), rig.Status(http.StatusInternalServerError))

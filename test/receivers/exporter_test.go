@@ -46,7 +46,7 @@ func chatAndArchive(t *testing.T, slackSettings string) (*rig.Exporter, string, 
 	}
 }
 
-var digestHeadline = regexp.MustCompile(`^(\d+) warnings in prod\n`)
+var digestHeadline = regexp.MustCompile(`^(\d+) warnings in prod: `)
 
 // storm raises 1,000 warnings over three intervals, and returns how many messages they made.
 func storm(t *testing.T, interval time.Duration, slackSettings string) int {
