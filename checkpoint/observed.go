@@ -89,7 +89,7 @@ type Place struct {
 	Key string `json:"key,omitempty"`
 	// Channel is set if the message went to a fallback instead.
 	Channel string `json:"channel,omitempty"`
-	// Target is a digest of URL, if a template chose that. URL is a secret, and is never stored.
+	// If a template chose URL, Target is the name of its file, or else its digest. URL is a secret, and is never stored.
 	Target string `json:"target,omitempty"`
 	URL    string `json:"-"`
 	// Thread names the first message, which was posted at Time.

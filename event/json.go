@@ -170,6 +170,9 @@ func (w *writer) enrichment(e *Enrichment) {
 	w.Optional(`"node":`, e.Node)
 	w.pairs(`"namespaceLabels":{`, e.NamespaceLabels)
 	w.pairs(`"namespaceAnnotations":{`, e.NamespaceAnnotations)
+	if !e.SilencedUntil.IsZero() {
+		w.Time(`"silencedUntil":`, e.SilencedUntil, time.RFC3339)
+	}
 }
 
 func (w *writer) owners(owners []metav1.OwnerReference) {

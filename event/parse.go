@@ -3,6 +3,7 @@ package event
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,8 @@ type document struct {
 	Node                 string            `json:"node"`
 	NamespaceLabels      map[string]string `json:"namespaceLabels"`
 	NamespaceAnnotations map[string]string `json:"namespaceAnnotations"`
+	SilencedUntil        time.Time         `json:"silencedUntil"`
+	Rejected             *struct{}         `json:"rejected"`
 	Fields               map[string]string `json:"fields"`
 	Truncated            bool              `json:"truncated"`
 	Unenriched           bool              `json:"unenriched"`
@@ -56,6 +59,7 @@ func Parse(data []byte) (*Record, error) {
 	r.Enrichment = d.enrichment()
 	r.Truncated = d.Truncated
 	r.Gap = d.Gap
+	r.WasRejected = d.Rejected != nil
 	return r, nil
 }
 
@@ -78,12 +82,12 @@ func (d *document) coreEvent() *corev1.Event {
 func (d *document) enrichment() *Enrichment {
 	object := &d.InvolvedObject
 	entries := len(object.Labels) + len(object.Annotations) + len(object.OwnerReferences) + len(d.NamespaceLabels) + len(d.NamespaceAnnotations)
-	if entries == 0 && !object.Deleted && !d.Unenriched && d.Node == "" && d.Workload == (Workload{}) {
+	if entries == 0 && !object.Deleted && !d.Unenriched && d.Node == "" && d.SilencedUntil.IsZero() && d.Workload == (Workload{}) {
 		return nil
 	}
 	return &Enrichment{
 		Labels: object.Labels, Annotations: object.Annotations, OwnerReferences: object.OwnerReferences, Deleted: object.Deleted,
 		Workload: d.Workload, Node: d.Node, NamespaceLabels: d.NamespaceLabels, NamespaceAnnotations: d.NamespaceAnnotations,
-		ObjectFailed: d.Unenriched, NamespaceFailed: d.Unenriched && len(d.NamespaceLabels) == 0,
+		SilencedUntil: d.SilencedUntil.UTC(), ObjectFailed: d.Unenriched, NamespaceFailed: d.Unenriched && len(d.NamespaceLabels) == 0,
 	}
 }

@@ -36,12 +36,17 @@ type Record struct {
 	Gap *Gap
 	// Rejected is set only in a dead letter.
 	Rejected *Rejection
+	// WasRejected says that the record was read from a dead letter. It is not part of the JSON.
+	WasRejected bool
 	// NewOccurrences is how many occurrences this version adds to the Event's earlier versions. It is set only for a sink that counts them.
 	NewOccurrences int
 
 	encode  sync.Once
 	encoded []byte
 }
+
+// SilenceAnnotation holds the RFC 3339 time until which people do not want to hear of an object.
+const SilenceAnnotation = "event-exporter/silence-until"
 
 // Enrichment is what lookups found out about the involved object.
 // Records may share it, or its maps and slices.
@@ -56,6 +61,8 @@ type Enrichment struct {
 	Node                 string
 	NamespaceLabels      map[string]string
 	NamespaceAnnotations map[string]string
+	// SilencedUntil is set if the object, an owner, the node or the namespace was silenced at the time of the lookup.
+	SilencedUntil time.Time
 
 	// ObjectFailed and NamespaceFailed say which lookups failed.
 	ObjectFailed, NamespaceFailed bool
@@ -95,7 +102,7 @@ func New(e *corev1.Event) *Record {
 // With makes a shallow copy of the record, passes the copy to change, and returns it.
 func (r *Record) With(change func(*Record)) *Record {
 	// The literal has no field names, so it stops compiling when Record gains a field.
-	changed := &Record{r.Event, r.Written, r.ClusterName, r.Fields, r.Enrichment, r.Truncated, r.Gap, r.Rejected, r.NewOccurrences, sync.Once{}, nil}
+	changed := &Record{r.Event, r.Written, r.ClusterName, r.Fields, r.Enrichment, r.Truncated, r.Gap, r.Rejected, r.WasRejected, r.NewOccurrences, sync.Once{}, nil}
 	change(changed)
 	return changed
 }

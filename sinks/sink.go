@@ -97,6 +97,8 @@ type Limits struct {
 	AnyOrder bool
 	// ByObject keeps all the Events about one object in order, and not only the versions of one Event.
 	ByObject bool
+	// PerTarget says that a [Targeter]'s targets have nothing in common. The limits then hold for each, and a batch has only one.
+	PerTarget bool
 }
 
 // A Payload is what a sink sends for a record.
@@ -114,8 +116,10 @@ type Type struct {
 	// New returns a pointer to the type's settings, with their defaults.
 	New func() Config
 	// ForPeople selects the defaults for a destination that notifies people: the sink starts from
-	// now, gets only Warnings unless it has rules, and throttles the repeats of an Event.
+	// now, gets only Warnings unless it has rules, throttles the repeats of an Event, and obeys silences.
 	ForPeople bool
+	// Rehearses says that the sink obeys [Env.Rehearse].
+	Rehearses bool
 	// Repeats is the default minimum time between two records of one Event. Zero sends every record.
 	Repeats time.Duration
 	// MergesRepeats says that the destination makes one of a crash loop by itself, and needs each pod's Events for that.
@@ -141,4 +145,6 @@ type Env struct {
 	Transport http.RoundTripper
 	// Now, if set, tells the API server's time.
 	Now func() time.Time
+	// Rehearse, if set, is called in place of posting a message. The sink then needs no secret, and sends nothing.
+	Rehearse func()
 }

@@ -69,6 +69,7 @@ Exit status: 0 done, 1 failed at run time, 2 bad usage or config.`
 		p.verifyCommand(),
 		p.previewCommand(),
 		p.replayCommand(),
+		p.silenceCommand(),
 		p.schemaCommand(),
 		p.migrateCommand(),
 		p.versionCommand(),

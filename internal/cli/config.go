@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -20,20 +19,19 @@ func (c *command) loadConfig(allowUnsetEnv bool) (*config.Config, error) {
 // loadWithUnsetEnv loads the config outside the pod, where its variables may be unset. It returns a problem for each
 // value that lacks a variable, except in the destinations of the sinks that the command will not open.
 func (c *command) loadWithUnsetEnv(willOpen func(*config.Sink) bool) (*config.Config, setting.Problems, error) {
-	cfg, strictErr := c.loadConfig(false)
-	// A pipe can be read only once, so the problems of the first read are final.
-	if info, err := os.Stat(c.configPath); strictErr == nil || err != nil || !info.Mode().IsRegular() {
-		return cfg, nil, strictErr
-	}
 	cfg, err := c.loadConfig(true)
 	if err != nil {
 		return nil, nil, err
 	}
-	unset, _ := errors.AsType[setting.Problems](strictErr)
+	return cfg, unsetIn(cfg, willOpen), nil
+}
+
+func unsetIn(cfg *config.Config, willOpen func(*config.Sink) bool) setting.Problems {
+	unset := slices.Clone(cfg.Unset)
 	for _, sink := range cfg.Sinks {
 		unset = slices.DeleteFunc(unset, func(problem setting.Problem) bool { return !willOpen(sink) && sink.HasInDestination(problem.Key) })
 	}
-	return cfg, unset, nil
+	return unset
 }
 
 func opensNoSink(*config.Sink) bool { return false }

@@ -19,6 +19,8 @@ import (
 	"event-exporter/internal/setting"
 )
 
+var errFilterNeedsLookups = errors.New("the filter needs lookups, and the config sets enrich.enabled to false")
+
 // A filterCommand is a tool with the flags that choose Events. The flags mirror the fields of a sink's rules.
 type filterCommand struct {
 	*command
@@ -177,7 +179,7 @@ func (c *filterCommand) completeQuery(_ *cobra.Command, args []string) (err erro
 // newReader connects to the cluster. The flags choose the namespaces, else the config does, else the kubeconfig context.
 func (c *filterCommand) newReader(query search.Query, cfg config.Config) (*search.Reader, error) {
 	if query.NeedsLookups() && !cfg.Enrich.Enabled {
-		return nil, usageError{errors.New("the filter needs lookups, and the config sets enrich.enabled to false")}
+		return nil, usageError{errFilterNeedsLookups}
 	}
 	cluster, err := c.loadCluster()
 	if err != nil {

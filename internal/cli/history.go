@@ -30,8 +30,9 @@ const (
 
 type historyCommand struct {
 	*filterCommand
-	from, endpoint string
-	options        history.Options
+	from, endpoint, cluster string
+	until                   time.Time
+	options                 history.Options
 }
 
 func (p *Program) historyCommand() *cobra.Command {
@@ -51,8 +52,8 @@ needs neither flag.`,
 	flags := c.Flags()
 	flags.StringVar(&c.from, "from", "", "the `place` to read: an archive's URL or folder, a spool's folder, a file of Events, or -")
 	c.addEndpointFlag(&c.endpoint)
-	flags.Func("until", "only Events before this `time`", timeParser(&c.options.Until))
-	flags.StringVar(&c.options.Cluster, "cluster", "", "only the Events of the cluster with this `name`")
+	flags.Func("until", "only Events before this `time`", timeParser(&c.until))
+	flags.StringVar(&c.cluster, "cluster", "", "only the Events of the cluster with this `name`")
 	c.Flag("namespace").Usage = "the `namespaces` to read; by default all"
 	c.Flag("field-selector").Usage = "only Events that fit this `selector`, such as type=Warning"
 	c.RunE = c.run
@@ -60,7 +61,7 @@ needs neither flag.`,
 }
 
 func (c *historyCommand) run(_ *cobra.Command, args []string) error {
-	if err := checkTimeRange(c.query.Since, c.options.Until); err != nil {
+	if err := checkTimeRange(c.query.Since, c.until); err != nil {
 		return usageError{err}
 	}
 	if c.Flags().Changed("from") && c.from == "" {
@@ -82,32 +83,28 @@ func (c *historyCommand) run(_ *cobra.Command, args []string) error {
 	}
 	from, err := c.openPlace(cfg, c.from, c.endpoint)
 	defer from.close()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case from.archive != nil:
-		return c.show(history.FromArchive(from.archive, c.from))
-	case from.file != nil:
-		return c.show(history.FromFile(*from.file))
-	default:
-		return c.show(history.FromSpool(from.spoolDir))
 	}
+	return c.show(from.source(c.from))
 }
 
-func (c *historyCommand) setOptions(cfg *config.Config, args []string) {
-	o := &c.options
-	o.Query = c.query
-	o.Scope = c.source
-	o.Redact = cfg.Redacted
-	o.Format = c.format
-	o.Color = c.color
-	o.Stdout = c.program.Stdout
-	o.Stderr = c.program.Stderr
-	o.Log = c.log
-	o.MaxHeldBytes = maxHeldBytes
+// historyOptions returns what the filter flags and the process decide.
+func (c *filterCommand) historyOptions() history.Options {
+	o := history.Options{
+		Query: c.query, Scope: c.source, Format: c.format, Color: c.color,
+		Stdout: c.program.Stdout, Stderr: c.program.Stderr, Log: c.log, MaxHeldBytes: maxHeldBytes,
+	}
 	if inPod() {
 		o.MaxHeldBytes = maxHeldBytesInPod
 	}
+	return o
+}
+
+func (c *historyCommand) setOptions(cfg *config.Config, args []string) {
+	c.options = c.historyOptions()
+	o := &c.options
+	o.Until, o.Cluster, o.Redact = c.until, c.cluster, cfg.Redacted
 	o.Title = cmp.Or(strings.Join(args, ""), "Events")
 	if len(c.source.Namespaces) > 0 {
 		o.Title += " in " + strings.Join(c.source.Namespaces, ", ")

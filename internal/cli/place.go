@@ -10,6 +10,7 @@ import (
 
 	"event-exporter/internal/archive"
 	"event-exporter/internal/cli/eventfile"
+	"event-exporter/internal/cli/history"
 	"event-exporter/internal/config"
 	"event-exporter/internal/spool"
 	"event-exporter/sinks"
@@ -26,6 +27,18 @@ type place struct {
 	spoolDir string
 	file     *eventfile.File
 	close    func()
+}
+
+// source returns the place as history reads it.
+func (p place) source(name string) history.Source {
+	switch {
+	case p.archive != nil:
+		return history.FromArchive(p.archive, name)
+	case p.file != nil:
+		return history.FromFile(*p.file)
+	default:
+		return history.FromSpool(p.spoolDir)
+	}
 }
 
 // archiveSettings are the settings of an archive sink. Every store is opened

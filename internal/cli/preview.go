@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,7 @@ import (
 	"event-exporter/internal/cli/preview"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
+	"event-exporter/internal/config/values"
 )
 
 // maxPreviewBytes limits the records that are held, as JSON.
@@ -24,6 +26,10 @@ type previewCommand struct {
 	file   string
 	sinks  []string
 	lookup bool
+	// The remaining flags play a past time.
+	from, endpoint, against string
+	until                   time.Time
+	clusters                clusterChoice
 	// damage says why a part of the file could not be read.
 	damage error
 }
@@ -31,29 +37,57 @@ type previewCommand struct {
 func (p *Program) previewCommand() *cobra.Command {
 	c := &previewCommand{filterCommand: p.newFilterCommand(&cobra.Command{
 		Use:   "preview [KIND/NAME]",
-		Short: "Show which sinks would get an Event, why, and the payload",
-		Long: `Show which sinks would get an Event, why the others would not, and the payload.
+		Short: "Show what a config would send, and how that differs from an old one",
+		Long: `Show what a config would send. It sends nothing, and takes a chart's values as a config too.
 
-It takes the cluster's latest Events, or those of --file, and sends nothing.`,
+By default it takes the cluster's latest Events, or those of --file, and shows which
+sinks would get each, why the others would not, and the payload.
+
+With --from it plays a past time instead, and counts each sink's records and chat
+messages. With --against it shows how those differ from an old config's.`,
 		Example: `  exporter preview --config config.yaml --type Warning
-  kubectl get events -o json | exporter preview --config config.yaml --file -`,
+  kubectl get events -o json | exporter preview --config config.yaml --file -
+  exporter preview --config new.yaml --against old.yaml --from s3://bucket/events --since 7d`,
 	})}
 	c.addLastFlag(10)
-	_ = c.MarkFlagRequired("config") // fails only for an unknown flag
+	c.Flags().Func("values", "the `file` of the Helm chart's values, in place of --config", c.setConfigPath)
+	c.MarkFlagsOneRequired("config", "values")
+	c.Flags().StringVar(&c.from, "from", "", "the `place` whose records to play: an archive's URL or folder, a spool's folder, a file of Events, or -")
+	c.Flags().StringVar(&c.against, "against", "", "the `file` of the config or values to compare with")
+	c.Flags().Func("until", "with --from, only Events before this `time`", timeParser(&c.until))
+	c.addEndpointFlag(&c.endpoint)
+	c.clusters.addFlags(c.command)
 	c.Flags().StringVarP(&c.file, "file", "f", "", "take all the Events of this JSON, YAML or log `file`, or of standard input if it is -")
 	c.Flags().BoolVar(&c.lookup, "lookup", false, "enrich the Events of --file from the cluster")
 	c.Flags().StringSliceVar(&c.sinks, "sink", nil, "only the sinks with these `names`")
 	c.complete("sink", c.sinkNames)
+	c.MarkFlagsMutuallyExclusive("from", "file")
+	for _, flag := range []string{"last", "lookup"} {
+		c.MarkFlagsMutuallyExclusive(flag, "from")
+		c.MarkFlagsMutuallyExclusive(flag, "against")
+	}
 	c.RunE = c.run
 	return c.Command
 }
 
+// loadEither reads a config or a chart's values, whose variables may be unset.
+func (c *previewCommand) loadEither(path string) (*config.Config, error) {
+	cfg, err := values.LoadEither(path, c.program.Types)
+	return cfg, asUsageError(err)
+}
+
 func (c *previewCommand) run(*cobra.Command, []string) error {
 	isChosen := func(s *config.Sink) bool { return len(c.sinks) == 0 || slices.Contains(c.sinks, s.Name) }
-	cfg, unset, err := c.loadWithUnsetEnv(isChosen)
-	if err != nil {
+	cfg, err := c.loadEither(c.configPath)
+	switch {
+	case err != nil:
 		return err
+	case c.from != "" || (c.against != "" && c.file != ""):
+		return c.playPast(cfg, isChosen)
+	case slices.ContainsFunc([]string{"from", "against", "until", "endpoint", "cluster", "all-clusters"}, c.Flags().Changed):
+		return usageError{errors.New("say which records to play: pass --from with an archive, a spool or a file")}
 	}
+	unset := unsetIn(cfg, isChosen)
 	c.warnOfUnset(unset)
 	for _, name := range c.sinks {
 		if _, err := findSink(cfg, name); err != nil {
@@ -67,7 +101,7 @@ func (c *previewCommand) run(*cobra.Command, []string) error {
 		records, err = c.clusterRecords(cfg)
 	} else {
 		records, err = c.fileRecords(cfg)
-		preview.WarnOfMissingLookups(records, chosen, c.log)
+		preview.WarnOfMissingLookups(records, chosen, "so pass --lookup to ask the cluster", c.log)
 	}
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/replay"
@@ -25,36 +26,42 @@ import (
 var replaySources = []string{"all", "cluster", "spool"}
 
 type replayCommand struct {
-	*checkpointCommand
+	*filterCommand
+	clusters                  clusterChoice
 	sink, from, endpoint      string
 	reset, skip, discard, yes bool
 	options                   replay.Options
 }
 
 func (p *Program) replayCommand() *cobra.Command {
-	c := &replayCommand{checkpointCommand: p.newCheckpointCommand(&cobra.Command{
-		Use:   "replay",
+	c := &replayCommand{filterCommand: p.newFilterCommand(&cobra.Command{
+		Use:   "replay [KIND/NAME]",
 		Short: "Send Events to one sink again, reset or skip its position, or discard its parked records",
 		Long: `Send the Events that still exist, or are in the spool, an archive or a file, to one sink again.
 
-This process sends them, by the sink's rules, and leaves the checkpoint alone.
+This process sends them, by the sink's rules, and leaves the checkpoint alone. KIND/NAME
+and the filters choose Events as for history. Dead letters are looked up again, and so go
+where their team's records go now.
 
 --reset, --skip and --discard send nothing, and need no config. They ask the running exporter
-to start the sink from the beginning, to start it from now, or to give up its parked records.`,
+to start the sink from the beginning, to start it from now, or to give up its parked records.
+With them, -n and --name say where the checkpoint is.`,
 		Example: `  exporter replay --config config.yaml --sink search --since 30m
   exporter replay --config config.yaml --sink hook --from /data/refused.json
   exporter replay --config config.yaml --sink search --from s3://bucket/events --since 7d
+  exporter replay --config config.yaml --sink teams --namespace-label team=pay --since 2h
   exporter replay -n event-exporter --sink pager --skip`,
 	})}
 	flags := c.Flags()
 	flags.StringVar(&c.sink, "sink", "", "the sink's `name`")
 	_ = c.MarkFlagRequired("sink") // fails only for an unknown flag
 	c.complete("sink", c.sinkNames)
-	flags.Func("since", "only Events since this `time`: a duration ago, such as 30m, or RFC 3339", timeParser(&c.options.Since))
+	c.Flag("namespace").Usage = "the `namespaces` to send; by default all of the config's"
+	c.Flag("field-selector").Usage = "only Events that fit this `selector`, such as type=Warning"
 	flags.Func("until", "only Events before this `time`", timeParser(&c.options.Until))
 	flags.StringVar(&c.from, "from", "all", "`where` to read: all, cluster, spool, an archive's URL or folder, or a file of Events, such as dead letters")
 	c.complete("from", func() []string { return replaySources })
-	flags.StringVar(&c.options.ClusterName, "cluster", "", "only the records of the cluster with this `name`")
+	c.clusters.addFlags(c.command)
 	c.addEndpointFlag(&c.endpoint)
 	flags.BoolVar(&c.options.DryRun, "dry-run", false, "count the records, and send none")
 	flags.DurationVar(&c.options.GiveUpAfter, "give-up-after", 30*time.Second, "fail once the sink has taken no record for this long")
@@ -62,12 +69,10 @@ to start the sink from the beginning, to start it from now, or to give up its pa
 	flags.BoolVar(&c.skip, "skip", false, "start the sink from now, which gives up what it is owed")
 	flags.BoolVar(&c.discard, "discard", false, "give up the sink's parked records")
 	flags.BoolVarP(&c.yes, "yes", "y", false, "do not ask before --reset, --skip or --discard")
-	for _, other := range []string{"since", "until", "from", "cluster", "endpoint", "dry-run", "give-up-after"} {
-		c.MarkFlagsMutuallyExclusive("reset", "skip", "discard", other)
-	}
-	c.RunE = func(*cobra.Command, []string) error {
+	c.MarkFlagsMutuallyExclusive("reset", "skip", "discard")
+	c.RunE = func(_ *cobra.Command, args []string) error {
 		if c.reset || c.skip || c.discard {
-			return c.requestReset()
+			return c.requestReset(args)
 		}
 		return c.replay()
 	}
@@ -78,15 +83,13 @@ func (c *replayCommand) validateFlags() error {
 	switch o := &c.options; {
 	case c.configPath == "":
 		return errors.New("a replay needs --config, which says how to reach the sink")
-	case c.namespace != "" || c.name != "":
-		return errors.New("-n and --name find the checkpoint for --reset, --skip or --discard; a replay reads the config's source.namespaces")
 	case o.GiveUpAfter <= 0:
 		return errors.New("--give-up-after must be more than 0")
 	}
 	if c.endpoint != "" && !isURL(c.from) {
 		return errEndpointWithoutURL
 	}
-	return checkTimeRange(c.options.Since, c.options.Until)
+	return checkTimeRange(c.query.Since, c.options.Until)
 }
 
 func (c *replayCommand) replay() error {
@@ -121,9 +124,16 @@ func (c *replayCommand) replay() error {
 	if err != nil {
 		return err
 	}
+	if o.ClusterName, err = c.clusters.choose(c.command, cfg, o.Archive); err != nil {
+		return err
+	}
 	if err := c.findCluster(cfg); err != nil {
 		return err
 	}
+	if o.Cluster && c.query.NeedsLookups() && !cfg.Enrich.Enabled {
+		return usageError{errFilterNeedsLookups}
+	}
+	o.Query, o.Scopes = c.query, c.source.Scopes()
 	stdout := &trackedWriter{Writer: c.program.Stdout}
 	o.Config = cfg
 	o.Env = c.sinkEnv(cfg)
@@ -154,17 +164,14 @@ func (c *replayCommand) chooseSources(spoolDir string) error {
 	return nil
 }
 
-// findCluster sets the API server to read, or to ask for lookups. An archive is past the time when lookups were of use.
+// findCluster sets the API server to read, or to ask for lookups. In an archive, only a dead letter needs one.
 func (c *replayCommand) findCluster(cfg *config.Config) error {
-	if c.options.Archive != nil {
-		return nil
-	}
 	cluster, err := c.loadCluster()
 	if err == nil || c.options.Cluster || c.kubeconfig != "" || c.kubeContext != "" {
 		c.options.API = cluster.Config
 		return err
 	}
-	if cfg.Enrich.Enabled {
+	if cfg.Enrich.Enabled && c.options.Archive == nil {
 		c.log.Warn().Msgf("going on without lookups: %v", err)
 	}
 	return nil
@@ -181,8 +188,23 @@ func (w *trackedWriter) Write(data []byte) (int, error) {
 	return w.Writer.Write(data)
 }
 
-func (c *replayCommand) requestReset() error {
-	client, err := c.newStatusClient()
+// checkpointFlags are the flags that go with a request to the leader.
+var checkpointFlags = []string{"sink", "reset", "skip", "discard", "yes", "namespace", "name", "config", "kubeconfig", "context", "output", "color"}
+
+func (c *replayCommand) requestReset(args []string) error {
+	c.Flags().Visit(func(f *pflag.Flag) {
+		if !slices.Contains(checkpointFlags, f.Name) {
+			args = append(args, "--"+f.Name)
+		}
+	})
+	if len(args) > 0 || len(c.source.Namespaces) > 1 {
+		return usageError{fmt.Errorf("--reset, --skip and --discard apply to a whole sink, and take one namespace and no filter; remove %s", cmp.Or(strings.Join(args, ", "), "the others"))}
+	}
+	location := checkpointCommand{command: c.command, namespace: strings.Join(c.source.Namespaces, "")}
+	if names := c.match.Name; len(names) > 0 {
+		location.name = names[len(names)-1].String()
+	}
+	client, err := location.newStatusClient()
 	if err != nil {
 		return err
 	}

@@ -21,8 +21,11 @@ type annotationReads []annotationRead
 
 // add notes what a decoded value reads, if the value is a template.
 func (reads *annotationReads) add(key string, value any) {
-	if secret, ok := value.(*setting.Secret); ok && secret.Templated() {
-		source, _ := secret.Literal()
+	if secret, ok := value.(*setting.Secret); ok {
+		source, _ := secret.PathTemplate()
+		if secret.Templated() {
+			source, _ = secret.Literal()
+		}
 		value, _ = tmpl.Parse(source) // the sink reports the error
 	}
 	template, ok := value.(interface{ Annotations() []string })
@@ -42,7 +45,7 @@ func (reads annotationReads) warnings(lookups *enrich.Config) error {
 		case !lookups.Enabled:
 			warnings = append(warnings, setting.Errorf(read.key, neverLookedUp+", and set enrich.enabled to true", read.annotation))
 		case !lookups.Exports(read.annotation):
-			warnings = append(warnings, setting.Errorf(read.key, neverLookedUp, read.annotation))
+			warnings = append(warnings, setting.Given(setting.Errorf(read.key, neverLookedUp, read.annotation), "enrich.annotations"))
 		}
 	}
 	return errors.Join(warnings...)

@@ -48,6 +48,8 @@ type Config struct {
 
 	// Warnings names the settings that are valid, but probably not what the user wants.
 	Warnings setting.Problems
+	// Unset names the values that were left unchecked, because they need a variable that is not set.
+	Unset setting.Problems
 	// Unexpanded lets a value be shown without what its variables hold.
 	Unexpanded setting.Unexpanded
 }
@@ -190,7 +192,8 @@ func Decode(document setting.Document, options Options) (*Config, setting.Proble
 	var secrets keyedSecrets
 	problems := document.Decode(c, setting.Options{
 		AllowUnsetEnv: options.AllowUnsetEnv, Extensions: extensions, Hints: wrongFileHints, Unexpanded: c.Unexpanded,
-		Warn: func(warning setting.Problem) { c.Warnings = append(c.Warnings, warning) },
+		Warn:  func(warning setting.Problem) { c.Warnings = append(c.Warnings, warning) },
+		Unset: func(problem setting.Problem) { c.Unset = append(c.Unset, problem) },
 		Visit: func(key string, value any) {
 			reads.add(key, value)
 			secrets.add(key, value)
@@ -213,6 +216,7 @@ func (c *Config) completeSinks(types []sinks.Type, secrets keyedSecrets) error {
 		sink := c.Sinks[name]
 		sink.complete(name, types, c.Drop)
 		sink.secrets = secrets.of(sink)
+		c.Enrich.Silences = c.Enrich.Silences || (sink.Enabled && sink.Rules.ObeysSilences())
 		warnings = append(warnings, setting.At("sinks."+name, sink.warnings(&c.Source)))
 	}
 	return errors.Join(warnings...)

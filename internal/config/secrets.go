@@ -42,8 +42,7 @@ func (s *Sink) HasInDestination(key string) bool {
 func (s *Sink) CheckSecretFiles() error {
 	var errs []error
 	for _, each := range s.secrets {
-		_, err := each.secret.Get()
-		errs = append(errs, setting.At(each.key, err))
+		errs = append(errs, setting.At(each.key, each.secret.Check()))
 	}
 	return errors.Join(errs...)
 }

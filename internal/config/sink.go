@@ -151,13 +151,14 @@ var selectsWarnings = regexp.MustCompile(`\btype(==?Warning|!=Normal)\b`)
 // warnings names the rules that do not suit the sink's type.
 func (s *Sink) warnings(source *Source) error {
 	var warnings []error
+	key := "sinks." + s.Name
 	if s.Type.ForPeople && !selectsWarnings.MatchString(source.FieldSelector) {
-		warnings = append(warnings, s.Rules.WarnOfNormalEvents())
+		warnings = append(warnings, setting.Given(s.Rules.WarnOfNormalEvents(), "source.fieldSelector", "drop", key+".match", key+".drop", key+".when"))
 	}
 	if alerts, ok := s.Settings.(interface{ AlertLifetime() time.Duration }); ok && s.Rules.Repeats.Interval() >= alerts.AlertLifetime() {
-		warnings = append(warnings, setting.Errorf("repeats",
+		warnings = append(warnings, setting.Given(setting.Errorf("repeats",
 			"repeats (%s) is not below resolveAfter (%s), so an alert resolves while its Event still recurs; lower repeats, or raise resolveAfter",
-			s.Rules.Repeats, alerts.AlertLifetime()))
+			s.Rules.Repeats, alerts.AlertLifetime()), key+"."+s.typeKeys[0]+".resolveAfter"))
 	}
 	return errors.Join(warnings...)
 }

@@ -28,7 +28,7 @@ var sinkName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 // Validate checks the rules that involve more than one key.
 func (c *Config) Validate() error {
 	topLevel := &route.Rules{Drop: c.Drop}
-	errs := []error{c.validateFields(), topLevel.Validate(), c.validateLookups(topLevel)}
+	errs := []error{c.validateFields(), setting.Given(topLevel.Validate(), "drop"), c.validateLookups(topLevel)}
 	for name, sink := range c.Sinks {
 		errs = append(errs, setting.At("sinks."+name, c.validateSink(name, sink)))
 	}
@@ -48,10 +48,10 @@ func (c *Config) validateSink(name string, s *Sink) error {
 		errs = append(errs, errors.New("a sink's name is up to 63 ASCII letters, digits, dots, dashes and underscores"))
 	}
 	if old := c.Sinks[s.RenamedFrom]; old != nil && old.Enabled {
-		errs = append(errs, setting.Errorf("renamedFrom", "%q is still a sink; remove it, or this key", s.RenamedFrom))
+		errs = append(errs, setting.Given(setting.Errorf("renamedFrom", "%q is still a sink; remove it, or this key", s.RenamedFrom), "sinks."+s.RenamedFrom+".enabled"))
 	}
 	if c.ClusterName == "" && (s.isArchive() || s.DeadLetter.isArchive()) {
-		errs = append(errs, errors.New("an archive keeps each cluster's Events apart by name; set clusterName at the top of the file"))
+		errs = append(errs, setting.Given(errors.New("an archive keeps each cluster's Events apart by name; set clusterName at the top of the file"), "clusterName"))
 	}
 	return errors.Join(append(errs, c.validateLookups(&s.Rules), c.validateCounter(name, s))...)
 }
@@ -63,11 +63,12 @@ func (c *Config) validateCounter(name string, s *Sink) error {
 	case s.MetricName() == "" || !s.Enabled:
 		return nil
 	case c.Server.Address == "":
-		return setting.Errorf("metric", "the counter is served on /metrics, which is turned off; set server.address")
+		return setting.Given(setting.Errorf("metric", "the counter is served on /metrics, which is turned off; set server.address"), "sinks."+name+".enabled")
 	}
 	for _, otherName := range slices.Sorted(maps.Keys(c.Sinks)) {
 		if other := c.Sinks[otherName]; otherName < name && other.Enabled && other.MetricName() == s.MetricName() {
-			return setting.Errorf("metric.name", "the sink %q has a counter of that name too; rename one, or give one sink the rules of both", otherName)
+			err := setting.Errorf("metric.name", "the sink %q has a counter of that name too; rename one, or give one sink the rules of both", otherName)
+			return setting.Given(err, "sinks."+name+".enabled", "sinks."+otherName+".enabled", "sinks."+otherName+".metric.name")
 		}
 	}
 	return nil
@@ -78,8 +79,11 @@ func (c *Config) validateLookups(rules *route.Rules) error {
 	if key, needs := rules.NeedsEnrichment(); needs && !c.Enrich.Enabled {
 		return setting.Errorf(key, "the rule needs enrichment; set enrich.enabled to true")
 	}
+	if rules.ObeysSilences() && !c.Enrich.Enabled {
+		return setting.Errorf("silences", "a silence is found by a lookup; set enrich.enabled to true")
+	}
 	if key, annotation, found := rules.UnexportedAnnotation(c.Enrich.Exports); found {
-		return setting.Errorf(key, neverLookedUp, annotation)
+		return setting.Given(setting.Errorf(key, neverLookedUp, annotation), "enrich.annotations")
 	}
 	return nil
 }

@@ -35,6 +35,8 @@ type result struct {
 	labels, annotations map[string]string
 	owners              []metav1.OwnerReference
 	node                string
+	// silence is zero, or when the object's silence ends.
+	silence time.Time
 	// assembled is set for a pod once a record about it was enriched wholly from the cache.
 	assembled *assembled
 

@@ -22,6 +22,9 @@ type Config struct {
 	MaxDelay    time.Duration `yaml:"maxDelay" doc:"How far lookups may put the export behind. Past that, records go on unenriched."`
 	CacheTTL    time.Duration `yaml:"cacheTTL" min:"1s" doc:"How long what a lookup found is used before it is looked up again."`
 	CacheBytes  setting.Bytes `yaml:"cacheBytes" min:"64Ki" doc:"The most memory for what lookups found."`
+
+	// Silences says that a sink obeys silences, so that they are worth watching.
+	Silences bool
 }
 
 // SetDefaults sets the defaults.
@@ -99,8 +102,12 @@ func Needs(c Config) []Permission {
 	for _, kind := range slices.Sorted(maps.Keys(commonKinds)) {
 		r := commonKinds[kind]
 		needs = append(needs, Permission{"get", r.group, r.name, !r.namespaced})
-		if slices.Contains(bulkListKinds, kind) {
-			needs = append(needs, Permission{"list", r.group, r.name, false})
+		isFollowed := c.Silences && slices.Contains(SilencedKinds, kind)
+		if isFollowed || slices.Contains(bulkListKinds, kind) {
+			needs = append(needs, Permission{"list", r.group, r.name, !r.namespaced})
+		}
+		if isFollowed {
+			needs = append(needs, Permission{"watch", r.group, r.name, !r.namespaced})
 		}
 	}
 	return needs

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"event-exporter/event"
+	"event-exporter/internal/kube"
 )
 
 // maxOwners ends a chain of owners that runs in a circle.
@@ -39,28 +40,35 @@ type Enricher struct {
 	budget  readAheadBudget
 	// watchedNamespaces are the namespaces whose Events are exported. Empty means all.
 	watchedNamespaces []string
-	// namespaceSync is nil while no sync is running.
-	namespaceSync atomic.Pointer[namespaceSync]
+	followers         atomic.Pointer[followers]
+	// clock judges when a silence ends.
+	clock *kube.Clock
 
 	log zerolog.Logger
 	// sampledLog writes at most one line a minute. It is for problems that every record may run into.
-	sampledLog zerolog.Logger
+	sampledLog, silenceLog zerolog.Logger
 	// warnedForbidden holds the resources that the log has reported as forbidden.
 	warnedForbidden sync.Map
 }
 
 // New makes an Enricher for the Events of some namespaces, or of all. It uses no network.
 func New(api *rest.Config, c Config, namespaces []string, log zerolog.Logger) (*Enricher, error) {
+	clock := new(kube.Clock)
+	api = rest.CopyConfig(api)
+	api.Wrap(clock.Observe)
 	client, err := newClient(api, c)
 	if err != nil {
 		return nil, err
 	}
 	oncePerMinute := func() zerolog.Logger { return log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute}) }
-	return &Enricher{
-		config: c, client: client, cache: newCache(int(c.CacheBytes)), planner: newListPlanner(),
+	e := &Enricher{
+		clock: clock, config: c, client: client, cache: newCache(int(c.CacheBytes)), planner: newListPlanner(),
 		health:            kindHealth{slowKinds: expiring.NewLRUExpireCache(maxSlowKinds), log: oncePerMinute()},
 		watchedNamespaces: namespaces, log: log, sampledLog: oncePerMinute(),
-	}, nil
+		silenceLog: log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Minute}),
+	}
+	e.followers.Store(new(followers))
+	return e, nil
 }
 
 // Lookup returns a copy of r with a new enrichment. A lookup that has not finished when ctx ends is marked as failed.
@@ -71,9 +79,9 @@ func (e *Enricher) Lookup(ctx context.Context, r *event.Record) *event.Record {
 
 // A subject is all of a record that its enrichment depends on.
 type subject struct {
-	namespace string
-	object    corev1.ObjectReference
-	scheduled bool
+	namespace                  string
+	object                     corev1.ObjectReference
+	scheduled, isClusterScoped bool
 	// node is the node that the Event itself names.
 	node string
 }
@@ -82,7 +90,7 @@ func subjectOf(r *event.Record) subject {
 	object := r.InvolvedObject
 	object.Namespace = cmp.Or(object.Namespace, r.Namespace)
 	object.FieldPath = ""
-	return subject{namespace: r.Namespace, object: object, scheduled: r.Reason == "Scheduled", node: nodeInEvent(r)}
+	return subject{namespace: r.Namespace, object: object, scheduled: r.Reason == "Scheduled", isClusterScoped: r.InvolvedObject.Namespace == "", node: nodeInEvent(r)}
 }
 
 // A recordLookup makes the lookups for one record: its namespace, its involved object and that object's owners.
@@ -97,16 +105,19 @@ type recordLookup struct {
 	interrupted bool
 	// expires is when the first of the results for the object and its owners expires.
 	expires time.Time
+	holders []holder
 }
 
 // enrichment returns the results of the subject's lookups.
 func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 	namespace := l.namespace(s.namespace)
 	object := l.involvedObject(&s)
-	if known := object.assembled; known != nil && known.namespace == namespace && time.Now().Before(known.expires) {
+	if known := object.assembled; known != nil && known.namespace == namespace && time.Now().Before(known.expires) &&
+		known.enrichment.SilencedUntil.Equal(l.silencedUntil(&s, namespace, known.enrichment.Node, known.holders)) {
 		return known.enrichment
 	}
 	l.expires = object.expires
+	l.addHolder(&s.object, object)
 	workload, failure := l.workload(s.object, object)
 	found := &event.Enrichment{
 		Labels: object.labels, Annotations: object.annotations, OwnerReferences: object.owners, Deleted: object.outcome == gone,
@@ -115,12 +126,13 @@ func (l *recordLookup) enrichment(s subject) *event.Enrichment {
 		NamespaceLabels: namespace.labels, NamespaceAnnotations: namespace.annotations,
 		NamespaceFailed: namespace.failed(), NamespaceForbidden: namespace.outcome == forbidden,
 	}
+	found.SilencedUntil = l.silencedUntil(&s, namespace, found.Node, l.holders)
 	// A second Event about the object shows that keeping is worthwhile. Without a node of its own, an object takes the Event's.
 	seenBefore := l.ctx == cacheOnly && !l.interrupted
 	sameForEveryEvent := failure == nil && object.node != ""
 	if seenBefore && sameForEveryEvent {
 		kept := *object
-		kept.assembled = &assembled{enrichment: found, namespace: namespace, expires: l.expires, bytes: found.Encode()}
+		kept.assembled = &assembled{enrichment: found, namespace: namespace, expires: l.expires, holders: l.holders, bytes: found.Encode()}
 		l.cache.replace(objectKey(&s.object), object, &kept)
 	}
 	return found
@@ -149,9 +161,10 @@ func (l *recordLookup) involvedObject(s *subject) *result {
 // owners and the encoding. That saves 12% of the CPU in a burst.
 type assembled struct {
 	enrichment *event.Enrichment
-	// The enrichment is valid while the namespace's result is this one, and until the result for the pod or an owner expires.
+	// The enrichment is valid while the namespace's result is this one, and until the result for the pod or an owner expires, or a silence changes.
 	namespace *result
 	expires   time.Time
+	holders   []holder
 	bytes     int
 }
 
@@ -183,6 +196,7 @@ func (l *recordLookup) workload(ref corev1.ObjectReference, object *result) (top
 		top = event.Workload{Kind: owner.Kind, Name: owner.Name}
 		ref = corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: ref.Namespace, Name: owner.Name, UID: owner.UID}
 		object = l.object(&ref, false)
+		l.addHolder(&ref, object)
 		if object.expires.Before(l.expires) {
 			l.expires = object.expires
 		}

@@ -44,6 +44,8 @@ type exportable struct {
 	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
 }
 
+func (m *manifest) key() string { return listKey(m.Metadata.Namespace, m.Metadata.Name) }
+
 // matches reports whether m is the object that ref names, and not a later object of the same name.
 func (m *manifest) matches(ref *corev1.ObjectReference) bool {
 	// As the UID, the kubelet writes a node's name, and for a static pod a hash that the mirror pod has in an annotation.
@@ -158,14 +160,21 @@ func (e *Enricher) resultFor(m *manifest, ref *corev1.ObjectReference) result {
 	if !m.matches(ref) {
 		return e.goneResult(ref)
 	}
-	found := e.presentResult(m)
-	found.expires = time.Now().Add(e.config.CacheTTL)
+	found := e.presentResult(ref.Kind, m)
+	found.expires = time.Now().Add(e.ttlOf(ref.Kind))
 	return found
 }
 
+func (e *Enricher) ttlOf(kind string) time.Duration {
+	if kind == "Namespace" && e.config.Silences {
+		return min(e.config.CacheTTL, silenceTTL)
+	}
+	return e.config.CacheTTL
+}
+
 // presentResult keeps the fields of an object that may be exported.
-func (e *Enricher) presentResult(m *manifest) result {
-	found := result{outcome: present, seen: true, labels: m.Metadata.Labels, owners: m.Metadata.OwnerReferences, node: m.Spec.NodeName}
+func (e *Enricher) presentResult(kind string, m *manifest) result {
+	found := result{outcome: present, seen: true, labels: m.Metadata.Labels, owners: m.Metadata.OwnerReferences, node: m.Spec.NodeName, silence: e.silenceOf(kind, m)}
 	for key, value := range m.Metadata.Annotations {
 		if e.config.exports(key, value) {
 			if found.annotations == nil {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"event-exporter/event"
 	"event-exporter/internal/kube"
 )
 
@@ -46,7 +47,9 @@ func (e *Enricher) readPage(ctx context.Context, r request, continueToken string
 
 // decode keeps only the annotations that are used.
 func (p *listPage) decode(in *json.Decoder, c *Config) (err error) {
-	isUnused := func(key, _ string) bool { return key != corev1.MirrorPodAnnotationKey && !c.Exports(key) }
+	isUnused := func(key, _ string) bool {
+		return key != corev1.MirrorPodAnnotationKey && key != event.SilenceAnnotation && !c.Exports(key)
+	}
 	p.Metadata, err = kube.DecodeList(in, func() error {
 		var m manifest
 		if err := in.Decode(&m); err != nil {

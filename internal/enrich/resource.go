@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -96,6 +97,15 @@ func (r *resource) collection(namespace string) string {
 		return r.prefix() + "/namespaces/" + namespace + "/" + r.name
 	}
 	return r.prefix() + "/" + r.name
+}
+
+// PathOf returns where the API serves an object of a common kind.
+func PathOf(kind, namespace, name string) (string, error) {
+	r := commonKinds[kind]
+	if r == nil || !r.mayGet(namespace, name) {
+		return "", fmt.Errorf("no %s can have the name %q in the namespace %q; correct them", kind, name, namespace)
+	}
+	return r.collection(namespace) + "/" + name, nil
 }
 
 // mayGet is false for a Secret, and for a name that no object can have.

@@ -74,10 +74,10 @@ func (e *Enricher) answer(s *snapshot, ref *corev1.ObjectReference) (found resul
 	}
 	listed, isListed := s.objects[listKey(ref.Namespace, ref.Name)]
 	var m manifest
-	m.Metadata.UID = listed.uid
+	m.Metadata.Namespace, m.Metadata.Name, m.Metadata.UID = ref.Namespace, ref.Name, listed.uid
 	m.Spec.NodeName = listed.node
 	if isListed && json.Unmarshal([]byte(listed.metadata), &m.Metadata.exportable) == nil && m.matches(ref) {
-		found = e.presentResult(&m)
+		found = e.presentResult(ref.Kind, &m)
 		found.expires = s.expires
 		return found, true
 	}

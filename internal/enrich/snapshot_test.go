@@ -75,9 +75,9 @@ func knowTeams(e *Enricher) {
 	byName := map[string]*result{}
 	for team := range 10_000 {
 		found := &result{outcome: present, labels: map[string]string{"team": "pay"}}
-		byName[fmt.Sprintf("team-%05d", team)], byName[fmt.Sprint("team-", team)] = found, found
+		byName[fmt.Sprintf("/team-%05d", team)], byName[fmt.Sprint("/team-", team)] = found, found
 	}
-	e.namespaceSync.Store(&namespaceSync{Enricher: e, firstList: cacheOnly, byName: byName})
+	e.followers.Store(&followers{namespaces: &follower[*result]{Enricher: e, firstList: cacheOnly, kept: byName}})
 }
 
 // teamStorm fails unless each record gets its own team's workload and its own node, and is deleted if its pod is named gone.

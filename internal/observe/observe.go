@@ -52,6 +52,20 @@ func (c Config) Enabled() bool {
 	return c.Terminations.Enabled || c.Rollouts.Enabled || c.Recoveries.Enabled
 }
 
+// Reasons lists the reasons of the Events that are written.
+func (c Config) Reasons() (reasons []string) {
+	if c.Terminations.Enabled {
+		reasons = append(reasons, story.OOMKilled, story.ContainerFailed)
+	}
+	if c.Rollouts.Enabled {
+		reasons = append(reasons, story.RolloutStarted, story.RolloutStalled, story.RolloutCompleted)
+	}
+	if c.Recoveries.Enabled {
+		reasons = append(reasons, story.Recovered)
+	}
+	return reasons
+}
+
 // Options say what to watch, and how.
 type Options struct {
 	Config

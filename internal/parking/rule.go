@@ -49,6 +49,9 @@ const (
 
 // A Rule holds what is known about one destination. It is not safe for concurrent use.
 type Rule struct {
+	// TargetsApart says that targets fail by themselves, so that the whole sink's gate holds none of them back.
+	TargetsApart bool
+
 	patience patience
 	// whole is the sink's own gate. targets has the gates of the targets that have failed.
 	whole   Gate
@@ -57,18 +60,14 @@ type Rule struct {
 	lastAttempt, lastGood uint64
 	// mendedAt is when the sink last accepted a record that had failed, or that a gate had delayed.
 	mendedAt Instant
-	sizes    [NotYet]batchSize
 	// failedRetries counts those in a row.
 	failedRetries int
 	nextRetry     Instant
 }
 
-// New returns the rule for a sink that takes batches of up to maxRecords. GiveUpAfter is zero for auto.
-func New(giveUpAfter time.Duration, hasDeadLetter bool, maxRecords int) *Rule {
-	return &Rule{
-		patience: newPatience(giveUpAfter, hasDeadLetter), targets: map[Target]*Gate{},
-		sizes: [...]batchSize{Fresh: newBatchSize(maxRecords, maxRecords), Retry: newBatchSize(1, maxRecords), Trial: newBatchSize(1, 1)},
-	}
+// New returns the rule for a sink. GiveUpAfter is zero for auto.
+func New(giveUpAfter time.Duration, hasDeadLetter bool) *Rule {
+	return &Rule{patience: newPatience(giveUpAfter, hasDeadLetter), targets: map[Target]*Gate{}}
 }
 
 // Park starts a record's wait. Earlier is the record that it waits behind, or nil.
@@ -96,14 +95,11 @@ func (r *Rule) RetriesWork() bool { return r.failedRetries < failuresInARow }
 // NextRetry returns when the budget allows one.
 func (r *Rule) NextRetry() Instant { return r.nextRetry }
 
-// BatchSize returns the most records for an attempt.
-func (r *Rule) BatchSize(turn Turn) int { return r.sizes[turn].records }
-
 // GateBefore returns the gate that holds a record back, or nil.
 func (r *Rule) GateBefore(h *History, now Instant) *Gate {
 	if g := r.targets[h.Target]; g != nil && g.holds(now) {
 		return g
-	} else if r.whole.holds(now) {
+	} else if r.whole.holds(now) && (!r.TargetsApart || h.Target < FirstTarget) {
 		return &r.whole
 	}
 	return nil
@@ -159,15 +155,16 @@ type Attempt struct {
 	Turn Turn
 	// lastGood is the rule's, when the attempt started.
 	number, lastGood uint64
+	sizes            *Sizes
 }
 
-// Start begins an attempt.
-func (r *Rule) Start(turn Turn, now Instant) Attempt {
+// Start begins an attempt, from whose result the sizes will learn.
+func (r *Rule) Start(turn Turn, sizes *Sizes, now Instant) Attempt {
 	r.lastAttempt++
 	if turn == Retry && !r.RetriesWork() {
 		r.nextRetry = now + retryInterval
 	}
-	return Attempt{turn, r.lastAttempt, r.lastGood}
+	return Attempt{turn, r.lastAttempt, r.lastGood, sizes}
 }
 
 // An Outcome says what becomes of a record that a sink did not take.
@@ -206,7 +203,7 @@ func (r *Rule) Settle(a Attempt, records int, accepted []*History, failures []Fa
 		r.failedRetries++
 	}
 	if len(failures) == 0 {
-		r.sizes[a.Turn].accepted(records)
+		a.sizes[a.Turn].accepted(records)
 		return
 	}
 	for i := range failures {
@@ -218,7 +215,7 @@ func (r *Rule) Settle(a Attempt, records int, accepted []*History, failures []Fa
 	r.moveGates(a, accepted, failures, now)
 	// A request to wait says nothing about the size.
 	if failures[0].Wait == 0 && (records == 1 || slices.ContainsFunc(failures, func(f Failure) bool { return !f.Alone })) {
-		r.sizes[a.Turn].failed(records - len(accepted))
+		a.sizes[a.Turn].failed(records - len(accepted))
 	}
 	for i := range failures {
 		if f := &failures[i]; f.Alone && f.Outcome != Cut {
@@ -226,7 +223,7 @@ func (r *Rule) Settle(a Attempt, records int, accepted []*History, failures []Fa
 		}
 	}
 	if !r.RetriesWork() {
-		r.sizes[Retry].records = 1
+		a.sizes[Retry].records = 1
 	}
 }
 
@@ -263,10 +260,10 @@ func (r *Rule) noteAccepted(a Attempt, accepted []*History, now Instant) {
 		if a.number < g.attempt {
 			return
 		}
-		if most := r.sizes[Fresh].most; g.hasDelayed() {
-			r.mendedAt, r.failedRetries, r.nextRetry, r.sizes[Retry] = now, 0, 0, newBatchSize(most, most)
+		if most := a.sizes[Fresh].most; g.hasDelayed() {
+			r.mendedAt, r.failedRetries, r.nextRetry, a.sizes[Retry] = now, 0, 0, newBatchSize(most, most)
 			if g.trials > 1 { // single records failed too, so the size was not at fault
-				r.sizes[Fresh] = newBatchSize(most, most)
+				a.sizes[Fresh] = newBatchSize(most, most)
 			}
 		}
 		g.open()

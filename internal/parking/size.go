@@ -1,5 +1,16 @@
 package parking
 
+// Sizes has the size of a batch in each turn.
+type Sizes [NotYet]batchSize
+
+// NewSizes returns the sizes for a place that takes batches of up to maxRecords.
+func NewSizes(maxRecords int) Sizes {
+	return Sizes{Fresh: newBatchSize(maxRecords, maxRecords), Retry: newBatchSize(1, maxRecords), Trial: newBatchSize(1, 1)}
+}
+
+// Of returns the most records for an attempt.
+func (s *Sizes) Of(turn Turn) int { return s[turn].records }
+
 // A batchSize learns how many records a sink takes at once. Halving also finds the record that spoils a batch.
 type batchSize struct {
 	records, most int

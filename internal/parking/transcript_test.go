@@ -17,7 +17,7 @@ import (
 
 // A transcript is lines of the form "step -> what the rule says then". A record that is named team/r1 has the target team.
 //
-//	rule auto|never|DURATION [deadLetter] [batch N]    starts anew
+//	rule auto|never|DURATION [deadLetter] [apart] [batch N]  starts anew
 //	accept RECORDS                                     an attempt that works
 //	ANSWER RECORDS                                     an attempt that fails; see answers
 //	offer RECORDS                                      new records, which a gate may park
@@ -60,6 +60,7 @@ type player struct {
 	targets  map[string]Target
 	dropped  []string
 	maxBatch int
+	sizes    Sizes
 }
 
 func (p *player) play(verb string, words []string) string {
@@ -72,7 +73,8 @@ func (p *player) play(verb string, words []string) string {
 		}
 		size, _ := strconv.Atoi(words[len(words)-1])
 		*p = player{now: 1, records: map[string]*History{}, targets: map[string]Target{}, maxBatch: max(size, 1)}
-		p.Rule = New(giveUpAfter, slices.Contains(words, "deadLetter"), p.maxBatch)
+		p.Rule, p.sizes = New(giveUpAfter, slices.Contains(words, "deadLetter")), NewSizes(p.maxBatch)
+		p.TargetsApart = slices.Contains(words, "apart")
 	case "after":
 		wait, _ := time.ParseDuration(words[0])
 		p.now += wait
@@ -114,7 +116,7 @@ func (p *player) attempt(answer string, names []string) (notes []string) {
 			gate.ChooseTrial(batch[:1], p.now)
 		}
 	}
-	if turn == NotYet || len(batch) > p.BatchSize(turn) {
+	if turn == NotYet || len(batch) > p.sizes.Of(turn) {
 		return []string{"NOT SENT"}
 	}
 	var accepted []*History
@@ -128,7 +130,7 @@ func (p *player) attempt(answer string, names []string) (notes []string) {
 			delete(p.records, names[i])
 		}
 	}
-	p.Settle(p.Start(turn, p.now), len(batch), accepted, failures, p.now)
+	p.Settle(p.Start(turn, &p.sizes, p.now), len(batch), accepted, failures, p.now)
 	for i, f := range failures {
 		if note := map[Outcome]string{Cut: "is cut", ParkedAside: "lets its followers go", GivenUp: "is given up"}[f.Outcome]; note != "" {
 			notes = append(notes, names[i]+" "+note)
@@ -163,7 +165,7 @@ func (p *player) describe() (notes []string) {
 			notes = append(notes, verb+" "+strings.Join(byTurn[turn], " "))
 		}
 	}
-	if size := p.BatchSize(Fresh); size != p.maxBatch {
+	if size := p.sizes.Of(Fresh); size != p.maxBatch {
 		notes = append(notes, fmt.Sprint("batches of ", size))
 	}
 	return notes

@@ -12,7 +12,11 @@ func (l *lane) check() error {
 	listed := map[*item]int{}
 	weight, parked, evicted := 0, l.parkedItems, 0
 	for _, s := range l.senders {
-		for _, it := range slices.Concat(s.queues[0].items, s.queues[1].items, s.queues[2].items, s.waiting) {
+		all := s.waiting
+		for _, ln := range s.lines {
+			all = slices.Concat(all, ln.queues[0].items, ln.queues[1].items, ln.queues[2].items)
+		}
+		for _, it := range all {
 			listed[it]++
 		}
 		weight += s.weight

@@ -63,7 +63,7 @@ func newLane(p *Pipeline, s Sink) *lane {
 	}
 	if teller, tells := s.Sink.(story.Teller); tells {
 		l.book = teller.Book()
-		l.book.Resume(s.Stored.Stories, p.Rollouts, l.filter.Selects)
+		l.filter.Follow(l.book, s.Stored.Stories, p.Rollouts)
 	}
 	// A source that is read once keeps its records, as a dead letter does.
 	l.sender = l.addSender(s.Sink, s.QueueBytes, s.GiveUpAfter, s.DeadLetter != nil || p.ReadOnce, l.status)
@@ -90,7 +90,7 @@ func (l *lane) run(reading, abort context.Context, grace time.Duration) {
 	reporting, stopReporting := context.WithCancel(abort)
 	l.eachSender(func(s *sender) {
 		l.reading = reading
-		for range s.limits.InFlight {
+		for range s.workers() {
 			l.workers.Go(func() { s.run(sending) })
 		}
 		l.workers.Go(func() { s.reporter.Run(reporting) })
@@ -169,7 +169,7 @@ func (l *lane) parksMoreThan(limit int) bool {
 
 // roomChanged wakes the readers once there is enough room to make reading worthwhile.
 func (l *lane) roomChanged() {
-	if s := l.sender; s.weight-s.waitingWeight < s.capacity/2 || s.queues[parking.Fresh].len() == 0 {
+	if s := l.sender; s.weight-s.waitingWeight < s.capacity/2 || s.loadOf(parking.Fresh).queued == 0 {
 		l.room.Broadcast()
 	}
 }

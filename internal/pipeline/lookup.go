@@ -15,32 +15,23 @@ import (
 // maxLookups is how many lookups a lane runs at once. If none has started for hangAfter, they hang.
 const maxLookups, hangAfter = 16, 2 * time.Second
 
-// applyRules asks the sink's rules about a record. A gap of type Warning bypasses them, and so does the sequel of a story that the sink has begun.
+// applyRules asks the sink's rules about a record, and counts the answer.
 func (l *lane) applyRules(r *event.Record, wait route.Wait) route.Decision {
-	if r.Gap != nil && r.Gap.Cause != event.Compacted {
-		return route.Send
-	}
 	var now time.Time
 	if l.filter.UsesTime() {
 		now = time.Now()
 	}
-	decision, withoutLookup := l.filter.Judge(r, now, wait)
-	if l.book != nil {
-		l.Rollouts.Note(r)
-		if l.book.Awaits(r) && !l.filter.DropsByReason(r) {
-			decision = route.Send
-		}
-		if decision == route.Send {
-			l.book.Chosen(r)
-		}
-	}
-	if decision == route.Skip {
+	j := l.filter.Judge(r, now, wait)
+	if j.Decision == route.Skip {
 		l.status.Filtered.Inc()
 	}
-	if withoutLookup && r.Gap == nil {
+	if j.Silenced {
+		l.status.Silenced.Inc()
+	}
+	if j.Undecided {
 		l.locked(func() { l.status.JudgedWithoutLookup(r) })()
 	}
-	return decision
+	return j.Decision
 }
 
 // needsLookup reports whether the log's copy of a record lacks a lookup that the rules would wait for.

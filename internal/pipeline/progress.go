@@ -131,7 +131,7 @@ func (l *lane) backlog() (b telemetry.Backlog) {
 	if since, _ := l.waitingSince(); !since.IsZero() {
 		b.Lag = l.Clock.Now().Sub(since)
 	}
-	b.Parked = checkpoint.Sink{Parked: l.describeParked()}.ParkedRecords()
+	b.Parked = l.describeParked()
 	for _, c := range l.cursors {
 		b.SpoolBytes = max(b.SpoolBytes, l.Spool.BytesSince(c.scope, c.floor().CaughtUp))
 	}

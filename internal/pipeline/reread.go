@@ -226,7 +226,7 @@ func (c *cursor) reload(ctx context.Context, it *sought, e *source.Entry) {
 
 // awaitRoomToReread keeps old records from filling the window ahead of new ones.
 func (l *lane) awaitRoomToReread(ctx context.Context) {
-	for s := l.sender; ctx.Err() == nil && (s.isFull() || s.queues[parking.Fresh].weight+s.queues[parking.Retry].weight+s.queues[parking.Trial].weight >= s.capacity/4); {
+	for s := l.sender; ctx.Err() == nil && (s.isFull() || s.loadOf(parking.Fresh, parking.Retry, parking.Trial).weight >= s.capacity/4); {
 		l.room.Wait()
 	}
 }

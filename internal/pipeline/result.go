@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"event-exporter/event"
@@ -29,7 +30,7 @@ type result struct {
 }
 
 // settle puts the result of an attempt to the rule, and does what the rule says.
-func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
+func (s *sender) settle(ln *line, attempt parking.Attempt, batch []*item, err error) {
 	now := s.lane.now()
 	r := s.resultOf(batch, err)
 	histories := make([]*parking.History, len(r.accepted))
@@ -49,7 +50,7 @@ func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
 	if len(r.accepted) > 0 {
 		s.reporter.Touch()
 		s.delivered.Add(float64(len(r.accepted) - r.dropped))
-		s.acceptedAt, s.maxFresh = now, min(s.maxFresh+1, s.limits.InFlight)
+		s.acceptedAt, ln.maxFresh = now, min(ln.maxFresh+1, s.limits.InFlight)
 	}
 	for _, it := range r.accepted {
 		s.finish(it)
@@ -59,7 +60,7 @@ func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
 			it.cursor.countParked(it, 1)
 		}
 		if i == 0 {
-			s.status.Failed(it.record, r.errs[0], r.failures[0].Alone, s.rule.IsDown(now))
+			s.status.Failed(it.record, s.withTarget(it, r.errs[0]), r.failures[0].Alone, s.rule.IsDown(now))
 		}
 		if i == 0 || it.Target != r.failures[i-1].Target {
 			s.status.NoteTrouble(s.troubleOf(it), it.record, s.placeOf(it), r.errs[i].Error())
@@ -67,7 +68,7 @@ func (s *sender) settle(attempt parking.Attempt, batch []*item, err error) {
 		s.apply(it, attempt.Turn, r.failures[i], r.errs[i])
 	}
 	if s.rule.IsDown(now) {
-		s.maxFresh = 1
+		ln.maxFresh = 1
 	}
 	if attempt.Turn == parking.Trial && len(r.accepted) > 0 {
 		s.review() // so that new records do not overtake those that waited at the gate
@@ -167,8 +168,16 @@ func (s *sender) giveUp(it *item, why *event.Rejection) {
 
 // placeOf names an item's target, without a secret.
 func (s *sender) placeOf(it *item) string {
-	payload, _ := s.sink.Render(it.record) // a record that cannot be rendered has no target
+	payload, _ := s.sink.Render(it.record) // a record that cannot be rendered may have no target
 	return payload.Target
+}
+
+// withTarget names the team in an error, if each has a place of its own.
+func (s *sender) withTarget(it *item, err error) error {
+	if !s.limits.PerTarget {
+		return err
+	}
+	return fmt.Errorf("for %s: %w", s.placeOf(it), err)
 }
 
 func (s *sender) troubleOf(it *item) telemetry.Trouble {

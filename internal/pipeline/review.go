@@ -49,19 +49,21 @@ func (s *sender) review() {
 	}
 	now := s.lane.now()
 	// Queued items cannot be evicted. So the retries that the budget is slow to let through must not fill the window.
-	hasRoom := func(turn parking.Turn) bool {
-		q := &s.queues[turn]
+	hasRoom := func(it *item, turn parking.Turn) bool {
+		q := &s.lineOf(it).queues[turn]
 		return turn == parking.Fresh || q.len() == 0 || (q.weight < s.capacity/4 && (turn == parking.Trial || s.rule.RetriesWork()))
 	}
-	for retries := &s.queues[parking.Retry]; retries.len() > 1 && !s.rule.RetriesWork(); {
-		it := retries.pop()
-		it.state, s.waiting = stateWaiting, append(s.waiting, it)
+	for _, ln := range s.lines {
+		for retries := &ln.queues[parking.Retry]; retries.len() > 1 && !s.rule.RetriesWork(); {
+			it := retries.pop()
+			it.state, s.waiting = stateWaiting, append(s.waiting, it)
+		}
 	}
 	behind := map[*parking.Gate][]*item{}
 	for _, it := range s.waiting {
 		if it.undecided {
 			s.lane.lookUpIfDue(it, now)
-		} else if turn, gate := s.rule.TurnOf(&it.History, s.mayGiveUp(), now); turn != parking.NotYet && hasRoom(turn) {
+		} else if turn, gate := s.rule.TurnOf(&it.History, s.mayGiveUp(), now); turn != parking.NotYet && hasRoom(it, turn) {
 			s.enqueue(it, turn)
 		} else if gate.WantsTrial(&it.History, now) {
 			behind[gate] = append(behind[gate], it)

@@ -15,7 +15,6 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/archive/report"
 	"event-exporter/internal/parking"
-	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -25,8 +24,6 @@ const (
 	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
 	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
 	burstRecords = 8
-	// gatherTime is how long the news of a dead node waits for the Events of its pods, so that one message names them.
-	gatherTime = 5 * time.Second
 )
 
 // turns gives every other attempt to the fresh records.
@@ -50,17 +47,11 @@ type sender struct {
 	reporter *report.Reporter
 
 	// work wakes a worker when there may be something to do. alarm does so later, and reviewTimer calls review.
-	work               sync.Cond
-	alarm, reviewTimer *time.Timer
-	// nextAttempt is when limits.Interval allows one, leaving limits.Burst out of account.
-	nextReview, nextAttempt, fillUntil, gatherUntil, acceptedAt parking.Instant
-	inFlight                                                    [parking.NotYet]int
-	// maxFresh is how many attempts with fresh records may be in flight. It grows with each that works.
-	maxFresh, turn int
+	work                   sync.Cond
+	alarm, reviewTimer     *time.Timer
+	nextReview, acceptedAt parking.Instant
 	// offered counts the records that have come to the lane since the last batch, including those that its rules skipped.
-	offered int
-	// The items up to newsSequence do not linger.
-	newsSequence     uint64
+	offered          int
 	draining, closed bool
 }
 
@@ -70,8 +61,9 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, giveUpAfter time.Duratio
 	limits.Linger = min(limits.Linger, cmp.Or(l.MaxLinger, never))
 	s := &sender{
 		window: window{limits: limits, capacity: capacity, newest: map[uint64]*item{}}, lane: l, sink: sink,
-		rule: parking.New(giveUpAfter, hasDeadLetter, limits.Records), status: status, delivered: status.Delivered, maxFresh: 1, nextReview: never,
+		rule: parking.New(giveUpAfter, hasDeadLetter), status: status, delivered: status.Delivered, nextReview: never,
 	}
+	s.rule.TargetsApart = limits.PerTarget
 	s.reporter = report.New(sink, report.Lane{Lock: &l.mu, Floors: l.floors, MaySend: l.maySend, Status: status, Linger: limits.Linger})
 	s.work.L = &l.mu
 	s.alarm, s.reviewTimer = time.AfterFunc(never, l.locked(s.work.Signal)), time.AfterFunc(never, l.locked(s.review))
@@ -102,22 +94,19 @@ func (s *sender) admit(it *item) {
 		s.wait(it)
 		return
 	}
-	s.enqueue(it, parking.Fresh)
-	if summarizer, ok := s.sink.(sinks.Summarizer); ok && summarizer.IsNews(it.record) {
-		s.newsSequence = max(s.newsSequence, it.sequence)
-		if it.record.Reason == story.NodeNotReady && it.queuedAt > s.gatherUntil {
-			s.gatherUntil = it.queuedAt + min(gatherTime, s.limits.Linger)
-		}
-	}
+	ln := s.enqueue(it, parking.Fresh)
+	ln.admit(s.sink, it.record, it.sequence, it.queuedAt)
 	// A worker sets the alarm for the first record that waits for its batch to fill.
-	if s.queues[parking.Fresh].len() == 1 || s.freshIn(it.queuedAt) <= 0 {
+	if ln.queues[parking.Fresh].len() == 1 || s.freshIn(ln, it.queuedAt) <= 0 {
 		s.work.Signal()
 	}
 }
 
-func (s *sender) enqueue(it *item, turn parking.Turn) {
+func (s *sender) enqueue(it *item, turn parking.Turn) *line {
+	ln := s.lineOf(it)
 	it.state = stateQueued
-	s.queues[turn].push(it)
+	ln.queues[turn].push(it)
+	return ln
 }
 
 // release takes the first item out of its chain, and lets the next go.
@@ -145,14 +134,22 @@ func (s *sender) targetOf(it *item) parking.Target {
 	return it.Target
 }
 
-// run is one worker, which makes attempts until the sender is closed. There is a worker for each request that may be in flight.
+// workers is how many requests may be in flight.
+func (s *sender) workers() int {
+	if s.limits.PerTarget {
+		return s.limits.InFlight * targetsAtOnce
+	}
+	return s.limits.InFlight
+}
+
+// run is one worker, which makes attempts until the sender is closed.
 func (s *sender) run(ctx context.Context) {
 	l := s.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !s.closed {
 		began := l.now()
-		attempt, batch := s.startAttempt(began)
+		ln, attempt, batch := s.startAttempt(began)
 		if len(batch) == 0 {
 			s.work.Wait()
 			continue
@@ -162,7 +159,7 @@ func (s *sender) run(ctx context.Context) {
 			records[i] = it.record
 		}
 		if max(len(batch), s.offered) >= burstRecords {
-			s.fillUntil = began + batchFillTime(len(l.Sinks))
+			ln.fillUntil = began + batchFillTime(len(l.Sinks))
 		}
 		s.offered = 0
 		var err error
@@ -172,71 +169,91 @@ func (s *sender) run(ctx context.Context) {
 		})
 		// A cancelled request is not the sink's failure, but the records that the sink had accepted by then count.
 		if results, _ := errors.AsType[sinks.PerRecord](err); err == nil || ctx.Err() == nil || slices.Contains(results, nil) {
-			s.inFlight[attempt.Turn]--
-			s.settle(attempt, batch, err)
+			ln.inFlight[attempt.Turn]--
+			s.settle(ln, attempt, batch, err)
 			l.roomChanged()
 		}
 	}
 }
 
 // freshIn returns how long the fresh items wait for their batch to fill. While a batch is in flight, the next is sent only if it is full.
-func (s *sender) freshIn(now parking.Instant) time.Duration {
-	q, size := &s.queues[parking.Fresh], s.rule.BatchSize(parking.Fresh)
-	if q.len() == 0 || s.inFlight[parking.Fresh] >= s.maxFresh {
+func (s *sender) freshIn(ln *line, now parking.Instant) time.Duration {
+	q, size := &ln.queues[parking.Fresh], ln.sizes.Of(parking.Fresh)
+	if q.len() == 0 || ln.inFlight[parking.Fresh] >= ln.maxFresh {
 		return never
 	}
-	switch first := q.items[0]; {
-	case s.limits.Linger > 0 && !s.draining && !first.IsParked() && first.sequence > s.newsSequence &&
-		s.count < size && s.weight-s.waitingWeight < s.capacity/2:
-		return first.queuedAt + s.limits.Linger - now
-	case now < s.gatherUntil && !s.draining:
-		return s.gatherUntil - now
+	first := q.items[0]
+	hasRoom := !first.IsParked() && s.count < size && s.weight-s.waitingWeight < s.capacity/2
+	switch until := ln.lingersUntil(first.sequence, first.queuedAt, hasRoom); {
+	case now < until && !s.draining:
+		return until - now
 	case q.len() >= size || q.weight >= s.capacity/4:
 		return 0
-	case s.inFlight[parking.Fresh] > 0:
+	case ln.inFlight[parking.Fresh] > 0:
 		return never
 	case first.follower != nil && !s.limits.Ordered:
 		return 0 // each version needs a batch of its own, and would add a batchFillTime
 	}
-	return s.fillUntil - now
+	return ln.fillUntil - now
 }
 
-// startAttempt takes the next batch, if one is due. If there will be one later, it sets the alarm.
-func (s *sender) startAttempt(now parking.Instant) (attempt parking.Attempt, batch []*item) {
-	for len(batch) == 0 { // a batch is empty if gates have held all of its items
-		delays := [...]time.Duration{parking.Fresh: s.freshIn(now), parking.Retry: s.rule.NextRetry() - now, parking.Trial: 0}
-		for _, turn := range []parking.Turn{parking.Retry, parking.Trial} {
-			if s.queues[turn].len() == 0 || s.inFlight[parking.Retry]+s.inFlight[parking.Trial] >= max(s.limits.InFlight/2, 1) {
-				delays[turn] = never
-			}
+// delaysOf returns how long each turn of a line waits.
+func (s *sender) delaysOf(ln *line, mayRetry bool, now parking.Instant) [parking.NotYet]time.Duration {
+	delays := [...]time.Duration{parking.Fresh: s.freshIn(ln, now), parking.Retry: s.rule.NextRetry() - now, parking.Trial: 0}
+	for _, turn := range []parking.Turn{parking.Retry, parking.Trial} {
+		if !mayRetry || ln.queues[turn].len() == 0 || ln.inFlight[parking.Retry]+ln.inFlight[parking.Trial] >= max(s.limits.InFlight/2, 1) {
+			delays[turn] = never
 		}
+	}
+	return delays
+}
+
+// nextLine returns the first line that may make an attempt, and moves it to the end. If there will be one later, it sets the alarm.
+func (s *sender) nextLine(now parking.Instant) (*line, parking.Turn) {
+	s.forgetIdleLines(now)
+	soonest, mayRetry := never, s.loadOf(parking.Retry, parking.Trial).inFlight < max(s.workers()/2, 1)
+	for i, ln := range s.lines {
+		delays := s.delaysOf(ln, mayRetry, now)
 		delay := slices.Min(delays[:])
 		if !s.draining {
-			delay = max(delay, s.nextAttempt-time.Duration(s.limits.Burst)*s.limits.Interval-now)
+			delay = max(delay, ln.allowedAt()-now)
 		}
-		if delay > 0 && delay != never {
-			s.alarm.Reset(delay)
+		if soonest = min(soonest, delay); delay > 0 {
+			continue
 		}
-		if delay > 0 || !s.lane.maySend() {
-			return attempt, nil
+		for ln.turn++; delays[turns[ln.turn%len(turns)]] > 0; {
+			ln.turn++
 		}
-		for s.turn++; delays[turns[s.turn%len(turns)]] > 0; {
-			s.turn++
-		}
-		batch = s.takeBatch(turns[s.turn%len(turns)], now)
+		s.lines = append(slices.Delete(s.lines, i, i+1), ln)
+		return ln, turns[ln.turn%len(turns)]
 	}
-	attempt = s.rule.Start(turns[s.turn%len(turns)], now)
-	s.inFlight[attempt.Turn]++
-	s.nextAttempt = max(s.nextAttempt, now) + s.limits.Interval
-	if s.freshIn(now) != never || s.queues[parking.Retry].len()+s.queues[parking.Trial].len() > 0 {
+	if soonest != never {
+		s.alarm.Reset(soonest)
+	}
+	return nil, parking.NotYet
+}
+
+// startAttempt takes the next batch, if one is due.
+func (s *sender) startAttempt(now parking.Instant) (ln *line, attempt parking.Attempt, batch []*item) {
+	var turn parking.Turn
+	for len(batch) == 0 { // a batch is empty if gates have held all of its items
+		if ln, turn = s.nextLine(now); ln == nil || !s.lane.maySend() {
+			return nil, attempt, nil
+		}
+		batch = s.takeBatch(ln, turn, now)
+	}
+	attempt = s.rule.Start(turn, &ln.sizes, now)
+	ln.inFlight[turn]++
+	ln.start(now)
+	if len(s.lines) > 1 || s.freshIn(ln, now) != never || ln.queues[parking.Retry].len()+ln.queues[parking.Trial].len() > 0 {
 		s.work.Signal()
 	}
-	return attempt, batch
+	return ln, attempt, batch
 }
 
 // takeBatch removes the next batch from a queue. The items that a gate holds back wait instead.
-func (s *sender) takeBatch(turn parking.Turn, now parking.Instant) []*item {
-	q, size := &s.queues[turn], s.rule.BatchSize(turn)
+func (s *sender) takeBatch(ln *line, turn parking.Turn, now parking.Instant) []*item {
+	q, size := &ln.queues[turn], ln.sizes.Of(turn)
 	batch := make([]*item, 0, min(size, q.len()))
 	// An ordered sink can take the followers in the same batch.
 	var followers queue
@@ -268,11 +285,11 @@ func (s *sender) takeBatch(turn parking.Turn, now parking.Instant) []*item {
 
 // isDrained reports whether a drain may end. It ends anyway once the sink has accepted nothing for maxQuiet, or for a second if it fails.
 func (s *sender) isDrained(began parking.Instant, maxQuiet time.Duration) bool {
-	fresh := s.inFlight[parking.Fresh] + s.queues[parking.Fresh].len()
-	if s.rule.IsFailing() || fresh == 0 {
+	fresh := s.loadOf(parking.Fresh)
+	if s.rule.IsFailing() || fresh == (load{}) {
 		maxQuiet = min(maxQuiet, time.Second)
 	}
-	return fresh+s.inFlight[parking.Retry]+s.inFlight[parking.Trial] == 0 || s.lane.now()-max(began, s.acceptedAt) > maxQuiet
+	return (fresh == load{} && s.loadOf(parking.Retry, parking.Trial).inFlight == 0) || s.lane.now()-max(began, s.acceptedAt) > maxQuiet
 }
 
 func (s *sender) close() {

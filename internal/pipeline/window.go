@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"event-exporter/event"
-	"event-exporter/internal/parking"
 	"event-exporter/sinks"
 )
 
@@ -16,15 +15,14 @@ const minWindowRecords = 4
 // A window holds the items of one destination.
 //
 // In a chain, only the first item is not behind, unless one attempt has them both. Evicted items come last, but for those without a version.
-// An item with a body that is neither behind nor being sent is in exactly one of the queues, or in waiting.
+// An item with a body that is neither behind nor being sent is in exactly one queue of one line, or in waiting.
 type window struct {
 	limits   sinks.Limits
 	capacity int
 	// weight and count cover the items with a body. waitingWeight is the parked part, as of the last review.
 	weight, count, waitingWeight int
-	// queues has one queue for each turn.
-	queues  [parking.NotYet]queue
-	waiting []*item
+	lines                        []*line
+	waiting                      []*item
 	// newest holds the last item of each chain.
 	newest       map[uint64]*item
 	lastSequence uint64

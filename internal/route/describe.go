@@ -32,6 +32,9 @@ func (r *Rules) Describe(sink string, unexpanded setting.Unexpanded) (lines []st
 	addValue("when", r.When.program != nil, r.When)
 	addValue("repeats", r.Repeats.every != 0, r.Repeats)
 	addValue("maxAge", r.MaxAge > 0, r.MaxAge)
+	if r.ObeysSilences() {
+		lines = append(lines, "silences: true")
+	}
 	return lines
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"k8s.io/utils/lru"
 
+	"event-exporter/checkpoint"
 	"event-exporter/event"
 	"event-exporter/internal/story"
 )
@@ -38,7 +39,12 @@ type Filter struct {
 	maxAge                    time.Duration
 	onUnenriched              string
 	// throttle is nil if all repeats are sent.
-	throttle *throttle
+	throttle      *throttle
+	obeysSilences bool
+	// book is nil unless the sink tells stories.
+	book *story.Book
+	// InRecordTime makes repeats go by the records' own times.
+	InRecordTime bool
 	// passAll says that there is no rule of any kind.
 	passAll bool
 	log     zerolog.Logger
@@ -46,7 +52,7 @@ type Filter struct {
 
 // New makes a filter that has seen no Event yet.
 func New(rules Rules) *Filter {
-	f := &Filter{when: rules.When, maxAge: rules.MaxAge, onUnenriched: cmp.Or(rules.OnUnenriched, auto), log: zerolog.Nop()}
+	f := &Filter{when: rules.When, maxAge: rules.MaxAge, onUnenriched: cmp.Or(rules.OnUnenriched, auto), obeysSilences: rules.ObeysSilences(), log: zerolog.Nop()}
 	if rules.Repeats.every != 0 {
 		f.throttle = &throttle{repeats: rules.Repeats, sent: lru.New(maxThrottled)}
 	}
@@ -60,7 +66,7 @@ func New(rules Rules) *Filter {
 			f.dropByReason = append(f.dropByReason, rule.tests())
 		}
 	}
-	f.passAll = f.match == nil && f.drop == nil && f.when.program == nil && f.maxAge == 0 && f.throttle == nil
+	f.passAll = f.match == nil && f.drop == nil && f.when.program == nil && f.maxAge == 0 && f.throttle == nil && !f.obeysSilences
 	return f
 }
 
@@ -73,32 +79,59 @@ func (f *Filter) LogTo(log zerolog.Logger) *Filter {
 
 // Decide says what to do with r. A version never counts as a repeat of itself, so it is safe to ask about a record again.
 func (f *Filter) Decide(r *event.Record, now time.Time) Decision {
-	decision, _ := f.Judge(r, now, MayWait)
-	return decision
+	var v verdict
+	f.decide(&v, r, now, MayWait)
+	return v.decision
 }
 
-// Judge is [Filter.Decide] for a record that has been waiting for a lookup. It also
-// reports whether the record was sent or skipped without a lookup that a rule needed.
-func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (decision Decision, undecided bool) {
-	if f.passAll && wait != LookupUnderWay {
-		return Send, false
+// Follow lets the sequels of the stories in a sink's book bypass the rules. Call it before the first decision.
+func (f *Filter) Follow(book *story.Book, stored []checkpoint.Story, rollouts *story.Rollouts) {
+	f.book = book
+	book.Resume(stored, rollouts, func(r *event.Record) bool {
+		var v verdict
+		f.applyRules(&v, r)
+		return v.decision == Send
+	})
+}
+
+// A Judgement is a decision, with what the metrics count.
+type Judgement struct {
+	Decision
+	// Undecided says that the record was sent or skipped without a lookup that a rule needed. Silenced says that only a silence kept it back.
+	Undecided, Silenced bool
+}
+
+// Judge is [Filter.Decide] for a record that a sink will get if it passes. A gap of type Warning bypasses the rules, and so does a sequel.
+func (f *Filter) Judge(r *event.Record, now time.Time, wait Wait) (j Judgement) {
+	if bypassesRules(r) {
+		return j
 	}
-	var v verdict
-	f.decide(&v, r, now, wait)
-	return v.decision, v.undecided != noCause && v.decision != Hold && v.cause != byRepeats
+	if !f.passAll || wait == LookupUnderWay {
+		var v verdict
+		f.decide(&v, r, now, wait)
+		j = Judgement{v.decision, v.undecided != noCause && v.decision != Hold && v.cause < bySilence && r.Gap == nil, v.cause == bySilence}
+	}
+	if f.book == nil {
+		return j
+	}
+	f.book.Rollouts.Note(r)
+	// Only a drop rule that names a reason keeps a story's end from a sink.
+	if f.book.Awaits(r) && !f.isSilenced(r) {
+		if drops, _ := evalAnyRule(f.dropByReason, r); drops != yes {
+			j.Decision = Send
+		}
+	}
+	if j.Decision == Send {
+		f.book.Chosen(r)
+	}
+	return j
 }
 
-// Selects reports whether match, drop and when let r through.
-func (f *Filter) Selects(r *event.Record) bool {
-	var v verdict
-	f.applyRules(&v, r)
-	return v.decision == Send
-}
+func bypassesRules(r *event.Record) bool { return r.Gap != nil && r.Gap.Cause != event.Compacted }
 
-// DropsByReason reports whether a drop rule that names a reason fits r. Only such a rule keeps a story's end from a sink.
-func (f *Filter) DropsByReason(r *event.Record) bool {
-	drops, _ := evalAnyRule(f.dropByReason, r)
-	return drops == yes
+// isSilenced is false for a recovery, which must still close the incident that people were told of before they silenced it.
+func (f *Filter) isSilenced(r *event.Record) bool {
+	return f.obeysSilences && r.Enrichment != nil && !r.Enrichment.SilencedUntil.IsZero() && !story.IsRecovery(r)
 }
 
 // UsesTime reports whether a decision depends on when it is made. Not reading the clock saves a tenth of the CPU with 200 sinks.
@@ -113,6 +146,8 @@ const (
 	byMatch
 	byDrop
 	byWhen
+	// No lookup can change these.
+	bySilence
 	byRepeats
 )
 
@@ -147,6 +182,8 @@ func (f *Filter) decide(v *verdict, r *event.Record, now time.Time, wait Wait) {
 	f.applyRules(v, r)
 	switch {
 	case v.decision == Skip: // no lookup can change this
+	case f.isSilenced(r):
+		v.skip(bySilence)
 	case wait == LookupUnderWay:
 		v.decision = Hold
 	case v.undecided != noCause:
@@ -154,6 +191,9 @@ func (f *Filter) decide(v *verdict, r *event.Record, now time.Time, wait Wait) {
 	}
 	// A repeat is skipped whatever a lookup would say, so it is never held.
 	if f.throttle != nil && v.decision != Skip {
+		if f.InRecordTime {
+			now = r.Time()
+		}
 		if tooSoon := f.throttle.check(r, now, v.decision == Send); tooSoon {
 			v.skip(byRepeats)
 		}
@@ -194,6 +234,9 @@ func (f *Filter) applyRules(v *verdict, r *event.Record) {
 
 // Explain is [Filter.Decide], with the reason in words for an operator.
 func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
+	if bypassesRules(r) {
+		return Send, "every sink gets the record of a gap"
+	}
 	var v verdict
 	f.decide(&v, r, now, MayWait)
 	if v.asUnlabelled {
@@ -208,6 +251,8 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 		return v.decision, f.dropKey(v.drop) + " fits"
 	case byWhen:
 		return v.decision, "when is false: " + f.when.String()
+	case bySilence:
+		return v.decision, "it is silenced until " + r.Enrichment.SilencedUntil.Format(time.RFC3339)
 	case byRepeats:
 		return v.decision, fmt.Sprintf("this Event or its crash loop was already sent, and repeats is %s", f.throttle.repeats)
 	}
@@ -216,6 +261,17 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 		return v.decision, fmt.Sprintf("%s needs a lookup that failed (%s), and onUnenriched is %s", key, failedLookups(r), f.onUnenriched)
 	}
 	return v.decision, f.explainSend(v)
+}
+
+// Doubts names what may keep back a record that passes, and that the record alone does not show.
+func (f *Filter) Doubts(r *event.Record) (doubts []string) {
+	if f.throttle != nil && f.throttle.mayBeRepeat(r) {
+		doubts = append(doubts, fmt.Sprintf("repeats is %s, and this Event or its crash loop may have been sent before", f.throttle.repeats))
+	}
+	if f.obeysSilences && (r.Enrichment == nil || r.Unenriched()) && r.Gap == nil && !story.IsRecovery(r) {
+		doubts = append(doubts, "a silence may cover it, which only a lookup can tell")
+	}
+	return doubts
 }
 
 func (f *Filter) dropKey(index int) string {

@@ -94,6 +94,14 @@ func crashLoopOf(r *event.Record, reason string) crashLoop {
 	return crashLoop{story.OwnerOf(r), revision, strings.Clone(event.Cut(r.InvolvedObject.FieldPath, maxPathBytes)), strings.Clone(reason)}
 }
 
+func isCrashBackOff(r *event.Record) bool {
+	return r.Reason == backOff && strings.Contains(r.Message, "restarting")
+}
+
+func (t *throttle) mayBeRepeat(r *event.Record) bool {
+	return r.Occurrences() > 1 || (!t.repeats.byEvent && (story.IsTermination(r) || isCrashBackOff(r)))
+}
+
 // check reports whether r is a repeat that comes too soon. Otherwise, if r is being sent, it starts a new interval.
 func (t *throttle) check(r *event.Record, now time.Time, beingSent bool) (tooSoon bool) {
 	t.mu.Lock()
@@ -103,7 +111,7 @@ func (t *throttle) check(r *event.Record, now time.Time, beingSent bool) (tooSoo
 	if isTermination {
 		key = crashLoopOf(r, r.Reason)
 	}
-	if t.wasSent(key, r, now) || (r.Reason == backOff && strings.Contains(r.Message, "restarting") && t.wasSent(crashLoopOf(r, backOff), r, now)) {
+	if t.wasSent(key, r, now) || (isCrashBackOff(r) && t.wasSent(crashLoopOf(r, backOff), r, now)) {
 		return true
 	}
 	if beingSent {

@@ -31,6 +31,7 @@ type Rules struct {
 	Repeats      Repeats       `yaml:"repeats" doc:"Which records of a recurring Event to send: all, first, or one per this duration."`
 	MaxAge       time.Duration `yaml:"maxAge" doc:"Skip records of Events that last occurred longer ago. Off unless set."`
 	OnUnenriched string        `yaml:"onUnenriched" enum:"auto,hold,send,skip" doc:"What to do when a rule needs a lookup that failed. The default, auto, waits up to giveUpAfter and then judges the object as one without labels."`
+	Silences     *bool         `yaml:"silences" doc:"Skip records while their workload, node or namespace is silenced. By default only chat and alerts do."`
 
 	// TopLevelDrop holds the drop rules that all sinks share.
 	TopLevelDrop []Rule
@@ -48,7 +49,11 @@ func (r *Rules) ApplyDefaults(t sinks.Type) {
 	}
 	r.Repeats.byEvent = t.MergesRepeats
 	r.OnUnenriched = cmp.Or(r.OnUnenriched, auto)
+	r.Silences = cmp.Or(r.Silences, &t.ForPeople)
 }
+
+// ObeysSilences reports whether a silence keeps records from the sink.
+func (r *Rules) ObeysSilences() bool { return r.Silences != nil && *r.Silences }
 
 func exactly(text string) []pattern.Whole {
 	p, _ := pattern.NewWhole(text) // plain text cannot fail

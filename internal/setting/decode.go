@@ -23,6 +23,8 @@ type Options struct {
 	Unexpanded Unexpanded
 	// Warn, if set, receives each result of a [Warner].
 	Warn func(Problem)
+	// Unset, if set, receives the problem of each value that AllowUnsetEnv has left unchecked.
+	Unset func(Problem)
 	// Visit, if set, receives a pointer to each single value that was decoded, with its key.
 	Visit func(key string, value any)
 	// Finish, if set, is called once the whole file is decoded without a problem. It returns warnings as a [Warner] does.
@@ -60,7 +62,7 @@ func NewDocument(file string, data []byte) (Document, error) {
 
 // Decode is like the function [Decode], for a file that is already parsed.
 func (doc Document) Decode(into any, options Options) Problems {
-	d := decoder{Options: options, Document: doc, lines: map[string]int{"": doc.Root.Line}, undecoded: map[string]bool{}}
+	d := decoder{Options: options, Document: doc, lines: map[string]int{"": doc.Root.Line}, undecoded: map[string]bool{}, unset: map[string]int{}}
 	d.decodeValue(cursor{node: doc.Root}, reflect.ValueOf(into).Elem())
 	if len(d.problems) == 0 {
 		if d.Finish != nil {
@@ -80,8 +82,8 @@ type decoder struct {
 	lines map[string]int
 	// undecoded holds the paths whose value could not be decoded. No further problem is reported for them.
 	undecoded map[string]bool
-	// unset counts the values that were left unchecked because a variable is not set.
-	unset int
+	// unset counts, at and below each path, the values that were left unchecked because a variable is not set.
+	unset map[string]int
 }
 
 // A cursor is a YAML node with its context in the document.
@@ -123,18 +125,28 @@ func (d *decoder) locate(path string, err error) (problems Problems) {
 	if keyed, ok := err.(keyError); ok { //nolint:errorlint // walks the tree itself
 		return d.locate(joinPath(path, keyed.key), keyed.err)
 	}
+	if dependent, ok := err.(dependentError); ok { //nolint:errorlint // walks the tree itself
+		if slices.ContainsFunc(dependent.keys, d.hasUnset) {
+			return nil
+		}
+		return d.locate(path, dependent.error)
+	}
 	if err == nil || d.undecoded[path] {
 		return nil
 	}
 	present := path
 	for d.lines[present] == 0 && present != "" {
-		present = present[:max(strings.LastIndexAny(present, ".["), 0)]
+		present = parentOf(present)
 	}
 	if d.undecoded[present] {
 		return nil
 	}
 	return Problems{{d.file, d.lines[present], path, err.Error()}}
 }
+
+func (d *decoder) hasUnset(path string) bool { return d.unset[path] > 0 }
+
+func parentOf(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
 
 // decodeValue decodes a node into v, according to v's type.
 func (d *decoder) decodeValue(c cursor, v reflect.Value) {
@@ -253,7 +265,6 @@ func (d *decoder) decodeStruct(c cursor, v reflect.Value) {
 		}
 	}
 	extensible, _ := as[Extensible](v)
-	unsetBefore := d.unset
 	d.forEachKey(c, func(key *yaml.Node, child cursor) {
 		f, known := fields[key.Value]
 		child.siblings = fields
@@ -287,7 +298,7 @@ func (d *decoder) decodeStruct(c cursor, v reflect.Value) {
 		}
 	})
 	// A struct with an unset variable cannot be validated as a whole. The sink and the config that contain it still can.
-	runValidator := d.unset == unsetBefore || extensible != nil || c.path == ""
+	runValidator := !d.hasUnset(c.path) || extensible != nil || c.path == ""
 	d.validate(c.path, v, runValidator)
 }
 
@@ -317,7 +328,8 @@ func (d *decoder) validate(path string, v reflect.Value, runValidator bool) {
 	for field, value := range v.Fields() {
 		key, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if option == "inline" {
-			d.validate(path, value, runValidator)
+			isKnown := !slices.ContainsFunc(Fields(value), func(f Field) bool { return d.hasUnset(joinPath(path, f.Key)) })
+			d.validate(path, value, runValidator && isKnown)
 		}
 		if field.Tag.Get("required") != "" && isEmpty(value) {
 			d.report(path, Errorf(key, "is required. %s", field.Tag.Get("doc")))

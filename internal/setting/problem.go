@@ -9,6 +9,7 @@
 //   - `required:"true"` demands the key. `doc:"..."` describes it in the JSON Schema.
 //   - `filled:"true"`, on a struct or a list of them, refuses a key without a value there.
 //   - `template:"true"` says that the owner of a string or a [Secret] renders it. Any other refuses a template.
+//     With `template:"file"`, the owner also renders the path of the secret's file.
 //   - A [Secret], or a map of them, can also be read from a file, through its key with the suffix File.
 //   - A list also takes a single value, and a value of null leaves the default.
 //   - A type may implement encoding.TextUnmarshaler, [NodeUnmarshaler], [Defaulter],
@@ -46,6 +47,22 @@ func At(key string, err error) error {
 		return nil
 	}
 	return keyError{key, err}
+}
+
+type dependentError struct {
+	error
+	keys []string
+}
+
+func (e dependentError) Unwrap() error { return e.error }
+
+// Given marks an error or a warning that follows from the values at or below some keys, which are given from the top of the file.
+// It is not reported if one of those values is unknown because its variable is not set.
+func Given(err error, keys ...string) error {
+	if err == nil {
+		return nil
+	}
+	return dependentError{err, keys}
 }
 
 // A Problem is one thing wrong with a file.

@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -29,16 +30,23 @@ func IsScalar(t reflect.Type) bool {
 // expandNode returns a node's value with its variables expanded. It returns false if the value is not available.
 func (d *decoder) expandNode(c cursor) (string, bool) {
 	text, unset, err := expand(c.node.Value)
-	switch {
-	case err != nil:
+	if err != nil {
 		d.fail(c, "%v", err)
-	case len(unset) > 0 && d.AllowUnsetEnv:
-		d.undecoded[c.path] = true
-		d.unset++
-	case len(unset) > 0:
-		d.fail(c, "the environment variable %s is not set; set it, or write ${%s:-default}", strings.Join(unset, ", "), unset[0])
-	default:
-		return text, true
+	}
+	if err != nil || len(unset) == 0 {
+		return text, err == nil
+	}
+	message := fmt.Sprintf("the environment variable %s is not set; set it, or write ${%s:-default}", strings.Join(unset, ", "), unset[0])
+	if !d.AllowUnsetEnv {
+		d.fail(c, "%s", message)
+		return "", false
+	}
+	d.undecoded[c.path] = true
+	for path := c.path; path != ""; path = parentOf(path) {
+		d.unset[path]++
+	}
+	if d.Unset != nil {
+		d.Unset(Problem{d.file, c.node.Line, c.path, message})
 	}
 	return "", false
 }
@@ -71,10 +79,15 @@ func (d *decoder) decodeScalar(c cursor, v reflect.Value) error {
 		return errors.New("this key takes no template, so the braces would be used as they are; write a fixed value, or ${NAME} for a variable")
 	}
 	text, ok := d.expandNode(c)
-	if !ok {
+	secret, isSecret := as[*Secret](v)
+	switch {
+	case !ok && isSecret:
+		_, unset, _ := expand(c.node.Value)
+		secret.source = &secretSource{unset: cmp.Or(strings.Join(unset, ", "), "that it names")}
+		return nil
+	case !ok:
 		return nil // expandNode has reported the problem
-	}
-	if secret, ok := as[*Secret](v); ok {
+	case isSecret:
 		return setSecret(secret, text, c)
 	}
 	if d.Unexpanded != nil && text != c.node.Value {
@@ -92,9 +105,11 @@ var fieldAction = regexp.MustCompile(`\{\{(.*[\s($-])?\.[A-Z].*\}\}`)
 // isUnrenderedTemplate reports whether the file has a template where only plain text is taken.
 func isUnrenderedTemplate(c cursor, v reflect.Value) bool {
 	isText := v.Kind() == reflect.String || v.Type() == secretType
-	isRendered := c.tag.Get("template") != "" && !c.fileForm
+	isRendered := c.rendersPath() || (c.tag.Get("template") != "" && !c.fileForm)
 	return isText && !isRendered && fieldAction.MatchString(c.node.Value)
 }
+
+func (c cursor) rendersPath() bool { return c.fileForm && c.tag.Get("template") == "file" }
 
 func setSecret(secret *Secret, text string, c cursor) error {
 	switch {
@@ -102,7 +117,7 @@ func setSecret(secret *Secret, text string, c cursor) error {
 	case secret.IsSet():
 		return errors.New("the secret is given both as a value and as a file; remove one")
 	case c.fileForm:
-		secret.source = &secretSource{path: text}
+		secret.source = &secretSource{path: text, templated: c.rendersPath() && strings.Contains(c.node.Value, "{{")}
 	default:
 		secret.source = &secretSource{value: &text, templated: strings.Contains(c.node.Value, "{{")}
 	}

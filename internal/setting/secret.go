@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,8 @@ type Secret struct {
 type secretSource struct {
 	path      string
 	templated bool
+	// unset names a variable that the value needs, and that is not set.
+	unset string
 
 	mu     sync.Mutex
 	value  *string
@@ -47,7 +50,7 @@ func (s Secret) IsSet() bool { return s.source != nil }
 
 // Literal returns the value if the config holds it, for checks that must work offline.
 func (s Secret) Literal() (string, bool) {
-	if s.source == nil || s.source.path != "" {
+	if s.source == nil || s.source.path != "" || s.source.unset != "" {
 		return "", false
 	}
 	return *s.source.value, true
@@ -55,7 +58,15 @@ func (s Secret) Literal() (string, bool) {
 
 // Templated reports whether the config itself wrote a template here.
 // Braces that came from a variable or a file are only text.
-func (s Secret) Templated() bool { return s.source != nil && s.source.templated }
+func (s Secret) Templated() bool { return s.source != nil && s.source.templated && s.source.path == "" }
+
+// PathTemplate returns the path of the secret's file, if that holds a template. Such a secret has no single value to get.
+func (s Secret) PathTemplate() (string, bool) {
+	if s.source == nil || !s.source.templated || s.source.path == "" {
+		return "", false
+	}
+	return s.source.path, true
+}
 
 // Get returns the current value, which is empty if none was given.
 func (s Secret) Get() (string, error) {
@@ -63,17 +74,46 @@ func (s Secret) Get() (string, error) {
 		return value, nil
 	}
 	f := s.source
+	if f.unset != "" {
+		return "", fmt.Errorf("the environment variable %s is not set", f.unset)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.value == nil || time.Since(f.readAt) >= rereadAfter {
-		data, err := ReadFile(f.path, maxSecretBytes)
+		value, err := ReadSecret(f.path)
 		if err != nil {
-			return "", fmt.Errorf("read a secret's file (is its Secret mounted?): %w", err)
+			return "", err
 		}
-		f.value = new(strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"))
-		f.readAt = time.Now()
+		f.value, f.readAt = &value, time.Now()
 	}
 	return *f.value, nil
+}
+
+// Check returns an error if the secret's file cannot be read or, for a template, if its folder is missing.
+func (s Secret) Check() error {
+	if path, isTemplate := s.PathTemplate(); isTemplate {
+		fixed, _, _ := strings.Cut(path, "{{")
+		return CheckFolder(filepath.Dir(fixed))
+	}
+	_, err := s.Get()
+	return err
+}
+
+// ReadSecret reads a file as editors and echo save it.
+func ReadSecret(path string) (string, error) {
+	data, err := ReadFile(path, maxSecretBytes)
+	if err != nil {
+		return "", fmt.Errorf("read a secret's file (is its Secret mounted?): %w", err)
+	}
+	return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), nil
+}
+
+// CheckFolder returns an error if a folder of secrets is missing.
+func CheckFolder(path string) error {
+	if _, err := os.Stat(path); err != nil {
+		return fmt.Errorf("read a folder of secrets (is its Secret mounted?): %w", err)
+	}
+	return nil
 }
 
 func (Secret) String() string { return Mask }

@@ -23,6 +23,9 @@ const (
 	firstEnrichmentBit
 )
 
+// silenceShift puts the end of a silence, in Unix seconds, above those bits. A release without silences ignores it there.
+const silenceShift = 16
+
 func enrichmentFlags(e *event.Enrichment) [5]*bool {
 	return [...]*bool{&e.Deleted, &e.ObjectFailed, &e.NamespaceFailed, &e.ObjectForbidden, &e.NamespaceForbidden}
 }
@@ -41,6 +44,7 @@ func appendRecord(to []byte, e *source.Entry) []byte {
 	for i, flag := range enrichmentFlags(&found) {
 		bits |= bit(firstEnrichmentBit<<i, *flag)
 	}
+	bits |= bit(found.SilencedUntil.Unix()<<silenceShift, !found.SilencedUntil.IsZero())
 	to = binary.AppendVarint(binary.AppendVarint(to, bits), r.Written.Unix())
 	to = appendMessage(appendText(to, r.ResourceVersion), &r.Event)
 	to = appendText(to, r.ClusterName, found.Workload.Kind, found.Workload.Name, found.Node)
@@ -116,6 +120,9 @@ func decodeRecord(encoded []byte) (*event.Record, error) {
 	}
 	for i, flag := range enrichmentFlags(found) {
 		*flag = bits&(firstEnrichmentBit<<i) != 0
+	}
+	if until := bits >> silenceShift; until > 0 {
+		found.SilencedUntil = time.Unix(until, 0).UTC()
 	}
 	if bits&enrichedBit != 0 {
 		r.Enrichment = found

@@ -32,6 +32,8 @@ type Book struct {
 	HasThreads bool
 	// Rollouts may be nil.
 	Rollouts *Rollouts
+	// Now may be nil, for this machine's time.
+	Now func() time.Time
 	// rules says whether the sink's rules choose a record. It may be nil.
 	rules func(*event.Record) bool
 
@@ -46,6 +48,13 @@ type entry struct {
 	// chosen says that the rules have chosen a problem, and no end since.
 	chosen  bool
 	touched time.Time
+}
+
+func (b *Book) now() time.Time {
+	if b.Now == nil {
+		return time.Now()
+	}
+	return b.Now()
 }
 
 // Resume replaces the stories with those that an earlier process has stored.
@@ -71,7 +80,7 @@ func (b *Book) Awaits(r *event.Record) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e := b.stories[SubjectOf(r)]
-	return e != nil && (IsRecovery(r) || (e.Node == "" && len(e.Places) == 0) || slices.ContainsFunc(e.Places, e.hasThread))
+	return e != nil && (IsRecovery(r) || (e.Node == "" && len(e.Places) == 0) || slices.ContainsFunc(e.Places, func(p checkpoint.Place) bool { return b.hasThread(e, p) }))
 }
 
 // IsOnlySequel reports whether r must go nowhere but where its subject's problem went.
@@ -86,12 +95,12 @@ func (b *Book) Chosen(r *event.Record) {
 
 // Told notes that the sink has sent r to a place. A reply does not prolong its thread's life.
 func (b *Book) Told(r *event.Record, place checkpoint.Place) {
-	place.Time = time.Now().UTC().Truncate(time.Second)
+	place.Time = b.now().UTC().Truncate(time.Second)
 	b.update(r, func(e *entry) {
 		switch i := e.find(place); {
 		case i < 0 && len(e.Places) < maxPlaces:
 			e.Places, b.stored = append(e.Places, place), nil
-		case i >= 0 && (place.Thread != e.Places[i].Thread || (place.Thread == "" && (place.URL != e.Places[i].URL || time.Since(e.Places[i].Time) >= threadLife))):
+		case i >= 0 && (place.Thread != e.Places[i].Thread || (place.Thread == "" && (place.URL != e.Places[i].URL || b.now().Sub(e.Places[i].Time) >= threadLife))):
 			e.Places[i], b.stored = place, nil
 		}
 	}, func(e *entry) {
@@ -150,7 +159,7 @@ func (b *Book) entry(subject, node string) *entry {
 		e = &entry{Story: checkpoint.Story{Subject: subject, Node: node}}
 		b.stories[subject], b.stored = e, nil
 	}
-	e.touched = time.Now()
+	e.touched = b.now()
 	return e
 }
 
@@ -159,13 +168,13 @@ func (b *Book) Places(r *event.Record) []checkpoint.Place {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if e := b.stories[SubjectOf(r)]; e != nil {
-		return slices.DeleteFunc(slices.Clone(e.Places), func(p checkpoint.Place) bool { return !IsRecovery(r) && !e.hasThread(p) })
+		return slices.DeleteFunc(slices.Clone(e.Places), func(p checkpoint.Place) bool { return !IsRecovery(r) && !b.hasThread(e, p) })
 	}
 	return nil
 }
 
-func (e *entry) hasThread(p checkpoint.Place) bool {
-	return e.Node == "" && p.Thread != "" && time.Since(p.Time) < threadLife
+func (b *Book) hasThread(e *entry, p checkpoint.Place) bool {
+	return e.Node == "" && p.Thread != "" && b.now().Sub(p.Time) < threadLife
 }
 
 // Thread returns the place with the thread that takes a problem there, if there is one.
@@ -176,7 +185,7 @@ func (b *Book) Thread(r *event.Record, place checkpoint.Place) checkpoint.Place 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if e := b.stories[SubjectOf(r)]; e != nil {
-		if i := e.find(place); i >= 0 && e.hasThread(e.Places[i]) {
+		if i := e.find(place); i >= 0 && b.hasThread(e, e.Places[i]) {
 			place.Channel, place.Thread = e.Places[i].Channel, e.Places[i].Thread
 		}
 	}
@@ -190,15 +199,15 @@ func (b *Book) Stored() []checkpoint.Story {
 	if b.stored != nil {
 		return b.stored
 	}
-	maps.DeleteFunc(b.stories, func(_ string, e *entry) bool { return time.Since(e.touched) > storyLife })
+	maps.DeleteFunc(b.stories, func(_ string, e *entry) bool { return b.now().Sub(e.touched) > storyLife })
 	room := maxStoredBytes
 	for _, subject := range fairest(b.stories, func(e *entry) time.Time { return e.touched }) {
 		e := b.stories[subject]
 		s, bytes := checkpoint.Story{Subject: subject, Node: e.Node}, len(subject)
 		for _, place := range e.Places {
 			// No story may take the room of many others.
-			const overhead = 70
-			if size := len(place.Key) + overhead; bytes+size <= maxStoredBytes/10 {
+			const overhead = 60
+			if size := len(place.Key) + len(place.Target) + overhead; bytes+size <= maxStoredBytes/10 {
 				s.Places, bytes = append(s.Places, place), bytes+size
 			}
 		}

@@ -1,15 +1,18 @@
 package telemetry
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"event-exporter/checkpoint"
 )
 
 // Sink holds the metrics of one sink.
 type Sink struct {
-	Delivered, Filtered, Errors, DeadLetters, Undecided prometheus.Counter
+	Delivered, Filtered, Silenced, Errors, DeadLetters, Undecided prometheus.Counter
 	// Rejected and Gaps take the label "reason".
 	Rejected, Gaps *prometheus.CounterVec
 	// SendDuration takes seconds.
@@ -20,9 +23,10 @@ type Sink struct {
 
 // A Backlog is what a sink has yet to deliver.
 type Backlog struct {
-	Lag                time.Duration
-	QueueBytes, Parked int
-	SpoolBytes         int64
+	Lag        time.Duration
+	QueueBytes int
+	SpoolBytes int64
+	Parked     []checkpoint.Parked
 }
 
 // Sink returns the metrics of the named sink, the same ones on every call.
@@ -31,6 +35,8 @@ func (m *Metrics) Sink(name string) *Sink {
 	defer m.mu.Unlock()
 	if m.sinks[name] == nil {
 		m.sinks[name] = newSink(newFactory(m.registry, prometheus.Labels{"sink": name}))
+		m.registry.MustRegister(parkedByTarget{m.sinks[name], prometheus.NewDesc(prefix+"sink_target_parked",
+			"Parked records by their target, such as a team, topic or index.", []string{"target"}, prometheus.Labels{"sink": name})})
 	}
 	return m.sinks[name]
 }
@@ -39,6 +45,7 @@ func newSink(f factory) *Sink {
 	s := &Sink{
 		Delivered:   f.counter("sink_delivered_total", "Records that the sink accepted."),
 		Filtered:    f.counter("sink_filtered_total", "Records that the sink's rules left out."),
+		Silenced:    f.counter("sink_silenced_total", "Those of the filtered records that only a silence left out."),
 		Errors:      f.counter("sink_errors_total", "Failed attempts to send, or to look up what a rule needs."),
 		DeadLetters: f.counter("sink_dead_letters_total", "Records that the sink gave up and its dead letter accepted."),
 		Undecided:   f.counter("sink_undecided_total", "Records judged without a lookup that a rule needed."),
@@ -57,7 +64,7 @@ func newSink(f factory) *Sink {
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_queue_bytes", Help: "Size of the records waiting in memory for the sink."},
 		func() float64 { return float64(s.readBacklog().QueueBytes) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_parked", Help: "Records that are kept and retried while the sink's other records go on."},
-		func() float64 { return float64(s.readBacklog().Parked) })
+		func() float64 { return float64(checkpoint.Sink{Parked: s.readBacklog().Parked}.ParkedRecords()) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "sink_spool_bytes", Help: "Size of the spool from the sink's oldest undelivered record on."},
 		func() float64 { return float64(s.readBacklog().SpoolBytes) })
 	return s
@@ -74,4 +81,22 @@ func (s *Sink) readBacklog() Backlog {
 		return (*backlog)()
 	}
 	return Backlog{}
+}
+
+// parkedByTarget has a series for each group that the checkpoint names, so their number is bounded.
+type parkedByTarget struct {
+	*Sink
+	desc *prometheus.Desc
+}
+
+func (p parkedByTarget) Describe(out chan<- *prometheus.Desc) { out <- p.desc }
+
+func (p parkedByTarget) Collect(out chan<- prometheus.Metric) {
+	records := map[string]int{"": 0}
+	for _, group := range p.readBacklog().Parked {
+		records[strings.ToValidUTF8(group.Target, "?")] += group.Records
+	}
+	for target, n := range records {
+		out <- prometheus.MustNewConstMetric(p.desc, prometheus.GaugeValue, float64(n), target)
+	}
 }

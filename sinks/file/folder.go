@@ -40,7 +40,7 @@ func newFolderSink(c *config, log zerolog.Logger) *folderSink {
 }
 
 func (s *folderSink) Send(ctx context.Context, records []*event.Record) error {
-	return batch.Each(records, s.config.Path.choose, s.config.Format.JSON, func(g batch.Group[string, []byte]) error {
+	return batch.Each(records, s.choosePath, s.config.Format.JSON, func(g batch.Group[string, []byte]) error {
 		return s.guard.Run(ctx, g.Key, func() error { return s.classify(s.write(g.Key, lines.Join(g.Values))) })
 	})
 }
@@ -62,7 +62,7 @@ func (s *folderSink) checkName(path string) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return errNameTaken
 	}
-	for end := strings.LastIndex(path, "/"); end > len(s.config.Path.folder); end = strings.LastIndex(path[:end], "/") {
+	for end := strings.LastIndex(path, "/"); end > len(s.config.Path.Folder); end = strings.LastIndex(path[:end], "/") {
 		if info, err := os.Lstat(path[:end]); err == nil && info.Mode().Type() == fs.ModeSymlink {
 			return errNameTaken
 		}
@@ -92,17 +92,17 @@ func (s *folderSink) classify(err error) error {
 }
 
 // checkFolder ends the path in a dot, which fails for a plain file, and stands for the working directory if there is no folder.
-func (s *folderSink) checkFolder() error { return checkWritable(s.config.Path.folder + ".") }
+func (s *folderSink) checkFolder() error { return checkWritable(s.config.Path.Folder + ".") }
 
 func (s *folderSink) Check(context.Context) error { return s.checkFolder() }
 
 func (s *folderSink) TargetKey(r *event.Record) string {
-	path, _ := s.config.Path.choose(r) // Send reports the error
+	path, _ := s.choosePath(r) // Send reports the error
 	return path
 }
 
 func (s *folderSink) Render(r *event.Record) (sinks.Payload, error) {
-	path, err := s.config.Path.choose(r)
+	path, err := s.choosePath(r)
 	if err != nil {
 		return sinks.Payload{}, err
 	}

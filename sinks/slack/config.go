@@ -17,14 +17,15 @@ import (
 )
 
 // Type is the slack key of the config.
-var Type = sinks.Type{Key: "slack", ForPeople: true, Repeats: chat.Repeats, New: func() sinks.Config {
+var Type = sinks.Type{Key: "slack", ForPeople: true, Rehearses: true, Repeats: chat.Repeats, New: func() sinks.Config {
 	return &config{Pace: chat.DefaultPace(), HTTP: httpx.Defaults()}
 }}
 
 const defaultAPI = "https://slack.com"
 
 type config struct {
-	URL             setting.Secret       `yaml:"url" template:"true" doc:"An incoming webhook, whose path and query may hold templates. With a token, the address of the API in place of https://slack.com."`
+	URL             setting.Secret       `yaml:"url" template:"file" doc:"An incoming webhook. Its path and query may hold templates, and so may the path in urlFile. With a token, the address of the API in place of https://slack.com."`
+	FallbackURL     setting.Secret       `yaml:"fallbackURL" doc:"Where to send if the file that a template in urlFile chooses is missing or empty."`
 	Token           setting.Secret       `yaml:"token" doc:"A bot token with the chat:write scope."`
 	Channel         tmpl.Text            `yaml:"channel" doc:"The channel's name or ID. A template."`
 	FallbackChannel string               `yaml:"fallbackChannel" doc:"Where to post when channel is empty, missing, archived or closed to the bot."`
@@ -42,19 +43,20 @@ type config struct {
 func (c *config) Validate() error {
 	var err error
 	url, _ := c.URL.Literal()
+	_, choosesFile := c.URL.PathTemplate()
 	switch {
 	case !c.URL.IsSet() && !c.Token.IsSet():
 		err = setting.Errorf("url", "is required: an incoming webhook. Or give a bot's token and a channel")
 	case c.Token.IsSet() && strings.HasPrefix(url, "https://hooks.slack"):
 		err = setting.Errorf("token", "an incoming webhook needs no token; remove token or url")
-	case c.Token.IsSet() && c.URL.Templated():
+	case c.Token.IsSet() && (c.URL.Templated() || choosesFile):
 		err = setting.Errorf("url", "takes no template with a token; put the template in channel")
 	case c.Token.IsSet() && c.HTTP.OAuth2 != nil:
 		err = setting.Errorf("token", "cannot be used together with oauth2; remove one")
 	case c.Token.IsSet() && c.Channel.IsZero():
 		err = setting.Errorf("channel", `is required with a token. Put a name that starts with # in quotes`)
 	}
-	_, addressErr := c.HTTP.ParseAddress(c.URL)
+	_, addressErr := c.HTTP.ParseAddress(c.URL, c.FallbackURL)
 	return errors.Join(err, addressErr, c.Links.Validate())
 }
 
@@ -63,9 +65,8 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if c.Token.IsSet() {
 		settings.BearerToken = c.Token
 	}
-	address, addressErr := c.HTTP.ParseAddress(cmp.Or(c.URL, setting.NewSecret(defaultAPI)))
-	client, err := httpx.New(settings, env)
-	if err := cmp.Or(addressErr, err); err != nil {
+	client, address, err := settings.Open(cmp.Or(c.URL, setting.NewSecret(defaultAPI)), c.FallbackURL, env)
+	if err != nil {
 		return nil, err
 	}
 	return &sink{

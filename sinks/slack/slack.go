@@ -32,11 +32,11 @@ type sink struct {
 	log     zerolog.Logger
 }
 
-func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
+func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits(s.address) }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	var turn chat.Turn
-	router := chat.Router{URL: s.url, Chosen: s.address.Chosen, Channel: s.channel}
+	router := chat.Router{Address: s.address, URL: s.url, Channel: s.channel}
 	return s.Narrator.Send(records, router, func(records []*event.Record, places chat.Places) error {
 		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
 			return s.postToChannels(ctx, &turn, g.Records, places)
@@ -136,14 +136,13 @@ func channelName(s string) string {
 
 // post sends one message about records, and notes where it went.
 func (s *sink) post(ctx context.Context, turn *chat.Turn, to destination, records []*event.Record, places chat.Places) error {
-	if err := turn.AddPost(); err != nil {
-		return err
-	}
-	var ts string
-	body, err := s.config.compose(to, records, s.Context(records, to.thread != ""))
-	if err == nil {
-		ts, err = s.call(ctx, httpx.Request{URL: places[records[0]].URL, Body: body, Record: records[0]})
-	}
+	ts, err := s.Post(turn, func() (string, error) {
+		body, err := s.config.compose(to, records, s.Context(records, to.thread != ""))
+		if err != nil {
+			return "", err
+		}
+		return s.call(ctx, httpx.Request{URL: places[records[0]].URL, Body: body, Record: records[0]})
+	})
 	switch {
 	case err == nil:
 		for _, r := range records {
@@ -180,7 +179,10 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 		return sinks.Payload{}, err
 	}
 	body, err := s.config.compose(destination{channel: channel}, []*event.Record{r}, chat.Context{Links: s.config.Links})
-	return sinks.Payload{Target: cmp.Or(channel, s.address.Origin()), Body: body}, err
+	if channel == "" || s.address.Files != nil {
+		channel = strings.TrimSpace(s.address.Name(r) + " " + channel)
+	}
+	return sinks.Payload{Target: channel, Body: body}, err
 }
 
 func (s *sink) Check(ctx context.Context) error {

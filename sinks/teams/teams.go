@@ -6,7 +6,6 @@ package teams
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ import (
 )
 
 // Type is the teams key of the config.
-var Type = sinks.Type{Key: "teams", ForPeople: true, Repeats: chat.Repeats, New: func() sinks.Config {
+var Type = sinks.Type{Key: "teams", ForPeople: true, Rehearses: true, Repeats: chat.Repeats, New: func() sinks.Config {
 	return &config{Pace: chat.DefaultPace(), HTTP: httpx.Defaults()}
 }}
 
@@ -43,15 +42,16 @@ var (
 )
 
 type config struct {
-	URL    setting.Secret `yaml:"url" required:"true" template:"true" doc:"The URL of a Workflows webhook. The path and query may hold templates."`
-	Layout tmpl.Layout    `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
-	Links  chat.Links     `yaml:"links" doc:"Links for a card about a problem, by title. Values are templates."`
-	Pace   chat.Pace      `yaml:",inline"`
-	HTTP   httpx.Settings `yaml:",inline"`
+	URL         setting.Secret `yaml:"url" required:"true" template:"file" doc:"The URL of a Workflows webhook. The path and query may hold templates, and so may the path in urlFile."`
+	FallbackURL setting.Secret `yaml:"fallbackURL" doc:"Where to send if the file that a template in urlFile chooses is missing or empty."`
+	Layout      tmpl.Layout    `yaml:"layout" doc:"The JSON to post for a lone record, in place of the built-in card. Its strings are templates."`
+	Links       chat.Links     `yaml:"links" doc:"Links for a card about a problem, by title. Values are templates."`
+	Pace        chat.Pace      `yaml:",inline"`
+	HTTP        httpx.Settings `yaml:",inline"`
 }
 
 func (c *config) Validate() error {
-	_, err := c.HTTP.ParseAddress(c.URL)
+	_, err := c.HTTP.ParseAddress(c.URL, c.FallbackURL)
 	return errors.Join(err, c.Links.Validate())
 }
 
@@ -63,9 +63,8 @@ func (c *config) Warnings() error {
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
-	address, addressErr := c.HTTP.ParseAddress(c.URL)
-	client, err := httpx.New(c.HTTP, env)
-	if err := cmp.Or(addressErr, err); err != nil {
+	client, address, err := c.HTTP.Open(c.URL, c.FallbackURL, env)
+	if err != nil {
 		return nil, err
 	}
 	return &sink{Narrator: chat.NewNarrator(c.Pace, c.Links, false, env), config: c, client: client, address: address}, nil
@@ -78,17 +77,14 @@ type sink struct {
 	address httpx.Address
 }
 
-func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits() }
+func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits(s.address) }
 
 // Send posts one message to each URL.
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
 	var turn chat.Turn
-	return s.Narrator.Send(records, chat.Router{URL: s.address.For, Chosen: s.address.Chosen}, func(records []*event.Record, places chat.Places) error {
+	return s.Narrator.Send(records, chat.Router{Address: s.address, URL: s.address.For}, func(records []*event.Record, places chat.Places) error {
 		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
-			err := turn.AddPost()
-			if err == nil {
-				err = s.post(ctx, g.Key, g.Records)
-			}
+			_, err := s.Post(&turn, func() (string, error) { return "", s.post(ctx, g.Key, g.Records) })
 			for i := 0; err == nil && i < len(g.Records); i++ {
 				s.Book().Told(g.Records[i], places[g.Records[i]])
 			}
@@ -138,7 +134,7 @@ func (s *sink) compose(records []*event.Record, about chat.Context) ([]byte, err
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	body, err := s.compose([]*event.Record{r}, chat.Context{Links: s.config.Links})
-	return sinks.Payload{Target: s.address.Origin(), Body: body}, err
+	return sinks.Payload{Target: s.address.Name(r), Body: body}, err
 }
 
 // Check sends no empty request, because any POST starts the workflow.

@@ -5,7 +5,6 @@
 package webhook
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
@@ -49,7 +48,8 @@ func (f format) contentType() string {
 }
 
 type config struct {
-	URL         setting.Secret `yaml:"url" required:"true" template:"true" doc:"Where to send. The path and query may hold templates."`
+	URL         setting.Secret `yaml:"url" required:"true" template:"file" doc:"Where to send. The path and query may hold templates, and so may the path in urlFile."`
+	FallbackURL setting.Secret `yaml:"fallbackURL" doc:"Where to send if the file that a template in urlFile chooses is missing or empty."`
 	Method      string         `yaml:"method" enum:"POST,PUT,PATCH" doc:"The HTTP method."`
 	Format      format         `yaml:"format" enum:"single,ndjson,array,cloudevents" doc:"One record a request, plain or as a CloudEvent, or batches as JSON lines or a JSON array."`
 	Layout      tmpl.Layout    `yaml:"layout" doc:"The JSON to send in place of the record. Its strings are templates."`
@@ -72,14 +72,13 @@ type hmacConfig struct {
 }
 
 func (c *config) Validate() error {
-	_, err := c.HTTP.ParseAddress(c.URL)
+	_, err := c.HTTP.ParseAddress(c.URL, c.FallbackURL)
 	return errors.Join(err, setting.At("hmac.header", httpx.CheckHeaderName(c.HMAC.Header)))
 }
 
 func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
-	address, addressErr := c.HTTP.ParseAddress(c.URL)
-	client, err := httpx.New(c.HTTP, env)
-	if err := cmp.Or(addressErr, err); err != nil {
+	client, address, err := c.HTTP.Open(c.URL, c.FallbackURL, env)
+	if err != nil {
 		return nil, err
 	}
 	s := &sink{config: c, client: client, address: address, pace: rate.NewLimiter(rate.Every(c.Interval), 1)}

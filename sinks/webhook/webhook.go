@@ -37,7 +37,7 @@ func (s *sink) Limits() sinks.Limits {
 	if c.Format.isBatch() {
 		limits = sinks.Limits{Records: c.Batch.Records, Bytes: int(c.Batch.Bytes), InFlight: cmp.Or(c.Concurrency, 4), Ordered: true}
 	}
-	limits.Interval = c.Interval
+	limits.Interval, limits.PerTarget = c.Interval, s.address.Files != nil
 	return limits
 }
 
@@ -167,12 +167,12 @@ func (s *sink) sign(request *http.Request, body []byte) error {
 }
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
-	to, destinationErr := s.destination(r)
+	_, destinationErr := s.destination(r)
 	document, err := s.encode(r)
 	if err := cmp.Or(destinationErr, err); err != nil {
-		return sinks.Payload{}, err
+		return sinks.Payload{Target: s.address.Name(r)}, err
 	}
-	return sinks.Payload{Target: httpx.Origin(to.url), Body: slices.Concat(s.body([][]byte{document})...)}, nil
+	return sinks.Payload{Target: s.address.Name(r), Body: slices.Concat(s.body([][]byte{document})...)}, nil
 }
 
 // Check may send an empty batch. A format without batches has no request that is sure to do nothing.

@@ -25,7 +25,7 @@ const (
 
 func main() {
 	runs := flag.Int("runs", 5, "how often to measure each case; the median counts")
-	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, standby, copy, features, stores, cold, sinks, storm, archive")
+	only := flag.String("only", "", "a regexp for the parts to run: idle, latency, burst, catchup, standby, copy, features, stores, cold, sinks, storm, archive, preview")
 	chart := flag.String("chart", "", "write the chart to this SVG `file`")
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
 	rolling := flag.Bool("rollouts", false, "measure only the watch of workloads, while 10,000 of them roll out")
@@ -60,6 +60,9 @@ func (b *bench) measureAll(wanted func(part string) bool) {
 	}
 	if wanted("latency") {
 		b.latency()
+	}
+	if wanted("preview") {
+		b.previewWeek()
 	}
 	recorded := b.startRecording()
 	b.create(smallList)

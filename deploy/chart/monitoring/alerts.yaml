@@ -56,12 +56,12 @@ groups:
 
       # Only the leader reports parked records, so the range bridges a failover, and the instance is left out.
       - alert: EventExporterRecordsParked
-        expr: max by (cluster, namespace, job, sink) (max_over_time(event_exporter_sink_parked[5m])) > 0
+        expr: max by (cluster, namespace, job, sink, target) (max_over_time(event_exporter_sink_target_parked[5m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Some records cannot be delivered, while others go on.
-          description: Records for {{ $labels.sink }} have been parked for half an hour.
+          description: Records for {{ $labels.sink }}{{ with $labels.target }}, at {{ . }},{{ end }} have been parked for half an hour.
           runbook: docs/runbook.md#eventexporterrecordsparked
 
       # Here too the ranges bridge a failover. A sink that is caught up holds up to an eighth of the spool.

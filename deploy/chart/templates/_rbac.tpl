@@ -44,6 +44,9 @@
 - apiGroups: [""]
   resources: [nodes, persistentvolumes]
   verbs: [get]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
 {{- end }}
 - apiGroups: [""]
   resources: [endpoints, persistentvolumeclaims, pods, replicationcontrollers, services]
@@ -70,11 +73,14 @@
   resources: [pods]
   verbs: [list]
 - apiGroups: [apps]
-  resources: [deployments, replicasets, statefulsets]
+  resources: [replicasets]
   verbs: [list]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, statefulsets]
+  verbs: [list, watch]
 - apiGroups: [batch]
-  resources: [jobs]
-  verbs: [list]
+  resources: [cronjobs, jobs]
+  verbs: [list, watch]
 {{- range .root.Values.rbac.extraRules }}
 {{- if or (regexMatch "[*/]" (concat .apiGroups .resources | join " ")) (and (has "" .apiGroups) (has "secrets" .resources)) }}
 {{- fail "rbac.extraRules: name each resource; Secrets, subresources and wildcards are never granted" }}

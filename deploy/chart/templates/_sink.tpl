@@ -2,7 +2,7 @@
 {{- define "event-exporter.checkSink" -}}
 {{- $builtIn := "alertmanager archive cloudwatch elasticsearch eventbridge file firehose kafka kinesis loki metric opensearch otlp pubsub slack sns sqs stdout syslog teams webhook" -}}
 {{- $known := concat (splitList " " $builtIn) (.root.Values.extraSinkTypes | default list) -}}
-{{- $types := omit .sink "deadLetter" "drop" "enabled" "giveUpAfter" "match" "maxAge" "onUnenriched" "queueBytes" "renamedFrom" "repeats" "startFrom" "when" | keys | sortAlpha -}}
+{{- $types := omit .sink "deadLetter" "drop" "enabled" "giveUpAfter" "match" "maxAge" "onUnenriched" "queueBytes" "renamedFrom" "repeats" "silences" "startFrom" "when" | keys | sortAlpha -}}
 {{- range $types -}}
 {{- if not (has . $known) -}}
 {{- fail (printf "%s.%s: unknown key; if it is a sink type of a custom build, add it to extraSinkTypes" $.key .) -}}

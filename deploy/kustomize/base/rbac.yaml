@@ -11,13 +11,16 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # The rest is for enrichment.
+  # The rest is for enrichment and silences.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [endpoints, persistentvolumeclaims, pods, replicationcontrollers, services]
     verbs: [get]
@@ -43,11 +46,14 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
+    resources: [replicasets]
     verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [list]
+    resources: [cronjobs, jobs]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -129,7 +129,7 @@ func (c *clusterChecker) checkRequirement(ctx context.Context, r requirement) Re
 	lacksGet := slices.ContainsFunc(missing, func(p permission) bool { return p.Verb == "get" })
 	switch {
 	case len(missing) > 0 && r.getSuffices && !lacksGet:
-		return Result{name, Warn, "may not " + describe(missing) + where, "grant that with " + role + ", or each object costs a request of its own"}
+		return Result{name, Warn, "may not " + describe(missing) + where, "grant that with " + role + ", or each object costs a request of its own, and silences are slow"}
 	case len(missing) > 0:
 		return Result{name, r.ifMissing, "may not " + describe(missing) + where, "grant that with " + role + r.consequence}
 	case len(r.permissions) > mostToList:

@@ -80,13 +80,17 @@ type inquiry struct {
 	metUnenriched atomic.Bool
 }
 
-// Run shows the history. If a part of the source is damaged, it shows the rest and then fails.
-func Run(ctx context.Context, source Source, o Options) error {
-	q := &inquiry{
+func newInquiry(o Options) *inquiry {
+	return &inquiry{
 		Options: o, scopes: o.Scope.Scopes(), matcher: search.NewMatcher(o.Query, o.Log),
 		out: output.NewBuffered(o.Stdout, o.Color), progress: output.NewProgress(o.Stderr),
 		clusters: map[string]bool{}, gaps: map[gapKey]gap{},
 	}
+}
+
+// Run shows the history. If a part of the source is damaged, it shows the rest and then fails.
+func Run(ctx context.Context, source Source, o Options) error {
+	q := newInquiry(o)
 	var err error
 	switch o.Format {
 	case "json":
@@ -99,7 +103,7 @@ func Run(ctx context.Context, source Source, o Options) error {
 	if err := cmp.Or(err, q.out.Flush()); err != nil {
 		return err
 	}
-	q.printNotes(source)
+	q.printNotes(source, o.Format == "json" || o.Format == "html")
 	return q.damage
 }
 
@@ -166,9 +170,9 @@ func (q *inquiry) addDamage(err error) {
 	}
 }
 
-func (q *inquiry) printNotes(source Source) {
+func (q *inquiry) printNotes(source Source, withGaps bool) {
 	notes := output.New(q.Stderr, q.Color)
-	if q.Format == "json" || q.Format == "html" {
+	if withGaps {
 		for _, g := range q.sortedGaps() {
 			notes.Line(output.Yellow.Of(g.String()))
 		}

@@ -1,7 +1,7 @@
 // Package preview shows what each sink would do with some Events, and why.
 //
-// It uses the daemon's own filters and each sink's own encoder, and sends nothing. The price
-// is that each payload holds a single record, although the daemon may put several in a batch or a digest.
+// It uses the daemon's own filters and pace, and each sink's own encoder, and sends nothing. The price is that
+// each payload holds a single record, and that a past time is played only as exactly as its records' times are.
 package preview
 
 import (
@@ -48,8 +48,10 @@ type Outcome struct {
 	// Decision is send, skip or hold.
 	Decision string `json:"decision"`
 	Why      string `json:"why"`
-	Target   string `json:"target,omitempty"`
-	Payload  string `json:"payload,omitempty"`
+	// Unless names what may still keep back a record to be sent.
+	Unless  []string `json:"unless,omitempty"`
+	Target  string   `json:"target,omitempty"`
+	Payload string   `json:"payload,omitempty"`
 	// Error says why a record to be sent has no payload.
 	Error string `json:"error,omitempty"`
 }
@@ -74,10 +76,9 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset s
 	sink, openErr := s.Open(env)
 	if openErr == nil {
 		defer sink.Close()
-	} else {
-		openErr = explainOpenError(openErr, s, unset)
 	}
 	filter := route.New(s.Rules)
+	filter.InRecordTime = true
 	for i := range report.Events {
 		e := &report.Events[i]
 		decision, why := route.Skip, "the sink is disabled"
@@ -88,6 +89,9 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset s
 		}
 		outcome := Outcome{Sink: s.Name, Decision: decision.String(), Why: why}
 		if decision == route.Send {
+			if outcome.Unless = filter.Doubts(e.record); outcome.Unless != nil {
+				outcome.Why += "; but " + strings.Join(outcome.Unless, "; and ")
+			}
 			var payload sinks.Payload
 			err := openErr
 			if err == nil {
@@ -96,7 +100,7 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset s
 			outcome.Target = payload.Target
 			outcome.Payload = string(payload.Body)
 			if err != nil {
-				outcome.Error = err.Error()
+				outcome.Error = explainError(err, s, unset).Error()
 				report.failed++
 			}
 		}
@@ -104,8 +108,8 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset s
 	}
 }
 
-// explainOpenError names the sink's unset variables, if it has any. The sink itself sees only that their values are absent.
-func explainOpenError(err error, s *config.Sink, unset setting.Problems) error {
+// explainError names the sink's unset variables, if it has any. The sink itself sees only that their values are absent.
+func explainError(err error, s *config.Sink, unset setting.Problems) error {
 	var causes []string
 	for _, problem := range unset {
 		if strings.HasPrefix(problem.Key, "sinks."+s.Name+".") {
@@ -149,7 +153,11 @@ func (report Report) Print(out *output.Printer) {
 }
 
 func (o *Outcome) row() []output.Span {
-	return []output.Span{{}, decisionColors[o.Decision].Of(o.Decision), output.Bold.Of(o.Sink), output.Plain.Of(o.Why)}
+	decision := decisionColors[o.Decision].Of(o.Decision)
+	if o.Unless != nil {
+		decision = output.Yellow.Of(o.Decision + "?")
+	}
+	return []output.Span{{}, decision, output.Bold.Of(o.Sink), output.Plain.Of(o.Why)}
 }
 
 func (o *Outcome) printPayload(out *output.Printer) {

@@ -25,8 +25,11 @@ const maxLists = 100
 func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.Entry) error) error {
 	scopes := r.Config.Source.Scopes()
 	send := func(record *event.Record) error {
-		r.read.Add(1)
-		return emit(&source.Entry{Record: record, Listed: true})
+		if !r.wants(record) {
+			return ctx.Err()
+		}
+		r.offered.Add(1)
+		return emit(&source.Entry{Record: r.refresh(ctx, record), Listed: true})
 	}
 	// seen holds hashes, at about 20 bytes a record. A spool repeats a version only while its Event exists,
 	// so the hashes of its old records are forgotten by turns.
@@ -67,6 +70,9 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 	}
 	if r.Cluster {
 		for _, scope := range scopes {
+			if len(r.Scopes) == 1 && scope.Namespace == "" {
+				scope.Namespace = r.Scopes[0].Namespace // which a team's own rights may reach
+			}
 			r.readErr = errors.Join(r.readErr, r.listWithRetries(ctx, scope, offer))
 		}
 	}
@@ -79,9 +85,9 @@ func (r *replay) feed(ctx context.Context, _ dedupe.Position, emit func(*source.
 // listWithRetries repeats a failed list if it found new records, because the server cuts off a list that a slow sink holds up.
 func (r *replay) listWithRetries(ctx context.Context, scope dedupe.Scope, offer func(*event.Record) error) error {
 	for attempt := 1; ctx.Err() == nil; attempt++ {
-		before := r.read.Load()
+		before := r.offered.Load()
 		err := r.feeds.Source.List(ctx, scope, offer)
-		if err == nil || r.read.Load() == before || attempt == maxLists {
+		if err == nil || r.offered.Load() == before || attempt == maxLists {
 			return err
 		}
 	}
@@ -90,7 +96,7 @@ func (r *replay) listWithRetries(ctx context.Context, scope dedupe.Scope, offer 
 
 func (r *replay) wants(record *event.Record) bool {
 	inRange := !record.Time().Before(r.Since) && (r.Until.IsZero() || record.Time().Before(r.Until))
-	return inRange && (r.ClusterName == "" || record.ClusterName == r.ClusterName)
+	return inRange && (r.ClusterName == "" || record.ClusterName == r.ClusterName) && search.InScope(r.Scopes, record)
 }
 
 // readSpool warns of the times that the spool lacks. Only damage fails the replay.

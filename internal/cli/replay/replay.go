@@ -25,6 +25,7 @@ import (
 	"event-exporter/internal/backoff"
 	"event-exporter/internal/cli/eventfile"
 	"event-exporter/internal/cli/output"
+	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
 	"event-exporter/internal/daemon"
 	"event-exporter/internal/pipeline"
@@ -52,8 +53,10 @@ type Options struct {
 	API *rest.Config
 	Env sinks.Env
 
-	// Since and Until bound the times of the records, unless they are zero. Until is not included.
-	Since, Until time.Time
+	// Query and Scopes choose the records. Query.Last is ignored. Until may be zero, and is not included.
+	search.Query
+	Scopes []dedupe.Scope
+	Until  time.Time
 	// ClusterName, if set, leaves out the records of other clusters.
 	ClusterName string
 	// SpoolDir, Cluster, File and Archive say where to read.
@@ -72,7 +75,7 @@ type Options struct {
 type Result struct {
 	Sink   string `json:"sink"`
 	DryRun bool   `json:"dryRun"`
-	// Read counts the records in the time range. The other counts add up to Read.
+	// Read counts the records that the flags chose. The other counts add up to Read.
 	Read     int `json:"read"`
 	Sent     int `json:"sent"`
 	Filtered int `json:"filtered"`
@@ -85,6 +88,13 @@ type Result struct {
 // Run replays, and returns how far it got even if it fails.
 func Run(ctx context.Context, o Options) Result {
 	r := &replay{Options: o, metrics: telemetry.New("", "", []string{o.Sink.Name})}
+	r.matcher = search.NewMatcher(o.Query, o.Env.Log)
+	r.warnOfStaleDeadLetter = sync.OnceFunc(func() {
+		o.Env.Log.Warn().Msg("the namespaces of some dead letters cannot be looked up, so their old labels and annotations choose where they go")
+	})
+	r.warnOfNoLookups = sync.OnceFunc(func() {
+		o.Env.Log.Warn().Msg("the filter reads what lookups find, such as labels, and some of the Events carry none of it")
+	})
 	err := r.run(ctx)
 	result := r.result()
 	if result.Rejected > 0 {
@@ -100,8 +110,11 @@ type replay struct {
 	Options
 	metrics *telemetry.Metrics
 	feeds   *daemon.Feeds
-	// read counts the records that the feed has emitted.
-	read atomic.Int64
+	matcher *search.Matcher
+	// offered counts the records that the sources have given, and read those that the flags chose once they were looked up.
+	offered, read atomic.Int64
+	// warnOfStaleDeadLetter and warnOfNoLookups log once.
+	warnOfStaleDeadLetter, warnOfNoLookups func()
 	// readErr says which source could not be read in full. The records that were read are still sent.
 	readErr error
 }
@@ -130,8 +143,8 @@ func (r *replay) run(ctx context.Context) (err error) {
 	giveUpAfter := min(cmp.Or(r.Sink.GiveUpAfter.Duration, r.GiveUpAfter), r.GiveUpAfter/2)
 	p := pipeline.New(pipeline.Options{
 		ClusterName: r.Config.ClusterName, Log: r.Env.Log, Metrics: r.metrics,
-		Lookup: r.feeds.Prepare, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
-		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.feeds.WrapForSinks(r.feed)), ReadOnce: true, Rollouts: story.NewRollouts(nil),
+		Lookup: r.lookUp, LookupWait: r.Config.Enrich.LongestWait(), MaxLinger: maxLinger,
+		Scopes: []dedupe.Scope{{}}, Spool: oneFeed(r.chosen), ReadOnce: true, Rollouts: story.NewRollouts(nil),
 		Sinks: []pipeline.Sink{{
 			Name: r.Sink.Name, Sink: sink, Rules: rules, QueueBytes: int(r.Sink.QueueBytes), GiveUpAfter: giveUpAfter,
 			Stored: checkpoint.Sink{Positions: []dedupe.Scoped{{}}},
@@ -139,7 +152,9 @@ func (r *replay) run(ctx context.Context) (err error) {
 	})
 
 	ctx, stop := context.WithCancel(ctx)
-	r.feeds.Start(ctx)
+	if r.Archive == nil {
+		r.feeds.Start(ctx)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { p.Run(ctx, ctx, shutdownGrace) })
 	err = r.waitUntilSettled(ctx, p, sink.Limits().Interval)

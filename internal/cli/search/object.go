@@ -18,7 +18,7 @@ type Object struct{ kind, name string }
 
 var shortNames = map[string]string{
 	"cj": "cronjob", "deploy": "deployment", "ds": "daemonset", "hpa": "horizontalpodautoscaler", "ing": "ingress",
-	"no": "node", "pdb": "poddisruptionbudget", "po": "pod", "pods": "pod", "pv": "persistentvolume",
+	"no": "node", "ns": "namespace", "pdb": "poddisruptionbudget", "po": "pod", "pods": "pod", "pv": "persistentvolume",
 	"pvc": "persistentvolumeclaim", "rs": "replicaset", "sts": "statefulset", "svc": "service",
 }
 
@@ -41,19 +41,23 @@ func ParseObject(text string) (Object, error) {
 }
 
 // IsNode reports whether the object is a node. A node's Events and pods may be in any namespace.
-func (o Object) IsNode() bool { return o.isKind("Node") }
+func (o Object) IsNode() bool { return o.IsKind("Node") }
 
 // NameInJSON returns a text that the JSON of every selected record holds: the start of the name, as far as JSON leaves it as it is.
 func (o Object) NameInJSON() string { return plainStart.FindString(event.Cut(o.name, keptPrefixBytes)) }
 
 func (o Object) needsLookups() bool { return o.kind != "" && o.kind != "pod" }
 
-func (o Object) isKind(kind string) bool {
+// Name returns the object's name.
+func (o Object) Name() string { return o.name }
+
+// IsKind reports whether the object's kind was given as a form of this one.
+func (o Object) IsKind(kind string) bool {
 	kind = strings.ToLower(kind)
 	return kind != "" && slices.Contains([]string{kind, kind + "s", kind + "es", strings.TrimSuffix(kind, "y") + "ies"}, o.kind)
 }
 
-func (o Object) is(kind, name string) bool { return name == o.name && o.isKind(kind) }
+func (o Object) is(kind, name string) bool { return name == o.name && o.IsKind(kind) }
 
 func (o Object) selects(r *event.Record) bool {
 	involved := &r.InvolvedObject
@@ -77,7 +81,7 @@ func (o Object) looksLikeChild(kind, name string) bool {
 
 // isWorkload reports whether the object is of a built-in kind that names its children after itself.
 func (o Object) isWorkload() bool {
-	return slices.ContainsFunc([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job"}, o.isKind)
+	return slices.ContainsFunc([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job"}, o.IsKind)
 }
 
 // maySelect returns false if the object cannot select r, whatever a lookup finds.

@@ -35,6 +35,41 @@ func Load(path string, types []sinks.Type) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return decode(path, document, types)
+}
+
+// LoadEither is [Load] for a file that may also be a config.
+func LoadEither(path string, types []sinks.Type) (*config.Config, error) {
+	document, err := config.ReadDocument(path)
+	if err != nil {
+		return nil, err
+	}
+	if holdsValues(document.Root) {
+		return decode(path, document, types)
+	}
+	cfg, problems := config.Decode(document, config.Options{Types: types, AllowUnsetEnv: true})
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return cfg, nil
+}
+
+func holdsValues(root *yaml.Node) (holds bool) {
+	var keys keyTree
+	if root.Kind != yaml.MappingNode || json.Unmarshal(chartSchema, &keys) != nil {
+		return false
+	}
+	for key := range setting.Pairs(root) {
+		if key.Value == "sinks" {
+			return false
+		}
+		_, isValue := keys.Properties[key.Value]
+		holds = holds || isValue
+	}
+	return holds
+}
+
+func decode(path string, document setting.Document, types []sinks.Type) (_ *config.Config, err error) {
 	if document.Root.Kind != yaml.MappingNode {
 		return nil, setting.Problems{{File: path, Line: document.Root.Line, Message: "want a map of keys and values"}}
 	}

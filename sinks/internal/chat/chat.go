@@ -19,6 +19,7 @@ import (
 	"event-exporter/event"
 	"event-exporter/internal/story"
 	"event-exporter/sinks"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // Repeats is the default time between two messages about one Event.
@@ -40,9 +41,9 @@ type Pace struct {
 func DefaultPace() Pace { return Pace{Interval: 20 * time.Second} }
 
 // Limits allows three messages at once after a quiet period. A record that is no [News] lingers
-// for a whole interval, so such records cannot use up those three.
-func (p Pace) Limits() sinks.Limits {
-	return sinks.Limits{Records: 100_000, Interval: p.Interval, Burst: 2, Linger: p.Interval, Ordered: true}
+// for a whole interval, so such records cannot use up those three. Each team with a URL of its own has its own pace.
+func (p Pace) Limits(address httpx.Address) sinks.Limits {
+	return sinks.Limits{Records: 100_000, Interval: p.Interval, Burst: 2, Linger: p.Interval, Ordered: true, PerTarget: address.Files != nil}
 }
 
 // maxPosts keeps one call of Send within the number of posts that Slack allows a workspace in a minute.
@@ -52,15 +53,6 @@ var errTooManyPosts = fmt.Errorf("more than %d channels have news at once; the r
 
 // A Turn counts the posts of one call of Send.
 type Turn struct{ posts int }
-
-// AddPost counts a post, or returns an error to retry if the turn has no room for it.
-func (t *Turn) AddPost() error {
-	if t.posts == maxPosts {
-		return errTooManyPosts
-	}
-	t.posts++
-	return nil
-}
 
 // Headline gives the reason, the subject and the cluster: "BackOff: Deployment shop/checkout in prod".
 func Headline(r *event.Record) string { return headline(r, subjectOf(r)) }

@@ -91,7 +91,7 @@ func TestReasonsThatGetNoGroupAreNamed(t *testing.T) {
 
 func TestAProblemIsNewsOnceInANamespaceUntilItHasBeenAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		news, first := chat.NewNews(), saying(1, "FailedScheduling", "0/3 nodes are available")
+		news, first := chat.NewNews(time.Now), saying(1, "FailedScheduling", "0/3 nodes are available")
 		got := []bool{
 			news.IsNews(first), news.IsNews(saying(2, "FailedScheduling", "0/4 nodes are available")),
 			news.IsNews(saying(3, "FailedScheduling", "unbound claims")), news.IsNews(first.With(func(r *event.Record) { r.Namespace = "pay" })),

@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
 	"event-exporter/internal/story"
 	"event-exporter/sinks"
 	"event-exporter/sinks/internal/batch"
+	"event-exporter/sinks/internal/httpx"
 )
 
 // maxReplies is how many threads of one channel get a reply in a turn. The rest make a digest, because Slack takes about a post a second.
@@ -22,11 +24,31 @@ type Narrator struct {
 	book  story.Book
 	late  Lateness
 	links Links
+	// rehearse is nil unless this is a rehearsal, whose messages are numbered.
+	rehearse  func()
+	rehearsed int
 }
 
 // NewNarrator returns a narrator that has told nothing yet.
 func NewNarrator(pace Pace, links Links, hasThreads bool, env sinks.Env) *Narrator {
-	return &Narrator{News: NewNews(), book: story.Book{HasThreads: hasThreads}, late: pace.Lateness(env), links: links}
+	late := pace.Lateness(env)
+	return &Narrator{News: NewNews(late.now), book: story.Book{HasThreads: hasThreads, Now: late.now}, late: late, links: links, rehearse: env.Rehearse}
+}
+
+// Post makes one message by calling post, which returns the name of the message's thread. It returns an error to retry if the turn has no room.
+func (n *Narrator) Post(turn *Turn, post func() (thread string, err error)) (string, error) {
+	if n.rehearse != nil {
+		n.rehearse()
+		if n.rehearsed++; n.book.HasThreads {
+			return strconv.Itoa(n.rehearsed), nil
+		}
+		return "", nil
+	}
+	if turn.posts == maxPosts {
+		return "", errTooManyPosts
+	}
+	turn.posts++
+	return post()
 }
 
 // Book holds the open stories.
@@ -39,21 +61,28 @@ func (n *Narrator) Context(records []*event.Record, isReply bool) Context {
 
 // A Router says where the config sends a record.
 type Router struct {
-	URL func(*event.Record) (string, error)
-	// Chosen returns the URL if a template chose it, or else "".
-	Chosen func(*event.Record) string
+	Address httpx.Address
+	URL     func(*event.Record) (string, error)
 	// Channel may be nil.
 	Channel func(*event.Record) (string, error)
 }
 
-func (to Router) placeOf(r *event.Record) (place checkpoint.Place, err error) {
-	if chosen := to.Chosen(r); chosen != "" {
-		place.Target = fmt.Sprintf("%.8x", sha256.Sum256([]byte(chosen)))
+func (n *Narrator) placeOf(r *event.Record, to Router) (place checkpoint.Place, err error) {
+	if place.Target = to.Address.Chosen(r); place.Target != "" && to.Address.Files == nil {
+		place.Target = fmt.Sprintf("%.8x", sha256.Sum256([]byte(place.Target)))
 	}
-	if place.URL, err = to.URL(r); err == nil && to.Channel != nil {
+	if place.URL, err = n.urlOf(place, func() (string, error) { return to.URL(r) }); err == nil && to.Channel != nil {
 		place.Key, err = to.Channel(r)
 	}
 	return place, err
+}
+
+// urlOf makes a URL up in a rehearsal, which must do without secrets.
+func (n *Narrator) urlOf(place checkpoint.Place, read func() (string, error)) (string, error) {
+	if n.rehearse != nil {
+		return "rehearsal:" + place.Target, nil
+	}
+	return read()
 }
 
 // Places gives each record's place. A record that goes to several places is there once for each, as a copy.
@@ -74,10 +103,11 @@ func (n *Narrator) Send(records []*event.Record, to Router, send func([]*event.R
 		if outdated[r] {
 			continue
 		}
-		own, err := to.placeOf(r)
-		found := n.placesOf(r, own, inBatch)
+		own, err := n.placeOf(r, to)
+		var found []checkpoint.Place
+		found, results[i] = n.placesOf(r, own, to, inBatch)
 		switch {
-		case found != nil, n.book.IsOnlySequel(r):
+		case found != nil, results[i] != nil, n.book.IsOnlySequel(r):
 		case err != nil:
 			results[i] = err
 		default:
@@ -105,7 +135,7 @@ func (n *Narrator) Send(records []*event.Record, to Router, send func([]*event.R
 		return results.Err()
 	}
 	err := send(posted, places)
-	if slices.Equal(posted, records) {
+	if slices.Equal(posted, records) && results.Err() == nil {
 		return err
 	}
 	for at, i := range origins {
@@ -114,16 +144,22 @@ func (n *Narrator) Send(records []*event.Record, to Router, send func([]*event.R
 	return results.Err()
 }
 
-// placesOf returns where a sequel goes. It returns nil for any other record, and for a sequel that has no story.
-func (n *Narrator) placesOf(r *event.Record, own checkpoint.Place, inBatch map[string][]checkpoint.Place) (found []checkpoint.Place) {
+// placesOf returns where a sequel goes, and an error if one of those URLs cannot be read.
+// It returns neither for any other record, and for a sequel that has no story.
+func (n *Narrator) placesOf(r *event.Record, own checkpoint.Place, to Router, inBatch map[string][]checkpoint.Place) (found []checkpoint.Place, failure error) {
 	if !n.book.IsSequel(r) {
-		return nil
+		return nil, nil
 	}
 	for _, place := range slices.Concat(inBatch[story.SubjectOf(r)], n.book.Places(r)) {
+		var err error
 		if place.Target == own.Target {
-			place.URL = own.URL
+			place.URL, err = n.urlOf(place, func() (string, error) { return to.URL(r) })
+		} else if files := to.Address.Files; files != nil && place.Target != "" {
+			place.URL, err = n.urlOf(place, func() (string, error) { return files.URL(place.Target) })
 		}
 		switch {
+		case err != nil:
+			failure = err
 		case place.URL == "":
 			// The URL was not stored, and r's own templates give another.
 			n.book.Told(r, place)
@@ -131,5 +167,5 @@ func (n *Narrator) placesOf(r *event.Record, own checkpoint.Place, inBatch map[s
 			found = append(found, place)
 		}
 	}
-	return found
+	return found, failure
 }

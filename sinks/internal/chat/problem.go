@@ -64,16 +64,20 @@ const (
 )
 
 // News remembers the problems that each namespace has had lately. Embed it to implement [sinks.Summarizer].
-type News struct{ lastMet *lru.Cache }
+type News struct {
+	lastMet *lru.Cache
+	now     func() time.Time
+}
 
 // NewNews returns a memory in which everything is news.
-func NewNews() News { return News{lru.New(maxRemembered)} }
+func NewNews(now func() time.Time) News { return News{lru.New(maxRemembered), now} }
 
 // IsNews reports whether r's problem is new to its namespace, and remembers it.
 func (n News) IsNews(r *event.Record) bool {
 	key := [2]uint64{uint64(ProblemOf(r)), maphash.String(hashSeed, r.Namespace)}
 	value, _ := n.lastMet.Get(key)
 	lastMet, _ := value.(time.Time)
-	n.lastMet.Add(key, time.Now())
-	return time.Since(lastMet) > newsAgainAfter
+	now := n.now()
+	n.lastMet.Add(key, now)
+	return now.Sub(lastMet) > newsAgainAfter
 }

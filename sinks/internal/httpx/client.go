@@ -41,6 +41,9 @@ type Client struct {
 
 // New makes a client. It reads the TLS files, and uses no network.
 func New(s Settings, env sinks.Env) (*Client, error) {
+	if env.Rehearse != nil {
+		s = Defaults()
+	}
 	tlsConfig, err := s.TLS.Config()
 	if err != nil {
 		return nil, err

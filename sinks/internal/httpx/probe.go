@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
+	"k8s.io/client-go/util/workqueue"
+
+	"event-exporter/internal/setting"
 	"event-exporter/sinks"
 )
 
@@ -14,6 +18,9 @@ import (
 // A web page, 403, 404 or 410 may be only how a working destination treats HEAD. Then Probe sends empty, a request
 // without records, which the destination may refuse for being empty. If empty is nil, the result is inconclusive.
 func (c *Client) Probe(ctx context.Context, address Address, empty *Request) error {
+	if address.Files != nil {
+		return address.Files.probe(ctx, func(one Address) error { return c.Probe(ctx, one, empty) })
+	}
 	// There is no record to fill a template, so only the fixed start of such a URL is tried.
 	url, err := address.fixed.Get()
 	if err != nil {
@@ -66,9 +73,46 @@ func (r *Response) accessError() error {
 // ProbeRefusingPages is [Client.Probe] for a destination that never answers a post with a web page, so that a page is a failure.
 // The fixed start of a templated URL can be any page of the server, and stays inconclusive.
 func (c *Client) ProbeRefusingPages(ctx context.Context, address Address, empty *Request) error {
+	if address.Files != nil {
+		return address.Files.probe(ctx, func(one Address) error { return c.ProbeRefusingPages(ctx, one, empty) })
+	}
 	err := c.Probe(ctx, address, empty)
 	if inconclusive, ok := errors.AsType[sinks.InconclusiveError](err); ok && errors.Is(err, ErrPage) && address.template.IsZero() {
 		return inconclusive.Err
 	}
 	return err
+}
+
+// probe checks every team's URL. The result is inconclusive only if none has failed.
+func (f *Files) probe(ctx context.Context, probe func(Address) error) error {
+	const atOnce = 8
+	names, err := f.names()
+	if err != nil {
+		return err
+	}
+	if names == nil {
+		return sinks.InconclusiveError{Err: fmt.Errorf("no file fits %s yet", f.glob)}
+	}
+	results := make([]error, len(names))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), atOnce, len(names), func(i int) {
+		url, err := f.URL(names[i])
+		if results[i] = err; err == nil {
+			results[i] = probe(Address{fixed: setting.NewSecret(url)})
+		}
+	})
+	var failures, doubts []string
+	for i, err := range results {
+		if _, isInconclusive := errors.AsType[sinks.InconclusiveError](err); isInconclusive {
+			doubts = append(doubts, fmt.Sprintf("for %s: %v", names[i], err))
+		} else if err != nil {
+			failures = append(failures, fmt.Sprintf("for %s: %v", names[i], err))
+		}
+	}
+	switch {
+	case failures != nil:
+		return errors.New(strings.Join(failures, "; "))
+	case doubts != nil:
+		return sinks.InconclusiveError{Err: fmt.Errorf("%d of %d URLs are in doubt, such as %s", len(doubts), len(names), doubts[0])}
+	}
+	return nil
 }

@@ -51,12 +51,12 @@ spec:
             description: The oldest record for {{ $labels.sink }} has waited {{ $value | humanizeDuration }}.
             runbook: docs/runbook.md#eventexporterlagneareventttl
         - alert: EventExporterRecordsParked
-          expr: max by (cluster, namespace, job, sink) (max_over_time(event_exporter_sink_parked[5m])) > 0
+          expr: max by (cluster, namespace, job, sink, target) (max_over_time(event_exporter_sink_target_parked[5m])) > 0
           for: 30m
           labels: {severity: warning}
           annotations:
             summary: Some records cannot be delivered, while others go on.
-            description: Records for {{ $labels.sink }} have been parked for half an hour.
+            description: Records for {{ $labels.sink }}{{ with $labels.target }}, at {{ . }},{{ end }} have been parked for half an hour.
             runbook: docs/runbook.md#eventexporterrecordsparked
         - alert: EventExporterBacklogNearSpoolLimit
           expr: |-
