@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -68,6 +69,7 @@ func TestEveryFieldOfARecordComesBack(t *testing.T) {
 			Workload: event.Workload{Kind: "Job", Name: "job"}, Node: "node", OwnerReferences: []metav1.OwnerReference{{Name: "a"}, {Kind: "B"}},
 			Labels: pairs("1"), Annotations: pairs("2"), NamespaceLabels: pairs("3"), NamespaceAnnotations: pairs("4"),
 			Deleted: true, ObjectFailed: true, NamespaceFailed: true, ObjectForbidden: true, NamespaceForbidden: true,
+			SilencedUntil: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
 		}
 		for field, value := range reflect.ValueOf(*e.Record.Enrichment).Fields() {
 			if field.IsExported() && value.IsZero() {

@@ -101,7 +101,7 @@ func TestDamageIsReportedAndPassedOver(t *testing.T) {
 		lines(a, `{"message":"cut`, b):                    "f:2: the JSON is cut off or broken",
 		lines(a, `{"message":`, b):                        "f:2: the JSON is cut off or broken",
 		lines(a, `{"event":`+a+`}`, b):                    "f:2: it has no reason",
-		lines(a, `{"lastTimestamp":"noon"}`, b):           `f:2: not an Event: parsing time "noon"`,
+		lines(a, `{"lastTimestamp":"noon"}`, b):           `f:2: not an Event: lastTimestamp has a value of the wrong form`,
 		"items:\n" + yamlA + yamlB + "- message: \"cut o": "the YAML from here on is cut off or broken",
 	} {
 		names, summary, err := read(t, strings.NewReader(text))

@@ -10,11 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"event-exporter/event"
+	"event-exporter/internal/lineage"
 )
 
 // An Object selects the Events about itself and about the objects that it owns. A node also selects its pods' Events.
 // The zero value selects all Events.
-type Object struct{ kind, name string }
+type Object struct {
+	kind, name string
+	// workloadKind is set for a built-in kind that names its children after itself.
+	workloadKind string
+}
 
 var shortNames = map[string]string{
 	"cj": "cronjob", "deploy": "deployment", "ds": "daemonset", "hpa": "horizontalpodautoscaler", "ing": "ingress",
@@ -22,13 +27,7 @@ var shortNames = map[string]string{
 	"pvc": "persistentvolumeclaim", "rs": "replicaset", "sts": "statefulset", "svc": "service",
 }
 
-// childSuffix matches the suffix that a controller adds to its name to name a child: ordinals, and hashes without vowels.
-var childSuffix = regexp.MustCompile(`^(-(\d+|[b-df-hj-np-tv-xz24-9]{5,10})){1,2}$`)
-
 var plainStart = regexp.MustCompile(`^[\w.:-]*`)
-
-// keptPrefixBytes is how many bytes of a long name always appear in the names of its children.
-const keptPrefixBytes = 40
 
 // ParseObject reads KIND/NAME, with the kind in any form that kubectl takes.
 func ParseObject(text string) (Object, error) {
@@ -37,14 +36,20 @@ func ParseObject(text string) (Object, error) {
 	if kind == "" || name == "" {
 		return Object{}, errors.New("name an object as KIND/NAME, such as deploy/web or node/worker-1")
 	}
-	return Object{cmp.Or(shortNames[kind], kind), name}, nil
+	o := Object{kind: cmp.Or(shortNames[kind], kind), name: name}
+	if i := slices.IndexFunc(lineage.Kinds, o.IsKind); i >= 0 {
+		o.workloadKind = lineage.Kinds[i]
+	}
+	return o, nil
 }
 
 // IsNode reports whether the object is a node. A node's Events and pods may be in any namespace.
 func (o Object) IsNode() bool { return o.IsKind("Node") }
 
 // NameInJSON returns a text that the JSON of every selected record holds: the start of the name, as far as JSON leaves it as it is.
-func (o Object) NameInJSON() string { return plainStart.FindString(event.Cut(o.name, keptPrefixBytes)) }
+func (o Object) NameInJSON() string {
+	return plainStart.FindString(event.Cut(o.name, lineage.KeptBytes))
+}
 
 func (o Object) needsLookups() bool { return o.kind != "" && o.kind != "pod" }
 
@@ -69,25 +74,16 @@ func (o Object) selects(r *event.Record) bool {
 	if o.is(found.Workload.Kind, found.Workload.Name) || slices.ContainsFunc(found.OwnerReferences, isOwner) {
 		return true
 	}
-	ownersUnknown := r.Enrichment == nil || found.Deleted || found.ObjectFailed
-	return ownersUnknown && (o.looksLikeChild(involved.Kind, involved.Name) || o.is("Node", r.Source.Host))
-}
-
-// looksLikeChild guesses by name, for objects whose owners cannot be looked up, such as pods that a rollout has replaced.
-func (o Object) looksLikeChild(kind, name string) bool {
-	suffix, ok := strings.CutPrefix(name, o.name)
-	return ok && childSuffix.MatchString(suffix) && slices.Contains([]string{"Pod", "ReplicaSet", "Job"}, kind) && o.isWorkload()
-}
-
-// isWorkload reports whether the object is of a built-in kind that names its children after itself.
-func (o Object) isWorkload() bool {
-	return slices.ContainsFunc([]string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "CronJob", "Job"}, o.IsKind)
+	if o.workloadKind != "" {
+		return lineage.IsUnder(r, lineage.Object{Kind: o.workloadKind, Name: o.name})
+	}
+	return found.Node == "" && o.is("Node", r.Source.Host)
 }
 
 // maySelect returns false if the object cannot select r, whatever a lookup finds.
 func (o Object) maySelect(r *event.Record) bool {
-	if o.isWorkload() {
-		return strings.HasPrefix(r.InvolvedObject.Name, event.Cut(o.name, keptPrefixBytes))
+	if o.workloadKind != "" {
+		return strings.HasPrefix(r.InvolvedObject.Name, event.Cut(o.name, lineage.KeptBytes))
 	}
 	return o.needsLookups() || o.selects(r)
 }
