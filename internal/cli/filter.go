@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
@@ -31,6 +32,8 @@ type filterCommand struct {
 	rules         route.Rules
 	// query is complete once the arguments are parsed.
 	query search.Query
+	// typedFilters has the flags that leave Events out, as they were typed.
+	typedFilters []string
 }
 
 // wholeFields returns, by name, the fields of a rule whose regexps must match the whole value.
@@ -45,11 +48,8 @@ func wholeFields(rule *route.Rule) map[string]*[]pattern.Whole {
 func (p *Program) newFilterCommand(definition *cobra.Command, extraFormats ...string) *filterCommand {
 	c := &filterCommand{command: p.newTool(definition, extraFormats...)}
 	c.Args = cobra.MatchAll(cobra.MaximumNArgs(1), c.completeQuery)
-	flags := c.Flags()
+	flags := pflag.NewFlagSet("filters", pflag.ContinueOnError)
 	flags.StringSliceVarP(&c.source.Namespaces, "namespace", "n", nil, "the `namespaces` to read; by default the config's, else the context's")
-	flags.BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "read all namespaces")
-	c.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
-	c.complete("namespace", c.namespaceNames)
 	flags.StringVar(&c.source.FieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
 
 	for field, description := range map[string]string{
@@ -58,7 +58,6 @@ func (p *Program) newFilterCommand(definition *cobra.Command, extraFormats ...st
 		flags.Func(field, "only Events where this `regexp` fits all of the "+description,
 			func(text string) error { return addPattern(&c.match, field, text) })
 	}
-	c.complete("type", func() []string { return []string{"Normal", "Warning"} })
 	flags.Func("message", "only Events whose message holds this `regexp`",
 		func(text string) error { return addPattern(&c.match, "message", text) })
 	flags.Int32Var(&c.match.MinCount, "min-count", 0, "only Events that have occurred `n` times or more")
@@ -68,8 +67,27 @@ func (p *Program) newFilterCommand(definition *cobra.Command, extraFormats ...st
 	flags.Func("when", "only Events for which this `CEL` condition holds",
 		func(text string) error { return c.rules.When.UnmarshalText([]byte(text)) })
 
-	flags.Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.query.Since))
+	flags.VisitAll(func(f *pflag.Flag) { f.Value = notedValue{f.Value, "--" + f.Name, &c.typedFilters} })
+	c.Flags().AddFlagSet(flags)
+
+	c.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "read all namespaces")
+	c.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	c.complete("namespace", c.namespaceNames)
+	c.complete("type", func() []string { return []string{"Normal", "Warning"} })
+	c.Flags().Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.query.Since))
 	return c
+}
+
+// A notedValue notes each use of its flag.
+type notedValue struct {
+	pflag.Value
+	flag string
+	uses *[]string
+}
+
+func (v notedValue) Set(text string) error {
+	*v.uses = append(*v.uses, v.flag+" "+text)
+	return v.Value.Set(text)
 }
 
 func (c *filterCommand) addLastFlag(defaultLast int) {

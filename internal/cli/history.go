@@ -31,6 +31,7 @@ const (
 type historyCommand struct {
 	*filterCommand
 	from, endpoint, cluster string
+	groupBy                 history.Grouping
 	until                   time.Time
 	options                 history.Options
 }
@@ -48,7 +49,7 @@ needs neither flag.`,
 		Example: `  exporter history deploy/checkout -n shop --from s3://bucket/events --since 12h
   exporter history --from events.json.gz --type Warning -o html > incident.html
   kubectl exec deploy/event-exporter -- exporter history --since 2h`,
-	}, "wide", "html")}
+	}, "wide", "html", "csv")}
 	flags := c.Flags()
 	flags.StringVar(&c.from, "from", "", "the `place` to read: an archive's URL or folder, a spool's folder, a file of Events, or -")
 	c.addEndpointFlag(&c.endpoint)
@@ -56,6 +57,7 @@ needs neither flag.`,
 	flags.StringVar(&c.cluster, "cluster", "", "only the Events of the cluster with this `name`")
 	c.Flag("namespace").Usage = "the `namespaces` to read; by default all"
 	c.Flag("field-selector").Usage = "only Events that fit this `selector`, such as type=Warning"
+	c.addGroupFlag()
 	c.RunE = c.run
 	return c.Command
 }
@@ -104,7 +106,8 @@ func (c *filterCommand) historyOptions() history.Options {
 func (c *historyCommand) setOptions(cfg *config.Config, args []string) {
 	c.options = c.historyOptions()
 	o := &c.options
-	o.Until, o.Cluster, o.Redact = c.until, c.cluster, cfg.Redacted
+	o.Until, o.Cluster, o.Redact, o.GroupBy = c.until, c.cluster, cfg.Redacted, c.groupBy
+	o.Filters = slices.Concat(args, c.typedFilters)
 	o.Title = cmp.Or(strings.Join(args, ""), "Events")
 	if len(c.source.Namespaces) > 0 {
 		o.Title += " in " + strings.Join(c.source.Namespaces, ", ")

@@ -52,8 +52,8 @@ func (q *inquiry) addReport(r archive.Report) {
 	}
 	for _, filter := range r.Filters {
 		note := fmt.Sprintf("The archive of %s holds only what passed: %s.", r.Cluster, strings.Join(filter.Rules, "; "))
-		if !slices.Contains(q.notes, note) {
-			q.notes = append(q.notes, note)
+		if !slices.Contains(q.partial, note) {
+			q.partial = append(q.partial, note)
 		}
 	}
 }

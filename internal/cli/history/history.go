@@ -45,6 +45,10 @@ type Options struct {
 
 	// Format is text, wide, json or html. Title heads the HTML page.
 	Format, Title, Color string
+	// GroupBy, if set, asks for counts, as text, json or csv.
+	GroupBy Grouping
+	// Filters has the flags and the argument that leave Events out, as they were typed, but for those of time.
+	Filters []string
 	// MaxHeldBytes limits the memory of what cannot be streamed.
 	MaxHeldBytes   int
 	Stdout, Stderr io.Writer
@@ -72,6 +76,8 @@ type inquiry struct {
 	clusters map[string]bool
 	gaps     map[gapKey]gap
 	notes    []string
+	// partial has a sentence for each rule that the source's records had to pass before they were stored.
+	partial []string
 	// damage is what could not be read. The rest is shown all the same.
 	damage error
 	// found counts the wanted records.
@@ -92,10 +98,12 @@ func newInquiry(o Options) *inquiry {
 func Run(ctx context.Context, source Source, o Options) error {
 	q := newInquiry(o)
 	var err error
-	switch o.Format {
-	case "json":
+	switch {
+	case o.GroupBy != nil:
+		err = q.writeGroups(ctx, source)
+	case o.Format == "json":
 		err = q.writeJSON(ctx, source)
-	case "html":
+	case o.Format == "html":
 		err = q.writePage(ctx, source)
 	default:
 		err = q.writeTable(ctx, source)
@@ -103,7 +111,7 @@ func Run(ctx context.Context, source Source, o Options) error {
 	if err := cmp.Or(err, q.out.Flush()); err != nil {
 		return err
 	}
-	q.printNotes(source, o.Format == "json" || o.Format == "html")
+	q.printNotes(source, o.GroupBy != nil || o.Format == "json" || o.Format == "html")
 	return q.damage
 }
 
@@ -187,7 +195,7 @@ func (q *inquiry) printNotes(source Source, withGaps bool) {
 	if rulesAlone := (search.Query{Rules: q.Query.Rules}); rulesAlone.NeedsLookups() && q.metUnenriched.Load() {
 		notes.Line(output.Yellow.Of("The filter reads what lookups find, such as labels, and some of the Events carry none of it."))
 	}
-	for _, note := range q.notes {
+	for _, note := range slices.Concat(q.notes, q.partial) {
 		notes.Line(output.Dim.Of(note))
 	}
 }

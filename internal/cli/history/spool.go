@@ -35,7 +35,12 @@ func (q *inquiry) addSpoolCoverage(c spool.Coverage) {
 		q.addGap(gap{From: h.From, To: h.To, Namespace: h.Namespace, Cause: archive.Missing, Detail: "The spool lacks this time: it was full, damaged or missing"})
 	}
 	q.addUncovered("The spool", c.From, c.To)
-	q.notes = append(q.notes, fmt.Sprintf("The spool covers %s to %s%s.", timestamp(c.From), timestamp(c.To), describeScopes(c.Scopes)))
+	covers := fmt.Sprintf("The spool covers %s to %s", timestamp(c.From), timestamp(c.To))
+	if limits := describeScopes(c.Scopes); limits != "" {
+		q.partial = append(q.partial, covers+limits+".")
+	} else {
+		q.notes = append(q.notes, covers+".")
+	}
 }
 
 func describeScopes(scopes []dedupe.Scope) string {

@@ -1,12 +1,10 @@
 package history
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 
 	"event-exporter/event"
-	"event-exporter/internal/cli/history/timeline"
 )
 
 func (q *inquiry) writeJSON(ctx context.Context, source Source) error {
@@ -14,18 +12,6 @@ func (q *inquiry) writeJSON(ctx context.Context, source Source) error {
 		q.out.RawJSON(string(r.JSON()))
 		return q.out.Err()
 	})
-}
-
-func (q *inquiry) writePage(ctx context.Context, source Source) error {
-	page := timeline.New(timeline.Options{Title: q.Title, Source: source.name, Since: q.Query.Since, Until: q.Until})
-	if err := q.readInOrder(ctx, source, page.Add); err != nil {
-		return err
-	}
-	for _, g := range q.sortedGaps() {
-		page.AddGap(timeline.Gap{From: g.From, To: g.To, Cluster: g.Cluster, Cause: g.Detail})
-	}
-	out := bufio.NewWriter(q.Stdout)
-	return cmp.Or(page.Write(out), out.Flush())
 }
 
 // readInOrder calls each for every wanted version once, in time order.

@@ -1,0 +1,3 @@
+package cli
+
+func (c *historyCommand) addGroupFlag() {}
