@@ -72,6 +72,7 @@ sinks:
     drop:
       - {reason: [Unhealthy, BackOff]}
     when: event.count >= 3      # a CEL condition
+    silences: true              # skip what "exporter silence" has quieted; the default only for chat and alerts
     repeats: 10m                # send a recurring Event at most once in this time; or all, or first
     giveUpAfter: 5m             # how long a refused record stays parked; or auto (the default), or never
     deadLetter:                 # where to save the records that are given up

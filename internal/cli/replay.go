@@ -197,10 +197,10 @@ func (c *replayCommand) requestReset(args []string) error {
 			args = append(args, "--"+f.Name)
 		}
 	})
-	if len(args) > 0 || len(c.source.Namespaces) > 1 {
-		return usageError{fmt.Errorf("--reset, --skip and --discard apply to a whole sink, and take one namespace and no filter; remove %s", cmp.Or(strings.Join(args, ", "), "the others"))}
+	if len(args) > 0 {
+		return usageError{fmt.Errorf("--reset, --skip and --discard apply to a whole sink; remove %s", strings.Join(args, ", "))}
 	}
-	location := checkpointCommand{command: c.command, namespace: strings.Join(c.source.Namespaces, "")}
+	location := checkpointCommand{command: c.command, namespace: strings.Join(c.source.Namespaces, ",")}
 	if names := c.match.Name; len(names) > 0 {
 		location.name = names[len(names)-1].String()
 	}

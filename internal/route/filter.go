@@ -264,11 +264,11 @@ func (f *Filter) Explain(r *event.Record, now time.Time) (Decision, string) {
 }
 
 // Doubts names what may keep back a record that passes, and that the record alone does not show.
-func (f *Filter) Doubts(r *event.Record) (doubts []string) {
-	if f.throttle != nil && f.throttle.mayBeRepeat(r) {
+func (f *Filter) Doubts(r *event.Record, writesTerminations, looksUp bool) (doubts []string) {
+	if f.throttle != nil && f.throttle.mayBeRepeat(r, writesTerminations) {
 		doubts = append(doubts, fmt.Sprintf("repeats is %s, and this Event or its crash loop may have been sent before", f.throttle.repeats))
 	}
-	if f.obeysSilences && (r.Enrichment == nil || r.Unenriched()) && r.Gap == nil && !story.IsRecovery(r) {
+	if f.obeysSilences && looksUp && (r.Enrichment == nil || r.Unenriched()) && r.Gap == nil && !story.IsRecovery(r) {
 		doubts = append(doubts, "a silence may cover it, which only a lookup can tell")
 	}
 	return doubts

@@ -98,8 +98,8 @@ func isCrashBackOff(r *event.Record) bool {
 	return r.Reason == backOff && strings.Contains(r.Message, "restarting")
 }
 
-func (t *throttle) mayBeRepeat(r *event.Record) bool {
-	return r.Occurrences() > 1 || (!t.repeats.byEvent && (story.IsTermination(r) || isCrashBackOff(r)))
+func (t *throttle) mayBeRepeat(r *event.Record, writesTerminations bool) bool {
+	return r.Occurrences() > 1 || (!t.repeats.byEvent && (story.IsTermination(r) || (writesTerminations && isCrashBackOff(r))))
 }
 
 // check reports whether r is a repeat that comes too soon. Otherwise, if r is being sent, it starts a new interval.

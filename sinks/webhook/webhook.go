@@ -168,6 +168,9 @@ func (s *sink) sign(request *http.Request, body []byte) error {
 
 func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 	_, destinationErr := s.destination(r)
+	if verdict, _ := sinks.Classify(destinationErr); verdict != sinks.Invalid {
+		destinationErr = nil // no payload needs the URL's secret
+	}
 	document, err := s.encode(r)
 	if err := cmp.Or(destinationErr, err); err != nil {
 		return sinks.Payload{Target: s.address.Name(r)}, err

@@ -13,6 +13,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/config"
+	"event-exporter/internal/config/values"
 	"event-exporter/internal/route"
 	"event-exporter/internal/testutil/rig"
 	"event-exporter/sinks"
@@ -27,9 +28,9 @@ func examples(t *testing.T, page string) map[string]*config.Config {
 	text := string(must(os.ReadFile(filepath.Join(rig.Root(t), "docs", page))))
 	configs := map[string]*config.Config{}
 	for _, m := range example.FindAllStringSubmatch(text, -1) {
-		c, err := config.Parse(page+", "+m[1], []byte(m[2]), config.Options{Types: all.Types()})
-		if err != nil {
-			t.Fatal(err)
+		c, err := values.LoadEither(rig.WriteFile(t, t.TempDir(), page, m[2]), all.Types())
+		if err != nil || c.Unset != nil {
+			t.Fatalf("%s: %v %v", m[1], err, c)
 		}
 		configs[m[1]] = c
 	}
@@ -73,18 +74,17 @@ func TestEveryRecipeDoesWhatItsHeadingSays(t *testing.T) {
 	const everything = "crash muted node pulled"
 	// The records that the recipe's last sink gets, and a piece of the first.
 	promises := map[string][2]string{
-		"Warnings to a webhook, everything to an archive":   {"crash muted node"},
 		"One team's warnings, by a label on its namespaces": {"crash", `{"text":"checkout: Readiness`},
 		"Production only, without the noise":                {"crash"},
 		"Crash loops, once every 15 minutes":                {"crash"},
 		"Trouble with nodes, or with one Deployment":        {"crash node"},
-		"Let a pod opt out with an annotation":              {"crash node pulled"},
-		"Whatever no team owns":                             {"node"},
 		"A topic for each namespace":                        {everything, "events.prod-pay"},
-		"Dropping for all sinks":                            {everything},
 		"Mask tokens":                                       {everything, "GET /?[redacted]"},
 	}
 	for heading, c := range examples(t, "routing.md") {
+		if heading == "Many teams" {
+			continue // test/receivers runs it
+		}
 		sent := payloads(t, c, c.AllSinks()[len(c.Sinks)-1])
 		names, want := slices.Sorted(maps.Keys(sent)), promises[heading]
 		if strings.Join(names, " ") != want[0] || len(names) == 0 || !strings.Contains(sent[names[0]], want[1]) {

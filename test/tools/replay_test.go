@@ -140,8 +140,7 @@ func TestReplayFailsUnlessEverythingArrived(t *testing.T) {
 	s.run(append(args, "--since", "1h", "--until", "2h")...).want(2, "--since must be earlier")
 	s.run(append(args, "--from", "spool")...).want(2, "needs spool.dir")
 	s.run(append(args, "--sink", "hoko")...).want(2, `no sink "hoko"; it has: hook`)
-	s.run(append(args, "--skip", "--since", "1h")...).want(2, "none of the others can be")
-	s.run(append(args, "-n", "shop")...).want(2, "source.namespaces")
+	s.run(append(args, "--skip", "--since", "1h")...).want(2, "remove --since")
 	s.run("replay", "--sink", "hook").want(2, "needs --config")
 	s.run("replay", "--sink", "a", "-c", s.config("sinks: {a: {webhook: {url: '${UNSET}'}}}")).want(2, "UNSET is not set")
 }

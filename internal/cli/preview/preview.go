@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"event-exporter/dedupe"
 	"event-exporter/event"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
@@ -67,17 +66,17 @@ func Run(records []*event.Record, c *config.Config, unset setting.Problems, chos
 		}
 	}
 	for _, s := range chosen {
-		report.addOutcomes(s, c.Source.Scopes(), unset, env)
+		report.addOutcomes(s, c, unset, env)
 	}
 	return report
 }
 
-func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset setting.Problems, env sinks.Env) {
+func (report *Report) addOutcomes(s *config.Sink, c *config.Config, unset setting.Problems, env sinks.Env) {
 	sink, openErr := s.Open(env)
 	if openErr == nil {
 		defer sink.Close()
 	}
-	filter := route.New(s.Rules)
+	filter, scopes := route.New(s.Rules), c.Source.Scopes()
 	filter.InRecordTime = true
 	for i := range report.Events {
 		e := &report.Events[i]
@@ -89,7 +88,7 @@ func (report *Report) addOutcomes(s *config.Sink, scopes []dedupe.Scope, unset s
 		}
 		outcome := Outcome{Sink: s.Name, Decision: decision.String(), Why: why}
 		if decision == route.Send {
-			if outcome.Unless = filter.Doubts(e.record); outcome.Unless != nil {
+			if outcome.Unless = filter.Doubts(e.record, c.Terminations.Enabled, c.Enrich.Enabled); outcome.Unless != nil {
 				outcome.Why += "; but " + strings.Join(outcome.Unless, "; and ")
 			}
 			var payload sinks.Payload

@@ -38,7 +38,10 @@ func Origin(raw string) string {
 
 // OriginOf is [Origin] for a preview, which must work even if the address's file is not mounted.
 func OriginOf(address setting.Secret) string {
-	raw, _ := address.Get()
+	raw, err := address.Get()
+	if err != nil {
+		return "a URL that is not known here"
+	}
 	return Origin(raw)
 }
 

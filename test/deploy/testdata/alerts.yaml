@@ -182,39 +182,39 @@ tests:
   - name: records stay parked through two failovers and fire once, while those that are soon delivered are quiet
     interval: 1m
     input_series:
-      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a", sink="hook"}'
+      - series: 'event_exporter_sink_target_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="a", sink="hook", target="pay"}'
         values: 3x14 stale _x26 3x16 0x20
-      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="hook"}'
+      - series: 'event_exporter_sink_target_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="hook", target="pay"}'
         values: _x17 0 3x21 stale
-      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="chat"}'
+      - series: 'event_exporter_sink_target_parked{job="event-exporter", namespace="event-exporter", cluster="eu", instance="b", sink="chat"}'
         values: _x17 1x20 0x40
-      - series: 'event_exporter_sink_parked{job="event-exporter", namespace="event-exporter", cluster="us", instance="a", sink="hook"}'
+      - series: 'event_exporter_sink_target_parked{job="event-exporter", namespace="event-exporter", cluster="us", instance="a", sink="hook", target="pay"}'
         values: 0x80
     alert_rule_test:
       - {eval_time: 29m, alertname: EventExporterRecordsParked}
       - eval_time: 30m
         alertname: EventExporterRecordsParked
         exp_alerts:
-          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook, target: pay}
             exp_annotations:
               summary: Some records cannot be delivered, while others go on.
-              description: Records for hook have been parked for half an hour.
+              description: Records for hook, at pay, have been parked for half an hour.
               runbook: docs/runbook.md#eventexporterrecordsparked
       - eval_time: 41m
         alertname: EventExporterRecordsParked
         exp_alerts:
-          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook, target: pay}
             exp_annotations:
               summary: Some records cannot be delivered, while others go on.
-              description: Records for hook have been parked for half an hour.
+              description: Records for hook, at pay, have been parked for half an hour.
               runbook: docs/runbook.md#eventexporterrecordsparked
       - eval_time: 50m
         alertname: EventExporterRecordsParked
         exp_alerts:
-          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook}
+          - exp_labels: {severity: warning, job: event-exporter, namespace: event-exporter, cluster: eu, sink: hook, target: pay}
             exp_annotations:
               summary: Some records cannot be delivered, while others go on.
-              description: Records for hook have been parked for half an hour.
+              description: Records for hook, at pay, have been parked for half an hour.
               runbook: docs/runbook.md#eventexporterrecordsparked
       - {eval_time: 65m, alertname: EventExporterRecordsParked}
 
