@@ -3,6 +3,7 @@ package receivers
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -61,9 +62,7 @@ func (h *teamHooks) set(hooks map[string]string) {
 	h.t.Helper()
 	version, err := os.MkdirTemp(h.dir, "..")
 	must(h.t, err)
-	for key, hook := range hooks {
-		h.keys[key] = hook
-	}
+	maps.Copy(h.keys, hooks)
 	for key, hook := range h.keys {
 		rig.WriteFile(h.t, version, key, h.url+hook+"\n")
 	}
