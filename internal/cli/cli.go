@@ -65,7 +65,8 @@ Exit status: 0 done, 1 failed at run time, 2 bad usage or config.`
 		p.checkCommand(),
 		p.statusCommand(),
 		p.tailCommand(),
-		p.historyCommand(),
+		p.newHistoryCommand().Command,
+		p.mcpCommand(),
 		p.verifyCommand(),
 		p.previewCommand(),
 		p.replayCommand(),
@@ -85,7 +86,9 @@ Exit status: 0 done, 1 failed at run time, 2 bad usage or config.`
 	flagsValid := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
-		flagsValid = err == nil
+		if flagsValid = err == nil; command != root && command.Name() != "run" {
+			p.keepToShareOfPod()
+		}
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
 	"event-exporter/internal/route"
@@ -32,6 +33,8 @@ type filterCommand struct {
 	rules         route.Rules
 	// query is complete once the arguments are parsed.
 	query search.Query
+	// object is KIND/NAME, as it was typed.
+	object string
 	// typedFilters has the flags that leave Events out, as they were typed.
 	typedFilters []string
 }
@@ -68,13 +71,14 @@ func (p *Program) newFilterCommand(definition *cobra.Command, extraFormats ...st
 		func(text string) error { return c.rules.When.UnmarshalText([]byte(text)) })
 
 	flags.VisitAll(func(f *pflag.Flag) { f.Value = notedValue{f.Value, "--" + f.Name, &c.typedFilters} })
+	flags.Lookup("namespace").DefValue = ""
 	c.Flags().AddFlagSet(flags)
 
 	c.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "read all namespaces")
 	c.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
 	c.complete("namespace", c.namespaceNames)
 	c.complete("type", func() []string { return []string{"Normal", "Warning"} })
-	c.Flags().Func("since", "only Events since this `time`: a duration ago, such as 10m, or RFC 3339", timeParser(&c.query.Since))
+	c.Flags().Func("since", "only Events since this `time`: a duration ago, such as 10m, a time as the table prints it, or RFC 3339", timeParser(&c.query.Since))
 	return c
 }
 
@@ -159,15 +163,13 @@ func (c *filterCommand) addDropRule(text string) error {
 
 // timeParser returns a function that reads a time, or a duration before now, into t.
 func timeParser(t *time.Time) func(string) error {
-	return func(text string) error {
+	return func(text string) (err error) {
 		if ago, err := setting.ParseDuration(text); err == nil {
 			*t = time.Now().Add(-ago)
-		} else if parsed, err := time.Parse(time.RFC3339, text); err == nil {
-			*t = parsed
-		} else {
-			return errors.New("want a duration such as 30m, or a time such as 2026-01-02T15:04:05Z")
+			return nil
 		}
-		return nil
+		*t, err = output.ParseTime(text, time.Now())
+		return err
 	}
 }
 
@@ -188,8 +190,8 @@ func (c *filterCommand) completeQuery(_ *cobra.Command, args []string) (err erro
 	if !c.query.Since.IsZero() && !c.Flags().Changed("last") {
 		c.query.Last = search.MaxLast
 	}
-	if len(args) > 0 {
-		c.query.Object, err = search.ParseObject(args[0])
+	if c.object = cmp.Or(strings.Join(args, ""), c.object); c.object != "" || len(args) > 0 {
+		c.query.Object, err = search.ParseObject(c.object)
 	}
 	return err
 }

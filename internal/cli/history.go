@@ -30,13 +30,16 @@ const (
 
 type historyCommand struct {
 	*filterCommand
-	from, endpoint, cluster string
-	groupBy                 history.Grouping
-	until                   time.Time
-	options                 history.Options
+	from              []string
+	endpoint, cluster string
+	groupBy           history.Grouping
+	until             time.Time
+	// answerBytes is set if an agent asks.
+	answerBytes int
+	options     history.Options
 }
 
-func (p *Program) historyCommand() *cobra.Command {
+func (p *Program) newHistoryCommand() *historyCommand {
 	c := &historyCommand{filterCommand: p.newFilterCommand(&cobra.Command{
 		Use:   "history [KIND/NAME]",
 		Short: "Show past Events from an archive, a spool or a file",
@@ -44,14 +47,16 @@ func (p *Program) historyCommand() *cobra.Command {
 
 KIND/NAME shows the Events of that object and of what it owned. All filters must
 hold. With --from it needs no cluster and no config. With --config alone it reads
-the config's archive, or else its spool and the cluster. In the exporter's pod it
+the config's archive, and then its spool and the cluster. In the exporter's pod it
 needs neither flag.`,
 		Example: `  exporter history deploy/checkout -n shop --from s3://bucket/events --since 12h
+  exporter history --from s3://bucket/events --since 2h -o summary
+  exporter history --from s3://bucket/events --since 7d --type Warning --group-by workload
   exporter history --from events.json.gz --type Warning -o html > incident.html
   kubectl exec deploy/event-exporter -- exporter history --since 2h`,
-	}, "wide", "html", "csv")}
+	}, "wide", "summary", "html", "csv")}
 	flags := c.Flags()
-	flags.StringVar(&c.from, "from", "", "the `place` to read: an archive's URL or folder, a spool's folder, a file of Events, or -")
+	flags.StringArrayVar(&c.from, "from", nil, "the `place` to read: an archive's URL or folder, a spool's folder, files of Events, or -")
 	c.addEndpointFlag(&c.endpoint)
 	flags.Func("until", "only Events before this `time`", timeParser(&c.until))
 	flags.StringVar(&c.cluster, "cluster", "", "only the Events of the cluster with this `name`")
@@ -59,36 +64,41 @@ needs neither flag.`,
 	c.Flag("field-selector").Usage = "only Events that fit this `selector`, such as type=Warning"
 	c.addGroupFlag()
 	c.RunE = c.run
-	return c.Command
+	return c
 }
 
-func (c *historyCommand) run(_ *cobra.Command, args []string) error {
-	if err := checkTimeRange(c.query.Since, c.until); err != nil {
-		return usageError{err}
+func (c *historyCommand) run(*cobra.Command, []string) error {
+	source, closeSource, err := c.openSource()
+	defer closeSource()
+	if err != nil {
+		return err
 	}
-	if c.Flags().Changed("from") && c.from == "" {
-		return usageError{errors.New("--from is empty; give an archive's URL or folder, a spool's folder, a file of Events, or -")}
-	}
-	if c.from == "" {
+	return refusalAsUsageError(history.Run(c.Context(), source, c.options))
+}
+
+// openSource also sets the options. The source is to be closed, also after an error.
+func (c *historyCommand) openSource() (source history.Source, closeSource func(), err error) {
+	closeSource = func() {}
+	if c.from == nil {
 		c.usePodConfig()
 	}
-	if c.from == "" && c.configPath == "" {
-		return usageError{errors.New("say where the history is: pass --from with an archive, a spool or a file, pass --config, or run this in the exporter's pod")}
+	if c.from == nil && c.configPath == "" {
+		err = errors.New("say where the history is: pass --from with an archive, a spool or a file, pass --config, or run this in the exporter's pod")
+	}
+	if err := cmp.Or(checkTimeRange(c.query.Since, c.until), err); err != nil {
+		return source, closeSource, usageError{err}
 	}
 	cfg, err := c.loadLeniently(isArchive)
 	if err != nil {
-		return err
+		return source, closeSource, err
 	}
-	c.setOptions(cfg, args)
-	if c.from == "" {
-		return c.showOwnHistory(cfg)
+	c.setOptions(cfg)
+	if c.from == nil {
+		source, err = c.ownSource(cfg)
+		return source, closeSource, err
 	}
-	from, err := c.openPlace(cfg, c.from, c.endpoint)
-	defer from.close()
-	if err != nil {
-		return err
-	}
-	return c.show(from.source(c.from))
+	from, err := c.openPlace(cfg, c.from[0], c.endpoint)
+	return from.source(c.from[0]), from.close, err
 }
 
 // historyOptions returns what the filter flags and the process decide.
@@ -103,51 +113,57 @@ func (c *filterCommand) historyOptions() history.Options {
 	return o
 }
 
-func (c *historyCommand) setOptions(cfg *config.Config, args []string) {
+func (c *historyCommand) setOptions(cfg *config.Config) {
 	c.options = c.historyOptions()
 	o := &c.options
-	o.Until, o.Cluster, o.Redact, o.GroupBy = c.until, c.cluster, cfg.Redacted, c.groupBy
-	o.Filters = slices.Concat(args, c.typedFilters)
-	o.Title = cmp.Or(strings.Join(args, ""), "Events")
+	o.Until, o.ToNow, o.Cluster, o.Redact, o.GroupBy = c.until, true, c.cluster, cfg.Redacted, c.groupBy
+	o.AnswerBytes, o.ForAgent = c.answerBytes, c.answerBytes > 0
+	o.Filters = slices.Concat(strings.Fields(c.object), c.typedFilters)
+	o.Title = cmp.Or(c.object, "Events")
 	if len(c.source.Namespaces) > 0 {
 		o.Title += " in " + strings.Join(c.source.Namespaces, ", ")
 	}
 }
 
-func (c *historyCommand) show(source history.Source) error {
-	return refusalAsUsageError(history.Run(c.Context(), source, c.options))
+// ownSource is the config's archive, if it has one, and then its spool and the cluster.
+func (c *historyCommand) ownSource(cfg *config.Config) (history.Source, error) {
+	hasArchive := c.endpoint != "" || slices.ContainsFunc(cfg.EnabledSinks(), isArchive)
+	live, err := c.liveSource(cfg, hasArchive)
+	if !hasArchive {
+		return live, err
+	}
+	a, err := c.openArchive(cfg, "", c.endpoint)
+	if cfg.ClusterName == "" { // its variable is not set, so nothing says whose Events the cluster's are
+		return history.FromArchive(a, "the archive"), err
+	}
+	return history.Join(history.FromArchive(a, "the archive"), cfg.ClusterName, live), err
 }
 
-// showOwnHistory reads the config's archive, or else its spool and the cluster.
-func (c *historyCommand) showOwnHistory(cfg *config.Config) error {
-	if c.endpoint != "" || slices.ContainsFunc(cfg.EnabledSinks(), isArchive) {
-		a, err := c.openArchive(cfg, "", c.endpoint)
-		if err != nil {
-			return err
-		}
-		return c.show(history.FromArchive(a, "the archive"))
-	}
-	if !c.query.NeedsLookups() && c.format == "text" {
+func (c *historyCommand) liveSource(cfg *config.Config, hasArchive bool) (history.Source, error) {
+	if !c.query.NeedsLookups() && c.format == "text" && c.groupBy == nil {
 		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
 	}
+	cfg.Enrich.Silences = false
 	c.allNamespaces = false // the exporter's own permissions may not reach beyond the config's namespaces
 	connect := func() (*search.Reader, error) { return c.newReader(c.query, *cfg) }
 	if cfg.Spool.Dir == "" {
-		return c.show(history.FromCluster(cfg.Source, connect))
+		return history.FromCluster(cfg.Source, connect), nil
 	}
 	written := spool.LastWritten(cfg.Spool.Dir)
 	hasSpool := !written.IsZero()
 	// Even in a quiet cluster, the spool moves on whenever a watch ends.
-	if isStale := time.Since(written) > 2*cfg.Source.WatchTimeout; isStale && (hasSpool || inPod()) {
+	if isStale := time.Since(written) > 2*cfg.Source.WatchTimeout; isStale && (hasSpool || inPod()) && !hasArchive {
 		if err := c.refuseStandby(cfg); err != nil {
-			return err
+			return history.Source{}, err
 		}
 	}
-	if !hasSpool {
-		c.log.Warn().Msgf("the spool %s is empty or not on this machine, so only the cluster is read; run this in the exporter's pod for more", cfg.Spool.Dir)
-		return c.show(history.FromCluster(cfg.Source, connect))
+	if hasSpool {
+		return history.FromSpoolAndCluster(cfg.Spool.Dir, cfg.Source, connect), nil
 	}
-	return c.show(history.FromSpoolAndCluster(cfg.Spool.Dir, cfg.Source, connect))
+	if !hasArchive {
+		c.log.Warn().Msgf("the spool %s is empty or not on this machine, so only the cluster is read; run this in the exporter's pod for more", cfg.Spool.Dir)
+	}
+	return history.FromCluster(cfg.Source, connect), nil
 }
 
 // inPod reports whether this is the exporter's pod, where the chart and kustomize set POD_NAME.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"event-exporter/event"
-	"event-exporter/sinks/internal/chat"
+	"event-exporter/internal/story"
 )
 
 const (
@@ -30,7 +30,7 @@ type messages struct {
 }
 
 type message struct {
-	problem chat.Problem
+	problem story.Problem
 	text    string
 	sent    time.Time
 }
@@ -41,7 +41,7 @@ func newMessages(lifetime time.Duration) *messages {
 
 // add notes r's message, and returns one message for each of the alert's problems, the latest first.
 func (m *messages) add(identity [4]string, r *event.Record) string {
-	latest := message{chat.ProblemOf(r), strings.Clone(event.Cut(r.Message, maxMessageBytes)), time.Now()}
+	latest := message{story.ProblemOf(r), strings.Clone(event.Cut(r.Message, maxMessageBytes)), time.Now()}
 	key := maphash.Comparable(m.seed, identity)
 	m.mu.Lock()
 	defer m.mu.Unlock()

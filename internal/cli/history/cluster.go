@@ -24,12 +24,13 @@ func FromCluster(settings config.Source, connect func() (*search.Reader, error))
 		if err != nil {
 			return err
 		}
-		now := time.Now()
-		q.addUncovered("The cluster", now.Add(-settings.EventTTL), now)
-		q.notes = append(q.notes, fmt.Sprintf("No archive or spool was read, and %s. It keeps them for %s.", onlyWhatExists, output.Duration(settings.EventTTL)))
-		return reader.Each(ctx, func(r *event.Record) bool { return !q.inRange(r.Time()) }, q.filter(ctx, each))
+		q.addUncovered("The cluster", q.now.Add(-settings.EventTTL), q.now, true)
+		if len(q.archives) == 0 {
+			q.notes = append(q.notes, fmt.Sprintf("No archive or spool was read, and %s. It keeps them for %s.", onlyWhatExists, output.Duration(settings.EventTTL)))
+		}
+		return reader.Each(ctx, func(r *event.Record) bool { return !q.inRange(r.Time()) || q.isArchived(r) }, q.filter(ctx, each))
 	}
-	return Source{name: "the cluster", read: read}
+	return Source{name: "the cluster", latestOnly: true, read: read}
 }
 
 // FromSpoolAndCluster returns a spool and the Events that still exist as one source.
@@ -52,7 +53,7 @@ func FromSpoolAndCluster(spoolDir string, settings config.Source, connect func()
 
 		skip := func(r *event.Record) bool {
 			_, found := spooled[maphash.String(seed, r.ID())]
-			return found || !q.inRange(r.Time())
+			return found || !q.inRange(r.Time()) || q.isArchived(r)
 		}
 		var offerErr error
 		reader, err := connect()
@@ -78,7 +79,7 @@ func FromSpoolAndCluster(spoolDir string, settings config.Source, connect func()
 
 // extendToNow returns the time now. If no exporter has been writing the spool until then, it adds that time as a gap.
 func (q *inquiry) extendToNow(spoolEnd time.Time, settings config.Source) time.Time {
-	now := time.Now()
+	now := later(q.now, spoolEnd)
 	// In a quiet cluster the spool moves on only when a watch ends.
 	if !spoolEnd.IsZero() && now.Sub(spoolEnd) > 2*settings.WatchTimeout {
 		q.addGap(gap{From: spoolEnd, To: now, Cause: archive.Uncovered, Detail: "The spool ends before this time, and " + onlyWhatExists})

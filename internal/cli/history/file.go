@@ -33,7 +33,7 @@ func FromFile(file eventfile.File) Source {
 		if q.found == 0 {
 			q.notes = append(q.notes, fmt.Sprintf("The file has Events from %s to %s.", timestamp(oldest), timestamp(newest)))
 		}
-		q.addUncovered("The file", oldest, newest)
+		q.addUncovered("The file", oldest, newest, false)
 		q.addDamage(summary.Damage)
 		return nil
 	}

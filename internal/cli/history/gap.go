@@ -26,7 +26,7 @@ type gapKey struct {
 
 // addGap keeps a gap if it touches the time that was asked about.
 func (q *inquiry) addGap(g gap) {
-	if g.To.Before(q.Query.Since) || (!q.Until.IsZero() && g.From.After(q.Until)) {
+	if g.To.Before(later(q.Query.Since, q.archivedUntil)) || (!q.Until.IsZero() && g.From.After(q.Until)) {
 		return
 	}
 	key := gapKey{g.Cluster, g.Namespace, g.Cause, g.From.Unix()}
@@ -46,17 +46,27 @@ func (q *inquiry) checkGapLimit() error {
 	return nil
 }
 
+// reach notes a time that the source covers.
+func (q *inquiry) reach(from, to time.Time) {
+	if q.to = later(q.to, to); q.from.IsZero() || from.Before(q.from) {
+		q.from = from
+	}
+}
+
 // addUncovered adds a gap for each part of the asked time that lies outside from and to. The subject is such as "The spool".
-func (q *inquiry) addUncovered(subject string, from, to time.Time) {
-	since, until := q.Query.Since, q.Until
+// Without Until, the asked time ends now if it has a start, or if the source isLive: one that an exporter should be adding to.
+func (q *inquiry) addUncovered(subject string, from, to time.Time, isLive bool) {
+	q.reach(from, to)
+	since, until := later(q.Query.Since, q.archivedUntil), q.Until
 	if start := cmp.Or(since, until); !start.IsZero() && start.Before(from) {
 		end := slices.MinFunc([]time.Time{from, cmp.Or(until, from)}, time.Time.Compare)
 		q.addGap(gap{From: start, To: end, Cause: archive.Uncovered, Detail: subject + " does not reach back this far: it starts at " + timestamp(from)})
 	}
-	if cmp.Or(until, since).After(to) {
-		start := later(since, to)
-		end := cmp.Or(until, later(start, time.Now()))
-		q.addGap(gap{From: start, To: end, Cause: archive.Uncovered, Detail: subject + " does not reach this far: it ends at " + timestamp(to)})
+	if until.IsZero() && q.ToNow && (isLive || !since.IsZero()) {
+		until = later(since, q.now)
+	}
+	if until.After(to) {
+		q.addGap(gap{From: later(since, to), To: until, Cause: archive.Uncovered, Detail: subject + " does not reach this far: it ends at " + timestamp(to)})
 	}
 }
 
@@ -74,10 +84,10 @@ func (g gap) String() string {
 	return fmt.Sprintf("Gap%s from %s to %s (%s): %s.", where, timestamp(g.From), timestamp(g.To), g.Cause, g.Detail)
 }
 
-func (g gap) row() *output.EventRow {
+func (g gap) row(timeOf func(time.Time) string) *output.EventRow {
 	return &output.EventRow{
 		Time: g.From, Cluster: g.Cluster, Namespace: g.Namespace, Type: "Gap", Reason: g.Cause, Color: output.Red,
-		Message: fmt.Sprintf("Until %s: %s", output.LocalTime(g.To), g.Detail),
+		Message: fmt.Sprintf("Until %s: %s", timeOf(g.To), g.Detail),
 	}
 }
 

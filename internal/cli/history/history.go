@@ -20,6 +20,7 @@ import (
 
 	"event-exporter/dedupe"
 	"event-exporter/event"
+	"event-exporter/internal/archive"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
@@ -43,7 +44,12 @@ type Options struct {
 	Scope  config.Source
 	Redact func(*event.Record) *event.Record
 
-	// Format is text, wide, json or html. Title heads the HTML page.
+	// ToNow makes the time since an archive's or a spool's end a gap, also without Until.
+	ToNow bool
+	// AnswerBytes, if set, is the size of an answer. ForAgent marks its text as untrusted.
+	AnswerBytes int
+	ForAgent    bool
+	// Format is text, wide, json or html, or one of the answers: summary, events or counts. Title heads the HTML page.
 	Format, Title, Color string
 	// GroupBy, if set, asks for counts, as text, json or csv.
 	GroupBy Grouping
@@ -60,6 +66,8 @@ type Source struct {
 	name string
 	// sorted says that read gives every version once, in time order.
 	sorted bool
+	// latestOnly says that the source has only the latest version of each Event.
+	latestOnly bool
 	// read calls each for the records that the inquiry wants, and tells the inquiry what the source lacks.
 	read func(ctx context.Context, q *inquiry, each func(*event.Record) error) error
 }
@@ -72,6 +80,11 @@ type inquiry struct {
 	out      *output.Printer
 	progress *output.Progress
 
+	// now is when the command began. from and to are how far the source reaches.
+	now, from, to time.Time
+	archives      map[string]archive.Report
+	// archivedUntil is set while a live source is read that joins an archive.
+	archivedUntil time.Time
 	// clusters holds the names that the source knows.
 	clusters map[string]bool
 	gaps     map[gapKey]gap
@@ -90,7 +103,7 @@ func newInquiry(o Options) *inquiry {
 	return &inquiry{
 		Options: o, scopes: o.Scope.Scopes(), matcher: search.NewMatcher(o.Query, o.Log),
 		out: output.NewBuffered(o.Stdout, o.Color), progress: output.NewProgress(o.Stderr),
-		clusters: map[string]bool{}, gaps: map[gapKey]gap{},
+		clusters: map[string]bool{}, gaps: map[gapKey]gap{}, archives: map[string]archive.Report{}, now: time.Now(),
 	}
 }
 
@@ -99,6 +112,12 @@ func Run(ctx context.Context, source Source, o Options) error {
 	q := newInquiry(o)
 	var err error
 	switch {
+	case o.Format == "summary":
+		err = q.writeSummary(ctx, source)
+	case o.Format == "events":
+		err = q.writeEvents(ctx, source)
+	case o.Format == "counts":
+		err = q.writeCounts(ctx, source)
 	case o.GroupBy != nil:
 		err = q.writeGroups(ctx, source)
 	case o.Format == "json":
@@ -142,7 +161,7 @@ func (q *inquiry) filter(ctx context.Context, each func(*event.Record) error) fu
 		if r.ClusterName != "" && len(q.clusters) < maxClusters {
 			q.clusters[r.ClusterName] = true
 		}
-		if ctx.Err() != nil || !q.wants(r) {
+		if ctx.Err() != nil || q.isArchived(r) || !q.wants(r) {
 			return context.Cause(ctx)
 		}
 		return each(r)

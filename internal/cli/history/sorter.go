@@ -13,7 +13,7 @@ import (
 
 const (
 	// entryBytes is the memory that an entry and its key take.
-	entryBytes = 100
+	entryBytes = 120
 	narrowHint = "narrow the search with --since, --until, -n, --type or KIND/NAME"
 )
 
@@ -33,6 +33,8 @@ type entry struct {
 	// version orders the entries of one time.
 	version uint64
 	text    string
+	// recency orders the entries of one key, of which the last gives the text.
+	recency [2]uint64
 }
 
 // A key names what an entry stands for. An entry with the zero key stands for itself.
@@ -63,16 +65,22 @@ func newSorter(limit int, cure string) *sorter {
 	return &sorter{limit: limit, cure: cure, index: map[uint64]int{}, seed: maphash.MakeSeed()}
 }
 
-// add holds an entry. Of two entries with one key, the later stays.
+// add holds an entry. Two entries with one key become one, which stands where the earlier does.
 func (s *sorter) add(k key, e entry) error {
 	hash := maphash.Comparable(s.seed, k)
 	if i, found := s.index[hash]; !found || k == (key{}) {
 		s.index[hash] = len(s.entries)
 		s.entries = append(s.entries, e)
 		s.bytes += entryBytes + len(e.text)
-	} else if e.compare(s.entries[i]) >= 0 {
-		s.bytes += len(e.text) - len(s.entries[i].text)
-		s.entries[i] = e
+	} else {
+		known := &s.entries[i]
+		if slices.Compare(e.recency[:], known.recency[:]) >= 0 {
+			s.bytes += len(e.text) - len(known.text)
+			known.text, known.recency = e.text, e.recency
+		}
+		if e.compare(*known) < 0 {
+			known.time, known.version = e.time, e.version
+		}
 	}
 	if s.bytes > s.limit {
 		return fmt.Errorf("the first %d Events found already fill the limit of %d MiB of memory; %s", len(s.entries), s.limit>>20, s.cure)

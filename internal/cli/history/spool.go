@@ -34,7 +34,7 @@ func (q *inquiry) addSpoolCoverage(c spool.Coverage) {
 	for _, h := range c.Holes {
 		q.addGap(gap{From: h.From, To: h.To, Namespace: h.Namespace, Cause: archive.Missing, Detail: "The spool lacks this time: it was full, damaged or missing"})
 	}
-	q.addUncovered("The spool", c.From, c.To)
+	q.addUncovered("The spool", c.From, c.To, true)
 	covers := fmt.Sprintf("The spool covers %s to %s", timestamp(c.From), timestamp(c.To))
 	if limits := describeScopes(c.Scopes); limits != "" {
 		q.partial = append(q.partial, covers+limits+".")

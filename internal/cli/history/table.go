@@ -8,37 +8,51 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/cli/output"
+	"event-exporter/internal/occurrence"
 )
 
 // maxTableBytes is about 200,000 rows, which is more than anyone reads. A higher limit would only delay the refusal.
 const maxTableBytes = 64 << 20
 
-// writeTable shows the last version of each Event, and the gaps between them.
+// writeTable shows the last version of each Event at the time when it began, and the gaps between them.
 func (q *inquiry) writeTable(ctx context.Context, source Source) error {
 	hint := narrowHint
 	if source.sorted {
 		hint += ", or use -o json, which has no limit"
 	}
 	rows := newSorter(min(q.MaxHeldBytes, maxTableBytes), hint)
-	err := q.read(ctx, source, func(r *event.Record) error { return rows.add(eventKey(r), pack(output.RowOf(r), versionOf(r))) })
+	var zone output.Zone
+	err := q.read(ctx, source, func(r *event.Record) error {
+		row := output.RowOf(r)
+		row.Time = occurrence.Began(r)
+		zone.Add(row.Time)
+		e := pack(row, versionOf(r))
+		e.recency = [2]uint64{uint64(max(r.Time().Unix(), 0)), versionOf(r)} //nolint:gosec // it is not negative
+		return rows.add(eventKey(r), e)
+	})
 	if err != nil {
 		return err
 	}
-	for _, g := range q.sortedGaps() {
-		if err := rows.add(key{}, pack(g.row(), math.MaxUint64)); err != nil {
+	gaps := q.sortedGaps()
+	for _, g := range gaps {
+		zone.Add(g.From)
+		zone.Add(g.To)
+	}
+	for _, g := range gaps {
+		if err := rows.add(key{}, pack(g.row(zone.Format), math.MaxUint64)); err != nil {
 			return err
 		}
 	}
-	q.printTable(rows.sorted())
+	q.printTable(rows.sorted(), zone)
 	return nil
 }
 
-func (q *inquiry) printTable(rows []entry) {
+func (q *inquiry) printTable(rows []entry, zone output.Zone) {
 	if len(rows) == 0 {
 		return
 	}
 	columns := output.EventColumns{
-		Cluster: q.Cluster == "" && len(q.clusters) > 1, Namespace: len(q.Scope.Namespaces) != 1, Wide: q.Format == "wide",
+		Zone: zone, Cluster: q.Cluster == "" && len(q.clusters) > 1, Namespace: len(q.Scope.Namespaces) != 1, Wide: q.Format == "wide",
 	}
 	table := q.out.Table()
 	for _, row := range rows {
@@ -57,7 +71,7 @@ func pack(row *output.EventRow, version uint64) entry {
 		texts = append(texts, output.Sanitize(*text))
 	}
 	// Some times have microseconds and others only seconds, so within one second the resourceVersion decides.
-	return entry{row.Time.Truncate(time.Second), version, strings.Join(texts, "\t")}
+	return entry{time: row.Time.Truncate(time.Second), version: version, text: strings.Join(texts, "\t")}
 }
 
 func unpack(e entry) *output.EventRow {

@@ -22,7 +22,7 @@ func (q *inquiry) readInOrder(ctx context.Context, source Source, each func(*eve
 	// A record takes less than half the memory as JSON.
 	versions := newSorter(q.MaxHeldBytes, narrowHint)
 	err := q.read(ctx, source, func(r *event.Record) error {
-		return versions.add(versionKey(r), entry{r.Time(), versionOf(r), string(r.JSON())})
+		return versions.add(versionKey(r), entry{time: r.Time(), version: versionOf(r), text: string(r.JSON())})
 	})
 	if err != nil {
 		return err

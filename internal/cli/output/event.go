@@ -26,14 +26,6 @@ func TypeColor(r *event.Record) Color {
 	return Yellow
 }
 
-// LocalTime formats t in local time. Today's date is left out.
-func LocalTime(t time.Time) string {
-	if t.Local().Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
-		return t.Local().Format(time.TimeOnly)
-	}
-	return t.Local().Format(time.DateTime)
-}
-
 // Message returns a record's message. For a recurring Event it adds how often it occurred, and over how long.
 func Message(r *event.Record) string {
 	message := strings.TrimSpace(r.Message)

@@ -27,18 +27,21 @@ func RowOf(r *event.Record) *EventRow {
 }
 
 // EventColumns says which of the optional columns a table of Events has. Wide adds the workload, the node and the source.
-type EventColumns struct{ Cluster, Namespace, Wide bool }
+type EventColumns struct {
+	Zone                     Zone
+	Cluster, Namespace, Wide bool
+}
 
 // Header returns the titles of the columns.
 func (c EventColumns) Header() []Span {
-	return c.visible(Header("TIME", "CLUSTER", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE"))
+	return c.visible(Header("TIME ("+c.Zone.String()+")", "CLUSTER", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE"))
 }
 
 // Cells returns a row's cells.
 func (c EventColumns) Cells(row *EventRow) []Span {
 	cell := func(color Color, text string) Span { return color.Of(cmp.Or(text, "-")) }
 	return c.visible([]Span{
-		cell(Dim, LocalTime(row.Time)),
+		cell(Dim, c.Zone.Format(row.Time)),
 		cell(Plain, row.Cluster),
 		cell(Plain, row.Namespace),
 		cell(row.Color, row.Type),

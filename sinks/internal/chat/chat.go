@@ -86,7 +86,7 @@ func Node(r *event.Record) string { return cmp.Or(r.Context().Node, r.Source.Hos
 
 // IsTrouble reports whether r is a Warning, or the one Normal Event that people get by default.
 func IsTrouble(r *event.Record) bool {
-	return r.Type == corev1.EventTypeWarning || isNodeDown(r)
+	return r.Type == corev1.EventTypeWarning || story.IsNodeDown(r)
 }
 
 func lastSeen(r *event.Record) string { return r.Time().Format(time.DateTime) + " UTC" }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 	"event-exporter/internal/tmpl"
 	"event-exporter/sinks/internal/chat"
 	"event-exporter/sinks/sinktest"
@@ -73,7 +74,7 @@ func TestCodesAndNamesTellProblemsApartButAddressesDoNot(t *testing.T) {
 		{"probe failed with statuscode: 500", "probe failed with statuscode: 404"}:                         false,
 		{`secret "s3-creds" not found`, `secret "oauth2" not found`}:                                       false,
 	} {
-		if got := chat.ProblemOf(saying(1, "R", pair[0])) == chat.ProblemOf(saying(2, "R", pair[1])); got != same {
+		if got := story.ProblemOf(saying(1, "R", pair[0])) == story.ProblemOf(saying(2, "R", pair[1])); got != same {
 			t.Errorf("%q: the same problem is %t", pair, got)
 		}
 	}

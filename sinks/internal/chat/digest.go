@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
+	"event-exporter/internal/story"
 	"event-exporter/sinks/internal/batch"
 )
 
@@ -52,7 +53,7 @@ func (g Group) Message() string { return Shorten(oneLine(g.Sample.Message), maxS
 // then splits the groups as far as there is room: first by problem, and then by place.
 func (c Context) Summarize(records []*event.Record) Digest {
 	groups := batch.GroupBy(records, func(r *event.Record) string { return r.Reason })
-	groups = split(groups, ProblemOf)
+	groups = split(groups, story.ProblemOf)
 	groups = split(groups, func(r *event.Record) string { return cmp.Or(subjectOf(r).writer, subjectOf(r).namespace) })
 	groups = split(groups, subjectOf)
 	sortLargestFirst(groups)
@@ -66,7 +67,7 @@ func (c Context) Summarize(records []*event.Record) Digest {
 	led, room := map[subject]bool{}, maxLeadBytes
 	for _, records := range groups[:shown] {
 		g := newGroup(records)
-		if lead := c.leadOf(g.Sample, records); (!led[subjectOf(g.Sample)] || isNodeDown(g.Sample)) && (lead.bytes() <= room || room == maxLeadBytes) {
+		if lead := c.leadOf(g.Sample, records); (!led[subjectOf(g.Sample)] || story.IsNodeDown(g.Sample)) && (lead.bytes() <= room || room == maxLeadBytes) {
 			g.Lead, led[subjectOf(g.Sample)], room = lead, lead.Command != "", room-lead.bytes()
 		}
 		d.Groups = append(d.Groups, g)
@@ -123,7 +124,7 @@ func newGroup(records []*event.Record) Group {
 	if len(records) == 1 && sample.Occurrences() > 1 {
 		title += fmt.Sprintf(" (count %d)", sample.Occurrences())
 	}
-	if problems := len(batch.GroupBy(records, ProblemOf)); problems > 1 {
+	if problems := len(batch.GroupBy(records, story.ProblemOf)); problems > 1 {
 		title += fmt.Sprintf(" (%d different messages)", problems)
 	}
 	return Group{Title: title, Sample: sample, Details: details(sample, records)}

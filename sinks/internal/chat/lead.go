@@ -89,7 +89,7 @@ type Context struct {
 // Lone returns the one record that a message is about, with its lead. A node that has gone down is one, with all its pods.
 func (c Context) Lone(records []*event.Record) (sample *event.Record, lead Lead, isLone bool) {
 	sample = sampleOf(records)
-	if len(records) > 1 && slices.ContainsFunc(records, func(r *event.Record) bool { return !isNodeDown(r) || subjectOf(r) != subjectOf(sample) }) {
+	if len(records) > 1 && slices.ContainsFunc(records, func(r *event.Record) bool { return !story.IsNodeDown(r) || subjectOf(r) != subjectOf(sample) }) {
 		return nil, Lead{}, false
 	}
 	return sample, c.leadOf(sample, records), true
@@ -103,10 +103,6 @@ func sampleOf(records []*event.Record) *event.Record {
 		}
 	}
 	return records[len(records)-1]
-}
-
-func isNodeDown(r *event.Record) bool {
-	return story.WentDownWithNode(r) || (r.Reason == story.NodeNotReady && r.InvolvedObject.Kind == story.Node)
 }
 
 func (c Context) leadOf(sample *event.Record, records []*event.Record) (lead Lead) {

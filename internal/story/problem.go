@@ -1,12 +1,9 @@
-package chat
+package story
 
 import (
 	"hash/maphash"
 	"regexp"
 	"strings"
-	"time"
-
-	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 )
@@ -15,12 +12,15 @@ import (
 // whose messages differ only in the object's name and in what varies by itself, such as addresses, durations and random names.
 type Problem uint64
 
+// maxComparedBytes is as much of a message as a chat shows.
+const maxComparedBytes = 2000
+
 var hashSeed = maphash.MakeSeed()
 
 // ProblemOf returns the problem that r tells of.
 func ProblemOf(r *event.Record) Problem {
-	message := event.Cut(r.Message, maxMessage)
-	if isNodeDown(r) {
+	message := event.Cut(r.Message, maxComparedBytes)
+	if IsNodeDown(r) {
 		message = ""
 	} else if name := r.InvolvedObject.Name; name != "" {
 		message = strings.ReplaceAll(message, name, "0")
@@ -57,27 +57,7 @@ func varies(word, previous string) bool {
 	return strings.ContainsAny(word, "0123456789") && !isCode && !isName
 }
 
-const (
-	// newsAgainAfter is how long a problem must have been absent to be news again.
-	newsAgainAfter = 5 * time.Minute
-	maxRemembered  = 1000
-)
-
-// News remembers the problems that each namespace has had lately. Embed it to implement [sinks.Summarizer].
-type News struct {
-	lastMet *lru.Cache
-	now     func() time.Time
-}
-
-// NewNews returns a memory in which everything is news.
-func NewNews(now func() time.Time) News { return News{lru.New(maxRemembered), now} }
-
-// IsNews reports whether r's problem is new to its namespace, and remembers it.
-func (n News) IsNews(r *event.Record) bool {
-	key := [2]uint64{uint64(ProblemOf(r)), maphash.String(hashSeed, r.Namespace)}
-	value, _ := n.lastMet.Get(key)
-	lastMet, _ := value.(time.Time)
-	now := n.now()
-	n.lastMet.Add(key, now)
-	return now.Sub(lastMet) > newsAgainAfter
+// IsNodeDown reports whether r says that a node is not ready, be it about the node or about one of its pods.
+func IsNodeDown(r *event.Record) bool {
+	return WentDownWithNode(r) || (r.Reason == NodeNotReady && r.InvolvedObject.Kind == Node)
 }
