@@ -55,7 +55,9 @@ func (c *previewCommand) playPast(cfg *config.Config, isChosen func(*config.Sink
 	}
 	for i, each := range slices.DeleteFunc(configs, func(c *config.Config) bool { return c == nil }) {
 		// Chat is played without its secrets, and no other sink is opened.
-		c.warnOfUnset(slices.DeleteFunc(unsetIn(each, opensNoSink), func(p setting.Problem) bool { return p.Key == "clusterName" }))
+		c.warnOfUnset(slices.DeleteFunc(unsetIn(each, func(s *config.Sink) bool { return s.Type.Rehearses }), func(p setting.Problem) bool {
+			return p.Key == "clusterName" || slices.ContainsFunc(each.AllSinks(), func(s *config.Sink) bool { return s.IsSecret(p.Key) })
+		}))
 		if i == 0 {
 			preview.WarnOfMissingLookups(unenriched, each.AllSinks(), "so they are judged as having no labels", c.log)
 		}

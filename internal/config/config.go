@@ -199,7 +199,7 @@ func Decode(document setting.Document, options Options) (*Config, setting.Proble
 			secrets.add(key, value)
 		},
 		Finish: func() error {
-			return errors.Join(c.completeSinks(options.Types, secrets), reads.warnings(&c.Enrich), c.observerWarnings())
+			return errors.Join(c.completeSinks(options.Types, secrets), reads.warnings(&c.Enrich), secrets.warnings(&c.Enrich), c.observerWarnings())
 		},
 	})
 	if len(problems) > 0 {

@@ -249,6 +249,13 @@ func TestTopLevelKeysAndCountersAreChecked(t *testing.T) {
 	})
 }
 
+func TestATemplateThatChoosesAFileByALabelNeedsEnrichment(t *testing.T) {
+	wantFindings(t, map[string]string{
+		"enrich: {enabled: false}\nsinks: {a: {slack: {urlFile: '/hooks/{{ .NamespaceLabels.team }}'}}}": "c.yaml:2: sinks.a.slack.urlFile: the template reads what a lookup finds",
+		"enrich: {enabled: false}\nsinks: {a: {slack: {urlFile: '/hooks/{{ .Namespace }}'}}}":            "",
+	})
+}
+
 func TestATemplateThatReadsAnAnnotationWhichIsNeverLookedUpGetsAWarning(t *testing.T) {
 	c, err := parse(`enrich: {annotations: ["example.com/*"]}
 sinks:

@@ -2,8 +2,11 @@ package config
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 
+	"event-exporter/internal/enrich"
 	"event-exporter/internal/setting"
 )
 
@@ -20,6 +23,24 @@ func (all *keyedSecrets) add(key string, value any) {
 	if secret, ok := value.(*setting.Secret); ok {
 		*all = append(*all, keyedSecret{key, *secret})
 	}
+}
+
+var readsLookups = regexp.MustCompile(`\.(NamespaceLabels|InvolvedObject\.Labels|Workload|Node)\b`)
+
+// warnings names the templates that would choose the same file for every team.
+func (all keyedSecrets) warnings(lookups *enrich.Config) error {
+	var warnings []error
+	for _, s := range all {
+		if path, _ := s.secret.PathTemplate(); !lookups.Enabled && readsLookups.MatchString(path) {
+			warnings = append(warnings, setting.Errorf(s.key, "the template reads what a lookup finds, so no team would get its records; set enrich.enabled to true"))
+		}
+	}
+	return errors.Join(warnings...)
+}
+
+// IsSecret reports whether a key of the file is one of the sink's secrets.
+func (s *Sink) IsSecret(key string) bool {
+	return slices.ContainsFunc(s.secrets, func(each keyedSecret) bool { return each.key == key })
 }
 
 // of returns the secrets of one sink.

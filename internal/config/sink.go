@@ -153,7 +153,7 @@ func (s *Sink) warnings(source *Source) error {
 	var warnings []error
 	key := "sinks." + s.Name
 	if s.Type.ForPeople && !selectsWarnings.MatchString(source.FieldSelector) {
-		warnings = append(warnings, setting.Given(s.Rules.WarnOfNormalEvents(), "source.fieldSelector", "drop", key+".match", key+".drop", key+".when"))
+		warnings = append(warnings, setting.Given(s.Rules.WarnOfNormalEvents(), "source.fieldSelector", "drop", key+".drop", key+".when"))
 	}
 	if alerts, ok := s.Settings.(interface{ AlertLifetime() time.Duration }); ok && s.Rules.Repeats.Interval() >= alerts.AlertLifetime() {
 		warnings = append(warnings, setting.Given(setting.Errorf("repeats",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -73,6 +74,21 @@ func (f *follower[V]) get(ctx context.Context, namespace, name string) (value V,
 		value = f.kept[listKey(namespace, name)]
 	}
 	return value, f.kept != nil
+}
+
+// eachIn visits what is kept of a namespace's objects. The follower may be nil.
+func (f *follower[V]) eachIn(namespace string, visit func(name string, value V)) {
+	if f == nil {
+		return
+	}
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	prefix := listKey(namespace, "")
+	for key, value := range f.kept {
+		if name, isIn := strings.CutPrefix(key, prefix); isIn {
+			visit(name, value)
+		}
+	}
 }
 
 // run lists the objects and then watches them. After a failure it starts again.

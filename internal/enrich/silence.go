@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"event-exporter/event"
+	"event-exporter/internal/lineage"
 )
 
 const (
@@ -91,11 +92,14 @@ type holder struct {
 	// kind is empty for one that is not followed.
 	kind, name string
 	lookedUp   time.Time
+	// isGone says that the object was never read, so that only its name tells its workload.
+	isGone bool
 }
 
 func (l *recordLookup) addHolder(ref *corev1.ObjectReference, found *result) {
-	if l.config.Silences && isCommon(ref.APIVersion, ref.Kind) && slices.Contains(SilencedKinds, ref.Kind) && found != &nothingToFind {
-		l.holders = append(l.holders, holder{strings.Clone(ref.Kind), strings.Clone(ref.Name), found.silence})
+	isGone := found.outcome == gone && !found.seen
+	if l.config.Silences && isCommon(ref.APIVersion, ref.Kind) && (isGone || slices.Contains(SilencedKinds, ref.Kind)) && found != &nothingToFind {
+		l.holders = append(l.holders, holder{strings.Clone(ref.Kind), strings.Clone(ref.Name), found.silence, isGone})
 	} else if !found.silence.IsZero() {
 		l.holders = append(l.holders, holder{lookedUp: found.silence})
 	}
@@ -127,6 +131,14 @@ func (l *recordLookup) silencedUntil(s *subject, namespace *result, node string,
 			extend(current(h, ""))
 		} else {
 			extend(current(h, s.namespace))
+		}
+		for i := 0; h.isGone && i < len(SilencedKinds); i++ {
+			kind := SilencedKinds[i]
+			cmp.Or(all[[2]string{kind, ""}], all[[2]string{kind, s.namespace}]).eachIn(s.namespace, func(name string, until time.Time) {
+				if lineage.MayOwn(lineage.Object{Kind: kind, Name: name}, lineage.Object{Kind: h.kind, Name: h.name}) {
+					extend(until)
+				}
+			})
 		}
 	}
 	extend(current(holder{kind: "Node", name: node}, ""))

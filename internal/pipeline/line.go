@@ -6,8 +6,8 @@ import (
 	"event-exporter/internal/parking"
 )
 
-// targetsAtOnce is how many lines may have all their requests in flight. Retries get half, so teams that hang leave room for the others.
-const targetsAtOnce = 8
+// At least targetsAtOnce lines may have all their requests in flight, and minTargetWorkers one each. Retries get half, so teams that hang leave room for the others.
+const targetsAtOnce, minTargetWorkers = 8, 64
 
 // A line holds the queued items that share a pace. A sink has one, unless its limits hold for each target.
 type line struct {

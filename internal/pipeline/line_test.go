@@ -12,6 +12,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/pipeline"
+	"event-exporter/internal/story"
 	"event-exporter/sinks"
 	"event-exporter/sinks/sinktest"
 )
@@ -63,7 +64,7 @@ func TestATeamInAStormOrInTroubleDelaysNoOther(t *testing.T) {
 				r.start()
 				var want []string
 				for second := range 300 {
-					troubled := []string{fmt.Sprintf("bad%d/%d!", second%3, second)}
+					troubled := []string{fmt.Sprintf("bad%d/%d!", second%20, second)}
 					want = append(want, troubled...)
 					r.emit(troubled...)
 					r.sleep(time.Second)
@@ -115,4 +116,64 @@ func TestARehearsalMakesTheBatchesOfALane(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAStormThatFillsTheWindowDelaysNoOtherTeam(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := r.addChat(teamLimits)
+		r.start()
+		want := append(forTarget("storm", 9000), "quiet/1!")
+		r.emit(want...)
+		r.sleep(10 * time.Second)
+		if got, _ := s.got(); !strings.Contains(got, "quiet/1!") {
+			t.Error("the quiet team waits")
+		}
+		r.sleep(time.Minute)
+		if s.wantAll(t, want); len(s.batches) > 15 {
+			t.Errorf("%d messages", len(s.batches))
+		}
+	})
+}
+
+type tellingSink struct {
+	*chatSink
+	book story.Book
+}
+
+func (s *tellingSink) Book() *story.Book { return &s.book }
+
+func TestARecoveryDoesNotOvertakeItsParkedProblem(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		s := &tellingSink{chatSink: r.addChat(teamLimits)}
+		r.options.Sinks[0].Sink = s
+		s.set(always("problem", sinks.Doubt(errors.New("revoked"))))
+		r.emit("pay/problem!", "pay/over!", "ads/other!")
+		r.log[1].InvolvedObject, r.log[1].Type = r.log[0].InvolvedObject, "Normal"
+		r.log[1].Reason, r.log[1].Source.Component = story.Recovered, story.Component
+		r.start()
+		r.sleep(10 * time.Minute)
+		r.restart()
+		r.sleep(10 * time.Minute)
+		s.want(t, "ads/other!")
+		s.set(nil)
+		r.sleep(10 * time.Minute)
+		s.want(t, "ads/other! pay/problem! pay/over!")
+	})
+}
+
+func TestARehearsalSurvivesARecordFromTheYearOne(t *testing.T) {
+	scenario(t, func(t *testing.T, r *rig) {
+		played := &chatSink{fakeSink: &fakeSink{rig: r, limits: teamLimits}}
+		rehearsal := pipeline.NewRehearsal(played, 4<<20, time.Time{})
+		played.now = rehearsal.Now
+		r.start()
+		rehearsal.Add(sinktest.Record(0, "a/early"))
+		for n := range 50 {
+			rehearsal.Advance(t.Context(), time.Now())
+			rehearsal.Add(sinktest.Record(n, "a/now"))
+		}
+		if rehearsal.Finish(t.Context()); len(played.batches) != 2 {
+			t.Errorf("got %q", played.batches)
+		}
+	})
 }

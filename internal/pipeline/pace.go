@@ -12,11 +12,14 @@ import (
 // gatherTime is how long the news of a dead node waits for the Events of its pods, so that one message names them.
 const gatherTime = 5 * time.Second
 
+// crowdedInterval is the fastest that a Slack webhook takes messages.
+const crowdedInterval = time.Second
+
 // A pace says when one place may get its next batch. It reads no clock, so that a [Rehearsal] can use it too.
 type pace struct {
 	limits *sinks.Limits
 	// nextAttempt is when limits.Interval allows one, leaving limits.Burst out of account.
-	nextAttempt, gatherUntil parking.Instant
+	nextAttempt, lastAttempt, gatherUntil parking.Instant
 	// The records up to newsSequence do not linger.
 	newsSequence uint64
 }
@@ -39,10 +42,17 @@ func (p *pace) lingersUntil(sequence uint64, queuedAt parking.Instant, hasRoom b
 	return p.gatherUntil
 }
 
-func (p *pace) allowedAt() parking.Instant {
-	return p.nextAttempt - time.Duration(p.limits.Burst)*p.limits.Interval
+// allowedAt returns when the interval allows an attempt. Crowd is zero, or the weight of all lines while that fills the window.
+// A team whose storm fills it then gets its digests sooner, because every other team would wait for them.
+func (p *pace) allowedAt(weight, crowd, lines int) parking.Instant {
+	at := p.nextAttempt - time.Duration(p.limits.Burst)*p.limits.Interval
+	if p.limits.PerTarget && p.limits.Linger > 0 && crowd > 0 && weight*lines >= crowd {
+		return min(at, p.lastAttempt+crowdedInterval)
+	}
+	return at
 }
 
 func (p *pace) start(now parking.Instant) {
-	p.nextAttempt = max(p.nextAttempt, now) + p.limits.Interval
+	p.lastAttempt = now
+	p.nextAttempt = min(max(p.nextAttempt, now), now+time.Duration(p.limits.Burst)*p.limits.Interval) + p.limits.Interval
 }

@@ -42,6 +42,11 @@ func (p *Rehearsal) Now() time.Time { return p.began.Add(p.now) }
 
 // Advance sends what is due by a time. While the window is full it plays on, as a cursor would wait.
 func (p *Rehearsal) Advance(ctx context.Context, to time.Time) {
+	const longAgo = 30 * 24 * time.Hour
+	if to.Sub(p.Now()) > longAgo { // a client can date an Event further back than a Duration reaches
+		p.Finish(ctx)
+		p.began = to.Add(-p.now - longAgo)
+	}
 	p.advance(ctx, to.Sub(p.began))
 	p.now = max(p.now, to.Sub(p.began))
 }
@@ -51,9 +56,12 @@ func (p *Rehearsal) Finish(ctx context.Context) { p.advance(ctx, math.MaxInt64) 
 
 func (p *Rehearsal) advance(ctx context.Context, to parking.Instant) {
 	for len(p.waiting) > 0 {
-		next, due := 0, never
+		next, due, crowd := 0, never, 0
+		if p.weight >= p.capacity {
+			crowd = p.weight
+		}
 		for i, ln := range p.waiting {
-			if at := max(ln.allowedAt(), ln.lingersUntil(ln.sequence, ln.queuedAt, p.weight < p.capacity/2), p.now); at < due {
+			if at := max(ln.allowedAt(ln.weight, crowd, len(p.waiting)), ln.lingersUntil(ln.sequence, ln.queuedAt, p.weight < p.capacity/2), p.now); at < due {
 				next, due = i, at
 			}
 		}

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"event-exporter/event"
@@ -59,8 +58,10 @@ func (s *sender) settle(ln *line, attempt parking.Attempt, batch []*item, err er
 		if !wasParked[i] && it.IsParked() {
 			it.cursor.countParked(it, 1)
 		}
-		if i == 0 {
-			s.status.Failed(it.record, s.withTarget(it, r.errs[0]), r.failures[0].Alone, s.rule.IsDown(now))
+		if i == 0 && s.limits.PerTarget {
+			s.status.TargetFailed(s.troubleOf(it), it.record, s.placeOf(it), r.errs[0])
+		} else if i == 0 {
+			s.status.Failed(it.record, r.errs[0], r.failures[0].Alone, s.rule.IsDown(now))
 		}
 		if i == 0 || it.Target != r.failures[i-1].Target {
 			s.status.NoteTrouble(s.troubleOf(it), it.record, s.placeOf(it), r.errs[i].Error())
@@ -170,14 +171,6 @@ func (s *sender) giveUp(it *item, why *event.Rejection) {
 func (s *sender) placeOf(it *item) string {
 	payload, _ := s.sink.Render(it.record) // a record that cannot be rendered may have no target
 	return payload.Target
-}
-
-// withTarget names the team in an error, if each has a place of its own.
-func (s *sender) withTarget(it *item, err error) error {
-	if !s.limits.PerTarget {
-		return err
-	}
-	return fmt.Errorf("for %s: %w", s.placeOf(it), err)
 }
 
 func (s *sender) troubleOf(it *item) telemetry.Trouble {

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/lru"
 
 	"event-exporter/event"
 	"event-exporter/internal/archive/report"
 	"event-exporter/internal/parking"
+	"event-exporter/internal/story"
 	"event-exporter/internal/telemetry"
 	"event-exporter/sinks"
 )
@@ -23,7 +25,8 @@ const (
 	never = parking.Never
 	// If burstRecords or more are offered between two batches, there is a burst, in which a fast sink would spend more on requests
 	// than on records. The next batch then starts [batchFillTime] after the last one, unless it is full sooner.
-	burstRecords = 8
+	burstRecords   = 8
+	maxOpenStories = 4000
 )
 
 // turns gives every other attempt to the fresh records.
@@ -45,6 +48,8 @@ type sender struct {
 	delivered prometheus.Counter
 	// reporter is nil unless the sink keeps proof of what it has had.
 	reporter *report.Reporter
+	// lastProblems is nil unless the sink tells stories. It holds the key of a chain for each toldAt.
+	lastProblems *lru.Cache
 
 	// work wakes a worker when there may be something to do. alarm does so later, and reviewTimer calls review.
 	work                   sync.Cond
@@ -65,6 +70,9 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, giveUpAfter time.Duratio
 	}
 	s.rule.TargetsApart = limits.PerTarget
 	s.reporter = report.New(sink, report.Lane{Lock: &l.mu, Floors: l.floors, MaySend: l.maySend, Status: status, Linger: limits.Linger})
+	if _, tells := sink.(story.Teller); tells {
+		s.lastProblems = lru.New(maxOpenStories)
+	}
 	s.work.L = &l.mu
 	s.alarm, s.reviewTimer = time.AfterFunc(never, l.locked(s.work.Signal)), time.AfterFunc(never, l.locked(s.review))
 	l.senders = append(l.senders, s)
@@ -73,7 +81,7 @@ func (l *lane) addSender(sink sinks.Sink, capacity int, giveUpAfter time.Duratio
 
 // add takes a new item, which has a body.
 func (s *sender) add(it *item) {
-	earlier := s.chain(it)
+	earlier := s.chainInStory(it)
 	it.state = stateBehind
 	if earlier != nil && earlier.IsParked() {
 		s.park(it, &earlier.History)
@@ -85,7 +93,32 @@ func (s *sender) add(it *item) {
 	s.load(it)
 	if earlier == nil {
 		s.admit(it)
+	} else if s.limits.Linger > 0 && !it.IsParked() && !it.undecided {
+		s.lineOf(it).admit(s.sink, it.record, it.sequence, it.queuedAt)
+		s.work.Signal()
 	}
+}
+
+// chainInStory puts a recovery behind the last problem that it ends at its target. If it overtook a parked problem, that would get no end.
+func (s *sender) chainInStory(it *item) (earlier *item) {
+	isRecovery := story.IsRecovery(it.record)
+	if s.lastProblems == nil || (!isRecovery && !story.IsProblem(it.record)) {
+		return s.chain(it, 0)
+	}
+	told := toldAt{story.SubjectOf(it.record), s.targetOf(it)}
+	if isRecovery {
+		value, _ := s.lastProblems.Get(told)
+		key, _ := value.(uint64)
+		return s.chain(it, key)
+	}
+	earlier = s.chain(it, 0)
+	s.lastProblems.Add(told, it.key)
+	return earlier
+}
+
+type toldAt struct {
+	subject string
+	target  parking.Target
 }
 
 // admit takes an item that has become the first of its chain, or has got its body back.
@@ -137,7 +170,7 @@ func (s *sender) targetOf(it *item) parking.Target {
 // workers is how many requests may be in flight.
 func (s *sender) workers() int {
 	if s.limits.PerTarget {
-		return s.limits.InFlight * targetsAtOnce
+		return max(s.limits.InFlight*targetsAtOnce, minTargetWorkers)
 	}
 	return s.limits.InFlight
 }
@@ -212,11 +245,15 @@ func (s *sender) delaysOf(ln *line, mayRetry bool, now parking.Instant) [parking
 func (s *sender) nextLine(now parking.Instant) (*line, parking.Turn) {
 	s.forgetIdleLines(now)
 	soonest, mayRetry := never, s.loadOf(parking.Retry, parking.Trial).inFlight < max(s.workers()/2, 1)
+	crowd := 0
+	if s.isFull() {
+		crowd = s.loadOf(parking.Fresh).weight
+	}
 	for i, ln := range s.lines {
 		delays := s.delaysOf(ln, mayRetry, now)
 		delay := slices.Min(delays[:])
 		if !s.draining {
-			delay = max(delay, ln.allowedAt()-now)
+			delay = max(delay, ln.allowedAt(ln.queues[parking.Fresh].weight, crowd, len(s.lines))-now)
 		}
 		if soonest = min(soonest, delay); delay > 0 {
 			continue

@@ -30,11 +30,13 @@ type window struct {
 
 func (w *window) isFull() bool { return w.weight >= w.capacity && w.count >= minWindowRecords }
 
-// chain makes an item the last of its chain, and returns the item before it, or nil.
-func (w *window) chain(it *item) (earlier *item) {
+// chain makes an item the last of its chain, and returns the item before it, or nil. If the key is not zero, it names the chain.
+func (w *window) chain(it *item, key uint64) (earlier *item) {
 	switch r := it.record; {
 	case w.limits.AnyOrder:
 		return nil
+	case key != 0:
+		it.key = key
 	case w.limits.ByObject && r.InvolvedObject.Name != "":
 		it.key = maphash.Comparable(hashSeed, [3]string{r.ObjectNamespace(), r.InvolvedObject.Kind, r.InvolvedObject.Name})
 	default:

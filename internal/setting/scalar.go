@@ -82,9 +82,7 @@ func (d *decoder) decodeScalar(c cursor, v reflect.Value) error {
 	secret, isSecret := as[*Secret](v)
 	switch {
 	case !ok && isSecret:
-		_, unset, _ := expand(c.node.Value)
-		secret.source = &secretSource{unset: cmp.Or(strings.Join(unset, ", "), "that it names")}
-		return nil
+		return setUnavailable(secret, c)
 	case !ok:
 		return nil // expandNode has reported the problem
 	case isSecret:
@@ -122,6 +120,20 @@ func setSecret(secret *Secret, text string, c cursor) error {
 		secret.source = &secretSource{value: &text, templated: strings.Contains(c.node.Value, "{{")}
 	}
 	return nil
+}
+
+// setUnavailable makes a secret that cannot be got, because its variable is not set. A template keeps its shape, so that a preview can tell its targets apart.
+func setUnavailable(secret *Secret, c cursor) error {
+	_, unset, _ := expand(c.node.Value)
+	standIn := variable.ReplaceAllLiteralString(c.node.Value, "unset")
+	if strings.HasPrefix(c.node.Value, "${") && c.fileForm {
+		standIn = "/unset/" + standIn
+	} else if strings.HasPrefix(c.node.Value, "${") {
+		standIn = "http://unset.invalid/" + standIn
+	}
+	err := setSecret(secret, standIn, c)
+	secret.source.unset = cmp.Or(strings.Join(unset, ", "), "that it names")
+	return err
 }
 
 // setScalar parses text by the field's type and ignores the YAML type, so a quoted number is still a number.

@@ -50,7 +50,7 @@ func (s Secret) IsSet() bool { return s.source != nil }
 
 // Literal returns the value if the config holds it, for checks that must work offline.
 func (s Secret) Literal() (string, bool) {
-	if s.source == nil || s.source.path != "" || s.source.unset != "" {
+	if s.source == nil || s.source.path != "" || (s.source.unset != "" && !s.source.templated) {
 		return "", false
 	}
 	return *s.source.value, true

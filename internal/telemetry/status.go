@@ -32,7 +32,7 @@ type Status struct {
 // A sinkStatus is shared by a sink and its dead letter.
 type sinkStatus struct {
 	*Sink
-	log, failureLog, lookupLog, discardLog, undecidedLog zerolog.Logger
+	log, failureLog, targetLog, lookupLog, discardLog, undecidedLog zerolog.Logger
 	// loggedError is the error that was logged last. It is empty once the trouble is over.
 	loggedError string
 	// troubles has the latest failure of each kind.
@@ -56,7 +56,7 @@ type Trouble struct {
 func (m *Metrics) Status(name string, log zerolog.Logger, stored checkpoint.Sink) Status {
 	s := &sinkStatus{
 		Sink: m.Sink(name), log: log, troubles: map[Trouble]checkpoint.Parked{}, gaps: stored.Gaps, undecided: stored.Undecided, refill: stored.Refill,
-		failureLog: rateLimited(log, 2), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10), undecidedLog: rateLimited(log, 1),
+		failureLog: rateLimited(log, 2), targetLog: rateLimited(log, 100), lookupLog: rateLimited(log, 1), discardLog: rateLimited(log, 10), undecidedLog: rateLimited(log, 1),
 	}
 	if stored.LastError != nil {
 		s.lastError = *stored.LastError
@@ -135,6 +135,17 @@ func (s Status) Failed(r *event.Record, err error, alone, sinkIsDown bool) {
 		line.Err(err).Msg(s.subject + " is failing; its records are kept and retried")
 	} else {
 		withRecord(line, r).Err(err).Msg(s.subject + " did not take a record, which is parked and retried")
+	}
+}
+
+// TargetFailed is [Status.Failed] for a sink whose targets fail by themselves, as teams do. It logs each target's error once.
+func (s Status) TargetFailed(trouble Trouble, r *event.Record, place string, err error) {
+	s.Errors.Inc()
+	place = event.Cut(place, maxNameBytes)
+	s.setError(ErrorText(fmt.Sprintf("for %s: %v", place, err)))
+	if s.troubles[trouble].Error != s.prefix+ErrorText(err.Error()) {
+		withRecord(s.targetLog.Warn(), r).Str("target", place).Err(err).Msg(s.subject + " is failing for " + place + "; its records are kept and retried")
+		s.loggedError = s.lastError.Message
 	}
 }
 

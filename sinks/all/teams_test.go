@@ -1,7 +1,10 @@
 package all_test
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -104,11 +107,40 @@ func TestANodesRecoveryReachesEachTeamsNewURLAfterAFailover(t *testing.T) {
 	}
 
 	writeURLs(t, dir, map[string]string{"pay": server.URL + "/new"})
-	next, up := openForTeams(t, "slack", dir, ""), ofTeam("")
+	next, up := openForTeams(t, "slack", dir, ""), nodeRecovered()
 	next.(story.Teller).Book().Resume(stored, nil, nil)
-	up.Reason, up.Type, up.Source.Component = story.Recovered, "Normal", story.Component
-	up.InvolvedObject.Kind, up.InvolvedObject.Namespace, up.InvolvedObject.Name = "Node", "", "node-a"
 	if err := next.Send(t.Context(), []*event.Record{up}); err != nil || len(server.Requests()) != 2 || server.Requests()[1].URL.Path != "/new" {
 		t.Errorf("%v, after %d requests", err, len(server.Requests()))
 	}
+}
+
+func TestATeamThatIsDownKeepsANodesRecoveryFromNoOther(t *testing.T) {
+	servers, dir := map[string]*sinktest.Server{}, t.TempDir()
+	sink := openForTeams(t, "slack", dir, "")
+	gone := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	for _, team := range []string{"a", "b", "c"} {
+		servers[team] = sinktest.NewServer(t, nil)
+		writeURLs(t, dir, map[string]string{team: cmp.Or(map[string]string{"a": gone.URL}[team], servers[team].URL)})
+		down := ofTeam(team)
+		down.Reason, down.Enrichment.Node = story.NodeNotReady, "node-a"
+		if err := sink.Send(t.Context(), []*event.Record{down}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	gone.Close()
+	for range 2 {
+		if err := sink.Send(t.Context(), []*event.Record{nodeRecovered()}); !strings.Contains(fmt.Sprint(err), "at a: ") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if b, c := len(servers["b"].Requests()), len(servers["c"].Requests()); b != 2 || c != 2 {
+		t.Errorf("the others got %d and %d messages", b, c)
+	}
+}
+
+func nodeRecovered() *event.Record {
+	up := ofTeam("")
+	up.Reason, up.Type, up.Source.Component = story.Recovered, "Normal", story.Component
+	up.InvolvedObject.Kind, up.InvolvedObject.Namespace, up.InvolvedObject.Name = "Node", "", "node-a"
+	return up
 }

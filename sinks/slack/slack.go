@@ -35,9 +35,9 @@ type sink struct {
 func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits(s.address) }
 
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	var turn chat.Turn
 	router := chat.Router{Address: s.address, URL: s.url, Channel: s.channel}
 	return s.Narrator.Send(records, router, func(records []*event.Record, places chat.Places) error {
+		var turn chat.Turn
 		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
 			return s.postToChannels(ctx, &turn, g.Records, places)
 		})
@@ -114,7 +114,8 @@ func (s *sink) channel(r *event.Record) (string, error) {
 	if channel == "" || channel == "#" {
 		channel = s.config.FallbackChannel
 	}
-	if channel == "" && s.bot {
+	// A bot lacks the key channel only in a preview, where its variable may be unset.
+	if channel == "" && s.bot && !s.config.Channel.IsZero() {
 		return "", sinks.Reject(errNoChannel)
 	}
 	return channel, nil

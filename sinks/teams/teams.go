@@ -81,8 +81,8 @@ func (s *sink) Limits() sinks.Limits { return s.config.Pace.Limits(s.address) }
 
 // Send posts one message to each URL.
 func (s *sink) Send(ctx context.Context, records []*event.Record) error {
-	var turn chat.Turn
 	return s.Narrator.Send(records, chat.Router{Address: s.address, URL: s.address.For}, func(records []*event.Record, places chat.Places) error {
+		var turn chat.Turn
 		return batch.Each(records, places.URL, batch.Whole, func(g batch.Group[string, struct{}]) error {
 			_, err := s.Post(&turn, func() (string, error) { return "", s.post(ctx, g.Key, g.Records) })
 			for i := 0; err == nil && i < len(g.Records); i++ {

@@ -82,5 +82,8 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 		return nil, err
 	}
 	s := &sink{config: c, client: client, address: address, pace: rate.NewLimiter(rate.Every(c.Interval), 1)}
+	if address.Files != nil {
+		s.pace.SetLimit(rate.Inf) // the pipeline keeps each team's pace
+	}
 	return s, nil
 }

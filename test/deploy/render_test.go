@@ -114,7 +114,13 @@ func TestOverlaysAgreeWithTheChart(t *testing.T) {
 
 func TestRolesGrantWhatTheExporterNeedsAndNoMore(t *testing.T) {
 	t.Parallel()
-	for _, enabled := range []bool{true, false} {
+	for values, lookups := range map[string]enrich.Config{
+		"config.enrich.enabled=true":                                            {Enabled: true},
+		"config.enrich.enabled=false,config.sinks.a.slack.url=http://h":         {},
+		"config.sinks.a.slack.url=http://h,config.sinks.a.silences=false":       {Enabled: true},
+		"config.sinks.a.slack.url=http://h,config.sinks.b.webhook.url=http://h": {Enabled: true, Silences: true},
+		"config.sinks.a.webhook.url=http://h,config.sinks.a.silences=true":      {Enabled: true, Silences: true},
+	} {
 		want := []string{
 			" list /events []",
 			" watch /events []",
@@ -127,12 +133,12 @@ func TestRolesGrantWhatTheExporterNeedsAndNoMore(t *testing.T) {
 			release + " get coordination.k8s.io/leases [" + checkpoint + "]",
 			release + " update coordination.k8s.io/leases [" + checkpoint + "]",
 		}
-		for _, need := range enrich.Needs(enrich.Config{Enabled: enabled}) {
+		for _, need := range enrich.Needs(lookups) {
 			want = append(want, fmt.Sprintf(" %s %s/%s []", need.Verb, need.Group, need.Resource))
 		}
 		slices.Sort(want)
-		if got := render(t, "--set", fmt.Sprint("config.enrich.enabled=", enabled)).grants(); !slices.Equal(got, want) {
-			t.Errorf("with enrichment %t:\n%s", enabled, diff.Diff(want, got))
+		if got := render(t, "--set", values).grants(); !slices.Equal(slices.Compact(got), want) {
+			t.Errorf("with %s:\n%s", values, diff.Diff(want, got))
 		}
 	}
 }

@@ -19,10 +19,10 @@ func TestTheExportersOwnEventsWorkUnderTheInstallsOwnToken(t *testing.T) {
 			return prepare(t).helm(t, "--set", "namespaced=true,"+values), ""
 		},
 		"kustomize": func(t *testing.T) (*installation, string) {
-			return prepare(t).apply(t, "default", "terminations", "rollouts", "recoveries"), enable
+			return prepare(t).apply(t, "default", "terminations", "rollouts", "recoveries", "silences"), enable
 		},
 		"kustomize/namespaced": func(t *testing.T) (*installation, string) {
-			return prepare(t).apply(t, "namespaced", "terminations", "rollouts", "recoveries"), enable
+			return prepare(t).apply(t, "namespaced", "terminations", "rollouts", "recoveries", "silences"), enable
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -73,6 +73,9 @@ func TestPreviewSaysHowTwoConfigsDifferOverAPastTime(t *testing.T) {
 	if !report.Differs || len(report.Sinks) != 1 || fmt.Sprint(report.Sinks[0].Workloads) != fmt.Sprint([]change{{"ads/Deployment/web", 0, 1}}) {
 		t.Errorf("got %+v", report)
 	}
+	for _, slack := range []string{"url: '${UNSET}/{{ .Namespace }}'", "{urlFile: '${UNSET}/{{ .Namespace }}', fallbackURL: '${UNSET}'}", "{token: '${UNSET}', channel: '${UNSET}'}"} {
+		pipe(t, "sinks:\n  chat:\n    slack:\n      "+slack, "preview", "-c", "/dev/stdin", "--from", events).want(0, "chat 3 3 1")
+	}
 	// A pipe can be read only once.
 	pipe(t, "sinks: {chat: {slack: {url: '${UNSET}'}}}", "preview", "-c", old, "--against", "/dev/stdin", "--from", events, "--sink", "chat").want(0, "Both configs send the same")
 	pipe(t, "", "preview", "-c", old, "--from", events, "--since", "1h").want(1, "has no records for this preview")

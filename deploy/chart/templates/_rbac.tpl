@@ -6,12 +6,21 @@
 {{- $terminations := dig "terminations" "enabled" false .config }}
 {{- $rollouts := dig "rollouts" "enabled" false .config }}
 {{- $recoveries := dig "recoveries" "enabled" false .config }}
+{{- /* The chart cannot see the sinks of an existing ConfigMap, nor the defaults of a custom type. */}}
+{{- $silences := or .root.Values.existingConfigMap .root.Values.extraSinkTypes }}
+{{- range .config.sinks }}
+{{- $set := dig "silences" "" (. | default dict) | toString | lower }}
+{{- if not (has $set (list "false" "no" "off")) }}
+{{- $silences = or $silences (and (ne $set "") (ne $set "<nil>")) (pick (. | default dict) "alertmanager" "slack" "teams") }}
+{{- end }}
+{{- end }}
+{{- $silences = and $silences (dig "enrich" "enabled" true .config) }}
 {{- if $terminations }}
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
 {{- end }}
-{{- if or $rollouts $recoveries }}
+{{- if or $rollouts $recoveries $silences }}
 - apiGroups: [apps]
   resources: [daemonsets, deployments, statefulsets]
   verbs: [list, watch]
@@ -21,7 +30,12 @@
   resources: [controllerrevisions, replicasets]
   verbs: [list]
 {{- end }}
-{{- if and $recoveries (not .namespace) }}
+{{- if $silences }}
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [list, watch]
+{{- end }}
+{{- if and (or $recoveries $silences) (not .namespace) }}
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
@@ -44,9 +58,6 @@
 - apiGroups: [""]
   resources: [nodes, persistentvolumes]
   verbs: [get]
-- apiGroups: [""]
-  resources: [nodes]
-  verbs: [list, watch]
 {{- end }}
 - apiGroups: [""]
   resources: [endpoints, persistentvolumeclaims, pods, replicationcontrollers, services]
@@ -73,14 +84,11 @@
   resources: [pods]
   verbs: [list]
 - apiGroups: [apps]
-  resources: [replicasets]
+  resources: [deployments, replicasets, statefulsets]
   verbs: [list]
-- apiGroups: [apps]
-  resources: [daemonsets, deployments, statefulsets]
-  verbs: [list, watch]
 - apiGroups: [batch]
-  resources: [cronjobs, jobs]
-  verbs: [list, watch]
+  resources: [jobs]
+  verbs: [list]
 {{- range .root.Values.rbac.extraRules }}
 {{- if or (regexMatch "[*/]" (concat .apiGroups .resources | join " ")) (and (has "" .apiGroups) (has "secrets" .resources)) }}
 {{- fail "rbac.extraRules: name each resource; Secrets, subresources and wildcards are never granted" }}

@@ -11,16 +11,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # The rest is for enrichment and silences.
+  # The rest is for enrichment.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes, persistentvolumes]
     verbs: [get]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [endpoints, persistentvolumeclaims, pods, replicationcontrollers, services]
     verbs: [get]
@@ -46,14 +43,11 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [list]
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, statefulsets]
-    verbs: [list, watch]
   - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [list, watch]
+    resources: [jobs]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -3,9 +3,11 @@ package chat
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 
 	"event-exporter/checkpoint"
 	"event-exporter/event"
@@ -134,12 +136,46 @@ func (n *Narrator) Send(records []*event.Record, to Router, send func([]*event.R
 	if len(posted) == 0 {
 		return results.Err()
 	}
-	err := send(posted, places)
+	var err error
+	if to.Address.Files == nil || n.rehearse != nil {
+		err = send(posted, places)
+	} else {
+		err = sendApart(posted, places, to.Address, send)
+	}
 	if slices.Equal(posted, records) && results.Err() == nil {
 		return err
 	}
 	for at, i := range origins {
 		results[i] = cmp.Or(results[i], batch.ResultOf(err, at, len(posted)))
+	}
+	return results.Err()
+}
+
+// sendApart sends to each team at once, since a node's recovery goes to many, of which any may hang.
+func sendApart(records []*event.Record, places Places, address httpx.Address, send func([]*event.Record, Places) error) error {
+	teams := batch.GroupBy(records, func(r *event.Record) string { return places[r].Target })
+	if len(teams) == 1 && places[records[0]].Target == address.Chosen(records[0]) {
+		return send(records, places)
+	}
+	errs := make([]error, len(teams))
+	var sending sync.WaitGroup
+	for i, team := range teams {
+		sending.Go(func() { errs[i] = send(team, places) })
+	}
+	sending.Wait()
+	failures := map[*event.Record]error{}
+	for i, team := range teams {
+		for at, r := range team {
+			failures[r] = batch.ResultOf(errs[i], at, len(team))
+			if target := places[r].Target; failures[r] != nil && target != address.Chosen(r) {
+				// The error loses its mark, which would blame or pause the record's own team.
+				failures[r] = errors.New("at " + target + ": " + failures[r].Error())
+			}
+		}
+	}
+	results := make(sinks.PerRecord, len(records))
+	for i, r := range records {
+		results[i] = failures[r]
 	}
 	return results.Err()
 }

@@ -11,8 +11,6 @@ patches:
       - {op: replace, path: /rules/1/verbs, value: [get]}
       - {op: test, path: /rules/2/resources, value: [nodes, persistentvolumes]}
       - {op: remove, path: /rules/2}
-      - {op: test, path: /rules/2/resources, value: [nodes]}
-      - {op: remove, path: /rules/2}
   - target: {kind: ClusterRoleBinding, name: event-exporter-read}
     options: {allowKindChange: true}
     patch: |-
