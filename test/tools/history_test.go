@@ -50,7 +50,7 @@ func TestHistoryReadsAnArchiveOfTwoClustersWithoutACluster(t *testing.T) {
 	rig.Judge(inUS, records(t, history(t, dir, "-o", "json", "--cluster", "us").want(0).Stdout)).WantExact(t)
 	rig.Judge(inUS, records(t, history(t, dir, "-o", "json", "-n", us.ns).want(0).Stdout)).WantExact(t)
 
-	text := history(t, dir, "deploy/checkout").want(0, "TIME CLUSTER NAMESPACE", "eu "+eu.ns+" Warning BackOff pod/checkout-5d4f7c9b8-x2k9z", `\u001b[2J`, "(x3")
+	text := history(t, dir, "deploy/checkout").want(0, ") CLUSTER NAMESPACE", "eu "+eu.ns+" Warning BackOff pod/checkout-5d4f7c9b8-x2k9z", `\u001b[2J`, "(x3")
 	if rows := strings.Count(text.Stdout, "pod/"); rows != 1 {
 		t.Errorf("%d rows in:\n%s", rows, text.Stdout)
 	}
@@ -66,6 +66,29 @@ func TestHistoryReadsAnArchiveOfTwoClustersWithoutACluster(t *testing.T) {
 
 	damage(t, dir, "eu")
 	history(t, dir).want(1, "Gap damaged", "is damaged", inUS[0].InvolvedObject.Name)
+}
+
+func TestHistoryGoesOnFromTheArchiveUpToNow(t *testing.T) {
+	s, dir, spoolDir := newScene(t), t.TempDir(), t.TempDir()
+	want := s.archive("eu", dir, s.failingRollout)
+	history(t, dir, "--since", "1h", "--reason", "None").want(0, "Gap uncovered", "The archive does not reach this far")
+
+	// The archive's sink is off for a time, in which an Event recurs.
+	spooling := fmt.Sprintf("spool: {dir: %q}\n", spoolDir)
+	exporter := s.export("%sclusterName: eu\nsinks: {keep: {enabled: false, stdout: {}}, other: {stdout: {}}}", spooling)
+	first := s.occur("since", 0)
+	s.cluster.WaitCheckpoint(t, s.ns, "other", []*corev1.Event{first})
+	last := s.cluster.Recur(t, first)
+	s.cluster.WaitCheckpoint(t, s.ns, "other", last)
+	exporter.Stop(t)
+	want = slices.Concat(want, last, []*corev1.Event{s.occur("after-the-stop", 0)})
+
+	withCluster, withSpool := s.config(archiveSink, "eu", dir), s.config(spooling+archiveSink, "eu", dir)
+	rig.Judge(want, records(t, s.run("history", "-c", withCluster, "-o", "json").want(0).Stdout)).WantExact(t)
+	rig.Judge(append(want, first), records(t, s.run("history", "-c", withSpool, "-o", "json").want(0).Stdout)).WantExact(t)
+	s.run("history", "-c", withCluster).want(0, "checkout-api-0", "after-the-stop").wantNo("Gap")
+	s.run("history", "-c", withSpool, "--group-by", "reason", "--type", "Warning").want(0, "6 BackOff")
+	pipe(t, "", "history", "-c", withCluster).want(0, "checkout-api-0", "Only the archive is shown", "The archive does not reach this far").wantNo("after-the-stop")
 }
 
 // damage overwrites one of a cluster's objects.

@@ -66,7 +66,7 @@ func (q *inquiry) beginAnswer(source Source) *answer {
 		return output.Count(len(rest), "shorter gap") + "."
 	})
 	if q.ForAgent {
-		a.line(untrustedNote)
+		q.out.Line(output.Plain.Of(untrustedNote)) // it takes none of the room, so that an agent gets what a person does
 	}
 	return a
 }

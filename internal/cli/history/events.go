@@ -21,12 +21,14 @@ type listedEvent struct {
 	began, last time.Time
 	count       int32
 	isProblem   bool
-	line        string
+	object      subject
+	// before and after stand around the object's name, which is known only once all clusters are.
+	before, after string
 }
 
 // rank puts problems first, and then what began first.
 func (e listedEvent) rank(other listedEvent) int {
-	return cmp.Or(compareBools(other.isProblem, e.isProblem), e.began.Compare(other.began), cmp.Compare(e.line, other.line))
+	return cmp.Or(compareBools(other.isProblem, e.isProblem), e.began.Compare(other.began), cmp.Compare(e.object.Name, other.object.Name), cmp.Compare(e.before, other.before), cmp.Compare(e.after, other.after))
 }
 
 // writeEvents is the table as an answer. It holds only the Events that can be shown, and a hash of each other.
@@ -41,7 +43,8 @@ func (q *inquiry) writeEvents(ctx context.Context, source Source) error {
 		if _, wasSeen := seen[e.id]; (wasSeen && !isListed) || (isListed && cmp.Or(e.last.Compare(known.last), cmp.Compare(e.count, known.count)) < 0) {
 			return nil
 		}
-		e.line = fmt.Sprintf("%s %s %s %s%s %s", timestamp(e.began), word(r.Type), word(r.Reason), q.nameOf(objectOf(r)), recurrence(int(e.count), e.began, e.last), quote(r.Message, 2*maxQuotedBytes))
+		e.object, e.before = objectOf(r).owned(), timestamp(e.began)+" "+word(r.Type)+" "+word(r.Reason)+" "
+		e.after = recurrence(int(e.count), e.began, e.last) + " " + quote(r.Message, 2*maxQuotedBytes)
 		if seen[e.id], listed[e.id] = e.isProblem, e; len(listed) > 2*keep {
 			for _, last := range ranked()[keep:] {
 				delete(listed, last.id)
@@ -60,7 +63,7 @@ func (q *inquiry) writeEvents(ctx context.Context, source Source) error {
 	}
 	a.line(fmt.Sprintf("%s, of which %d tell of a problem. Each stands at the time when it began.", output.Count(len(seen), "Event"), problems))
 	all := ranked()
-	section(a, a.room-100, all, func(e listedEvent) time.Time { return e.began }, func(e listedEvent) string { return e.line }, func(rest []listedEvent) string {
+	section(a, a.room-100, all, func(e listedEvent) time.Time { return e.began }, func(e listedEvent) string { return e.before + q.nameOf(e.object) + e.after }, func(rest []listedEvent) string {
 		shown := len(all) - len(rest)
 		return fmt.Sprintf("%s, of which %d tell of a problem. Problems and earlier Events come first; narrow the time or the filters to see others.",
 			output.Count(len(seen)-shown, "Event"), max(problems-shown, 0))

@@ -21,6 +21,7 @@ func version(cluster, uid string, count, minute int) string {
 func show(t *testing.T, o Options, lines ...string) (stdout, stderr string, err error) {
 	var out, notes strings.Builder
 	o.Redact = config.Default().Redacted
+	o.ToNow = true
 	o.Stdout = &out
 	o.Stderr = &notes
 	if o.MaxHeldBytes == 0 {
@@ -55,7 +56,7 @@ func TestTextFoldsVersionsAndPutsGapsWhereTheyFall(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, stdout, "TIME CLUSTER NAMESPACE", "us - - - pod-a", "pod-", "pod-", "eu - Gap expired", "eu - - - pod-a (x3)")
+	wantLines(t, stdout, ") CLUSTER NAMESPACE", "eu - - - pod-a (x3)", "us - - - pod-a", "pod-", "pod-", "eu - Gap expired")
 }
 
 func TestJSONHasEveryVersionOnceInTimeOrder(t *testing.T) {
@@ -104,5 +105,5 @@ func TestTooManyEventsAreRefusedButVersionsFold(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, stdout, "TIME NAMESPACE", "(x9999)")
+	wantLines(t, stdout, ") NAMESPACE", "(x9999)")
 }

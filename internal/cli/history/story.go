@@ -16,8 +16,8 @@ const happeningBytes = 900
 
 // A happening is a change, a recovery, or the Events that a person would read as one problem.
 type happening struct {
-	subject
-	// reason, message and object are those of the first Event, as an answer shows them.
+	happeningKey
+	// reason and message are those of the first Event, as an answer shows them.
 	reason, message string
 	first, last     time.Time
 	// occurrences and objects count those within the asked time. isOld says that it also occurred before.
@@ -99,7 +99,7 @@ func (c *chronicle) note(all map[happeningKey]*happening, r *event.Record, what 
 	k := happeningKey{subjectOf(r).owned(), what}
 	h := all[k]
 	if h == nil {
-		h = &happening{subject: k.subject}
+		h = &happening{happeningKey: k}
 		all[k] = h
 	}
 	if r.Time().Before(c.since) {

@@ -37,7 +37,7 @@ func (s subject) owned() subject {
 	return s
 }
 
-// nameOf names a subject as the command line takes it. The cluster is named by the time that several have been met.
+// nameOf names a subject as the command line takes it.
 func (q *inquiry) nameOf(s subject) string {
 	text := word(output.ObjectName(s.Kind, s.Name))
 	if s.namespace != "" {

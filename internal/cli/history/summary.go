@@ -18,8 +18,8 @@ import (
 const (
 	// To tell what is new, a summary also reads as long a time before --since as it covers, within these limits.
 	minLookBack, maxLookBack = time.Hour, 24 * time.Hour
-	// firstPerSubject is how many problems a subject shows before the others have had their turn.
-	firstPerSubject = 3
+	// perTurn is how many problems of one subject, and how many subjects with one problem, are shown before the others have had their turn.
+	perTurn         = 3
 	maxReasonsNamed = 5
 )
 
@@ -31,6 +31,8 @@ type summary struct {
 	newAfter time.Time
 	// These hold each subject's happenings, in time order.
 	changesOf, recoveriesOf, problemsOf map[subject][]*happening
+	// subjectsWith counts the subjects that have each problem.
+	subjectsWith map[uint64]int
 }
 
 // writeSummary tells the story of a time: the changes, the problems and the recoveries.
@@ -61,7 +63,7 @@ func (q *inquiry) writeSummary(ctx context.Context, source Source) error {
 
 	s := &summary{
 		answer: q.beginAnswer(source), chronicle: c, newAfter: seenSince.Add(min(minLookBack, cmp.Or(q.Until, q.to).Sub(seenSince)/20)),
-		changesOf: bySubject(c.changes), recoveriesOf: bySubject(c.recoveries), problemsOf: bySubject(c.problems),
+		changesOf: bySubject(c.changes), recoveriesOf: bySubject(c.recoveries), problemsOf: bySubject(c.problems), subjectsWith: map[uint64]int{},
 	}
 	s.write(seenSince)
 	return nil
@@ -111,7 +113,7 @@ func (s *summary) write(seenSince time.Time) {
 	}
 	slices.SortStableFunc(changes, func(a, b *happening) int { return cmp.Compare(blamed[b], blamed[a]) })
 
-	s.line(fmt.Sprintf("%s: %s, %s of which %d new, and %s.", output.Count(s.records, "record"), output.Count(len(changes), "change"),
+	s.line(fmt.Sprintf("%s: %s, %s (%d new) and %s.", output.Count(s.records, "record"), output.Count(len(changes), "change"),
 		output.Count(len(problems), "problem"), s.countNew(problems), strings.Replace(output.Count(len(recoveries), "recovery"), "ys", "ies", 1)))
 	s.writeList("Changes", s.room/5, changes)
 	if len(problems) > 0 {
@@ -155,13 +157,14 @@ func (s *summary) changeBefore(h *happening) *happening {
 
 // rankProblems ranks subjects, and gives each its first few problems before any gets more. What followed a change comes first, and then what is new.
 func (s *summary) rankProblems() []*happening {
+	const followsChange = 3
 	type weight struct{ class, occurrences int }
 	classOf := func(h *happening) int {
 		switch {
 		case h.isOld:
 			return 0
 		case s.changeBefore(h) != nil:
-			return 3
+			return followsChange
 		case s.isNew(h):
 			return 2
 		}
@@ -178,7 +181,7 @@ func (s *summary) rankProblems() []*happening {
 		})
 		w := weight{class: classOf(own[0])}
 		for i, h := range own {
-			if turn[h] = i / firstPerSubject; classOf(h) == w.class {
+			if turn[h] = i / perTurn; classOf(h) == w.class {
 				w.occurrences += h.occurrences
 			}
 		}
@@ -191,6 +194,12 @@ func (s *summary) rankProblems() []*happening {
 		wa, wb := weights[a.subject], weights[b.subject]
 		return cmp.Or(cmp.Compare(wb.class, wa.class), cmp.Compare(wb.occurrences, wa.occurrences), s.problemsOf[a.subject][0].compare(s.problemsOf[b.subject][0]))
 	})
+	for _, h := range all {
+		if classOf(h) < followsChange {
+			turn[h] = max(turn[h], s.subjectsWith[h.what]/perTurn)
+		}
+		s.subjectsWith[h.what]++
+	}
 	slices.SortStableFunc(all, func(a, b *happening) int { return cmp.Compare(turn[a], turn[b]) })
 	return all
 }
@@ -210,6 +219,9 @@ func (s *summary) describeProblem(h *happening) string {
 	}
 	if h.objects > 1 {
 		facts = append(facts, output.Count(h.objects, "object"))
+	}
+	if others := s.subjectsWith[h.what] - 1; others > 0 {
+		facts = append(facts, "as in "+output.Count(others, "other workload"))
 	}
 	if h.last.Sub(h.first) >= time.Second {
 		facts = append(facts, "last at "+timestamp(h.last))

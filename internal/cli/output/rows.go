@@ -34,7 +34,7 @@ type EventColumns struct {
 
 // Header returns the titles of the columns.
 func (c EventColumns) Header() []Span {
-	return c.visible(Header("TIME ("+c.Zone.String()+")", "CLUSTER", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE"))
+	return c.visible(Header(c.Zone.Title(), "CLUSTER", "NAMESPACE", "TYPE", "REASON", "OBJECT", "WORKLOAD", "NODE", "SOURCE", "MESSAGE"))
 }
 
 // Cells returns a row's cells.

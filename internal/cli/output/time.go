@@ -16,7 +16,7 @@ func LocalTime(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }
 
-// A Zone names the local time of a table. If the clocks have changed between its rows, each has its own offset. The zero value is today's.
+// A Zone names the local time of a table. If the clocks have changed between its rows, each has its own offset.
 type Zone struct {
 	name    string
 	isMixed bool
@@ -28,14 +28,15 @@ func (z *Zone) Add(t time.Time) {
 	z.name, z.isMixed = name, z.isMixed || (z.name != "" && z.name != name)
 }
 
-func (z Zone) String() string {
-	if z.isMixed {
-		return "local"
+// Title is that of the column of times.
+func (z Zone) Title() string {
+	switch {
+	case z.isMixed:
+		return "TIME (local)"
+	case z.name != "":
+		return "TIME (" + z.name + ")"
 	}
-	if z.name == "" {
-		z.Add(time.Now())
-	}
-	return z.name
+	return "TIME"
 }
 
 // Format is [LocalTime] for a row.
