@@ -38,41 +38,59 @@ func clearInvalid(t *time.Time) {
 func valid(t time.Time) bool { return first <= t.Unix() && t.Unix() <= last }
 
 var (
-	timeField = regexp.MustCompile(`("(?:(?:first|last|creation|deletion|deprecatedFirst|deprecatedLast)Timestamp|eventTime|lastObservedTime|time)"\s*:\s*)"([^"\\]*)"`)
 	// layouts are RFC 3339, and what Python's str and strftime make of a time.
 	layouts   = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700"}
 	unsetTime = regexp.MustCompile(`^(|null|(-\d+|\d{5,})-\d\d-\d\dT[\d:.]+Z)$`)
+
+	errNoTime = errors.New("write a time as 2026-03-01T10:00:00Z")
 )
 
-// lenient accepts what encoding/json does, which takes 2.3 times as long.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.MatchCaseInsensitiveNames(true))
+// lenient accepts what encoding/json does, which takes 2.3 times as long, and more forms of a time.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.MatchCaseInsensitiveNames(true),
+	json.WithUnmarshalers(json.JoinUnmarshalers(
+		json.UnmarshalFromFunc(func(in *jsontext.Decoder, t *metav1.Time) error { return readTime(in, &t.Time, time.Second) }),
+		json.UnmarshalFromFunc(func(in *jsontext.Decoder, t *metav1.MicroTime) error { return readTime(in, &t.Time, time.Microsecond) }),
+	)))
 
-// Unmarshal reads JSON that holds Events. If that fails, it repairs the times and tries again.
+// Unmarshal reads JSON that holds Events. Its errors name the field, where the library's own name Go's types.
 func Unmarshal(data []byte, into any) error {
-	if json.Unmarshal(data, into, lenient) == nil {
-		return nil
+	err := json.Unmarshal(data, into, lenient)
+	if broken, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("%s is broken: %w", field(broken.JSONPointer), broken.Err)
 	}
-	err := json.Unmarshal(timeField.ReplaceAllFunc(data, repair), into, lenient)
-	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-		// The library's own text names Go's types.
-		return fmt.Errorf("%s has a value of the wrong form", cmp.Or(strings.ReplaceAll(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/", "."), "the JSON"))
+	wrong, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, errNoTime):
+		return fmt.Errorf("%s has a value of the wrong form; %w", field(wrong.JSONPointer), errNoTime)
+	default:
+		return fmt.Errorf("%s has a value of the wrong form", field(wrong.JSONPointer))
 	}
-	return err
 }
 
-// repair rewrites a field that holds a time. An eventTime must have exactly six decimals, and the other times may.
-func repair(field []byte) []byte {
-	parts := timeField.FindSubmatch(field)
-	key, value := string(parts[1]), string(parts[2])
-	if unsetTime.MatchString(value) {
-		return []byte(key + "null")
+func field(at jsontext.Pointer) string {
+	return cmp.Or(strings.ReplaceAll(strings.TrimPrefix(string(at), "/"), "/", "."), "the JSON")
+}
+
+// readTime keeps as much of a time as its field can write.
+func readTime(in *jsontext.Decoder, into *time.Time, precision time.Duration) error {
+	*into = time.Time{}
+	token, err := in.ReadToken()
+	if err != nil || token.Kind() == 'n' {
+		return err
 	}
+	text := token.String()
 	for _, layout := range layouts {
-		if t, err := time.Parse(layout, value); err == nil {
-			return []byte(key + `"` + t.Format(metav1.RFC3339Micro) + `"`)
+		if t, err := time.Parse(layout, text); err == nil {
+			*into = t.Truncate(precision).Local()
+			return nil
 		}
 	}
-	return field
+	if unsetTime.MatchString(text) {
+		return nil
+	}
+	return errNoTime
 }
 
 // A Lenient time is zero if it cannot be read, so that one object's status cannot stop a watch.
