@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 
 	"event-exporter/internal/cli/eventfile"
 	"event-exporter/internal/setting"
@@ -21,27 +18,10 @@ func (c *command) readInput(path string, limit setting.Bytes) ([]byte, error) {
 	})
 }
 
-// openFile opens a file of Events, or standard input if path is "-".
-func (c *command) openFile(path string) (_ eventfile.File, closeFile func(), _ error) {
-	if path == "-" {
-		return eventfile.File{Name: "standard input", Reader: c.InOrStdin()}, func() {}, nil
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return eventfile.File{}, nil, err
-	}
-	if info.IsDir() {
-		return eventfile.File{}, nil, fmt.Errorf("%s is a folder; name a file in it", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return eventfile.File{}, nil, err
-	}
-	in := io.Reader(file)
-	if info.Mode().IsRegular() {
-		in = io.LimitReader(file, info.Size()) // the exporter, or a replay itself, may be appending to the file
-	}
-	return eventfile.File{Name: path, Reader: in}, func() { _ = file.Close() }, nil
+// openFile opens files and folders of Events as one. The path "-" is standard input.
+func (c *command) openFile(paths ...string) (_ eventfile.File, closeFile func(), _ error) {
+	file, err := eventfile.Open(c.InOrStdin(), paths...)
+	return file, func() {}, err // Read closes each file after its turn
 }
 
 // refusalAsUsageError marks err as a usage error if it says that a file is not one of Events.

@@ -1,39 +1,35 @@
-// Package eventfile reads files of Events as tools write them: JSON, YAML, watch frames or a pod's log, plain or in gzip.
+// Package eventfile takes every Event that files hold, however it is wrapped, and counts what it passes over.
 //
-// It holds one item at a time, so a file may be of any size. The price is that a fault
+// It holds only a few Events at a time, so a file may be of any size. The price is that a fault
 // is found only after the Events before it have been handed on.
 package eventfile
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 
 	"event-exporter/event"
 	"event-exporter/internal/cli/output"
 )
 
-const (
-	// maxItemBytes has room for the largest Event that etcd takes, with every byte escaped.
-	maxItemBytes = 16 << 20
-	// bufferBytes is also how far the reader looks to tell YAML from JSON.
-	bufferBytes = 64 << 10
-
-	hint = "give the output of `kubectl get events -o json`, or of `exporter tail -o json`"
-)
-
-var errTooLarge = fmt.Errorf("a line or an item is larger than the limit of %d MiB; %s", maxItemBytes>>20, hint)
+const hint = "give the output of `kubectl get events -o json`, or of `exporter tail -o json`"
 
 // A RefusedError says that a file holds no Events, or is past a limit.
 type RefusedError struct{ error }
 
-// A File is a named input.
+func pastLimit(format string, limits ...any) error {
+	return RefusedError{fmt.Errorf("%s; take it out, or %s", fmt.Sprintf(format, limits...), hint)}
+}
+
+// A File is a named input: a reader, or the paths that were given to [Open].
 type File struct {
 	Name string
 	io.Reader
+	inputs []input
 }
 
 // NoEventError is for a caller to whom an empty file is of no use.
@@ -44,84 +40,95 @@ func (f File) NoEventError() error {
 // A Summary says what a file held.
 type Summary struct {
 	Events int
-	// Note is a sentence about the lines that are not Events, if there are any.
+	// Note tells of the lines that are not Events and of the Events that have no time, if there are any.
 	Note string
 	// Damage says that the file is cut off, or that some of its Events could not be read.
 	Damage error
 }
 
-// Read calls each for every Event, in the file's order. It passes over damage, which the summary reports.
+// Read calls each for every Event, in the file's order and on the caller's goroutine. Every record has a time.
+// It passes over damage, which the summary reports.
 func (f File) Read(ctx context.Context, each func(*event.Record) error) (Summary, error) {
-	// A read of standard input cannot be cancelled, but a read of a pipe can.
-	in, out := io.Pipe()
-	defer in.Close()
-	go func() { out.CloseWithError(copyText(out, f.Reader)) }()
-	defer context.AfterFunc(ctx, func() { out.CloseWithError(context.Cause(ctx)) })()
-
-	r := &reader{name: f.Name, each: each, line: 1}
-	err := r.read(bufio.NewReaderSize(in, bufferBytes))
-	if ctx.Err() != nil {
-		return Summary{}, context.Cause(ctx)
+	if f.Reader != nil {
+		f.inputs = []input{{name: f.Name, reader: f.Reader}}
 	}
-	return r.finish(err)
+	t := totals{name: f.Name, lastTime: time.Now()}
+	err := readParts(ctx, f.inputs, func(p *part) error {
+		if t.count(p); p.is != anEvent {
+			return nil
+		}
+		return each(p.record)
+	})
+	if err != nil {
+		return Summary{Events: t.events}, err
+	}
+	return t.summary()
 }
 
-// A reader turns the items of one file into records, and counts what it passes over.
-type reader struct {
-	name string
-	each func(*event.Record) error
-	// line is where the current item starts.
-	line int
-
-	events           int
-	skipped, damaged tally
-	// stopped is the error with which each ended the reading.
-	stopped error
+// totals count the parts of a File.
+type totals struct {
+	name                      string
+	events                    int
+	skipped, damaged, untimed tally
+	lastTime                  time.Time
 }
 
-// A tally counts problems, and describes the first.
+// A tally counts parts, and keeps the first.
 type tally struct {
 	count, line int
-	why         string
+	file, why   string
 }
 
-func (t *tally) add(line int, why string) {
+func (t *tally) add(p *part) {
 	if t.count == 0 {
-		t.line = line
-		t.why = output.Sanitize(event.Cut(why, 200))
+		t.line, t.file, t.why = p.line, p.file, output.Sanitize(event.Cut(p.why, 200))
 	}
 	t.count++
 }
 
-func (r *reader) read(in *bufio.Reader) error {
-	start, _ := in.Peek(bufferBytes) // the pipe repeats its error
-	if isYAML(start) {
-		return r.readYAML(in)
+// count also gives an Event that has no time the best there is.
+func (t *totals) count(p *part) {
+	switch p.is {
+	case skipped:
+		t.skipped.add(p)
+	case damaged:
+		t.damaged.add(p)
+	case anEvent:
+		if p.record.Time().IsZero() {
+			if p.record.Written.IsZero() {
+				t.untimed.add(p)
+			}
+			p.record.CreationTimestamp.Time = cmp.Or(p.record.Written.UTC(), t.lastTime).Truncate(time.Second)
+		}
+		t.lastTime = p.record.Time()
+		t.events++
 	}
-	return r.readJSON(in, true)
 }
 
-func (r *reader) finish(err error) (Summary, error) {
-	summary := Summary{Events: r.events}
-	switch {
-	case r.stopped != nil:
-		return summary, r.stopped
-	case errors.Is(err, errTooLarge) || errors.Is(err, errGzipTooLarge) || errors.Is(err, errYAMLTooLarge):
-		return summary, RefusedError{fmt.Errorf("%s:%d: %w", r.name, r.line, err)}
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		r.damaged.add(r.line, "the file is cut off")
-	case err != nil:
-		r.damaged.add(r.line, "cannot read the rest: "+err.Error())
+func (t *totals) summary() (Summary, error) {
+	summary := Summary{Events: t.events}
+	if first := cmp.Or(t.damaged, t.skipped); t.events == 0 && first.count > 0 {
+		return summary, RefusedError{fmt.Errorf("%s: found no Event (%s: %s); %s", t.name, t.place(first), first.why, hint)}
 	}
-	if first := cmp.Or(r.damaged, r.skipped); r.events == 0 && first.count > 0 {
-		return summary, RefusedError{fmt.Errorf("%s: found no Event (line %d: %s); %s", r.name, first.line, first.why, hint)}
+	var notes []string
+	if t.skipped.count > 0 {
+		notes = append(notes, fmt.Sprintf("%s: skipped %s with no Event, the first at %s.", t.name, output.Count(t.skipped.count, "line"), t.place(t.skipped)))
 	}
-	if r.skipped.count > 0 {
-		summary.Note = fmt.Sprintf("%s: skipped %s with no Event, the first at line %d.", r.name, output.Count(r.skipped.count, "line"), r.skipped.line)
+	if t.untimed.count > 0 {
+		notes = append(notes, fmt.Sprintf("%s: found %s with no time, the first at %s; each got the time of the Event before it, or else the present.",
+			t.name, output.Count(t.untimed.count, "Event"), t.place(t.untimed)))
 	}
-	if r.damaged.count > 0 {
+	summary.Note = strings.Join(notes, " ")
+	if t.damaged.count > 0 {
 		summary.Damage = fmt.Errorf("%s:%d: %s; read %s, and passed over %s",
-			r.name, r.damaged.line, r.damaged.why, output.Count(r.events, "Event"), output.Count(r.damaged.count, "damaged part"))
+			t.damaged.file, t.damaged.line, t.damaged.why, output.Count(t.events, "Event"), output.Count(t.damaged.count, "damaged part"))
 	}
 	return summary, nil
+}
+
+func (t *totals) place(first tally) string {
+	if first.file == t.name {
+		return fmt.Sprintf("line %d", first.line)
+	}
+	return fmt.Sprintf("line %d of %s", first.line, first.file)
 }

@@ -1,149 +1,237 @@
 package eventfile
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
+	"io"
 	"regexp"
+	"slices"
+	"strings"
 
-	yamlnode "go.yaml.in/yaml/v3"
-	"sigs.k8s.io/yaml"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
 )
 
 const (
-	// pieceBytes is how much of a long list is parsed at a time. The parser needs about 50 times as much memory.
-	pieceBytes = 512 << 10
-	// maxYAMLBytes has room for a piece and the largest Event that etcd takes.
-	maxYAMLBytes = 4 << 20
+	// A long list is parsed in pieces of this size, or of this many values. The parser needs up to 1 KB for a value.
+	pieceBytes, pieceValues = 512 << 10, maxValues
+	// maxYAMLBytes and maxYAMLValues have room for a piece and the largest Event.
+	maxYAMLBytes, maxYAMLValues = 4 << 20, pieceValues + maxValues
 )
 
 var (
-	// yamlStart matches comments, and then the start of a document, of a list or of a map.
+	// yamlStart matches a file's comments, and then the start of a document, of a list or of a map.
 	yamlStart = regexp.MustCompile(`^(\s*#.*\n)*\s*(---|%YAML|-\s|"?[\w.-]+"? *:\s|[\[{][\s\[{]*'?\w+'?:\s)`)
-	// jsonLine finds a JSON object in a log whose first line looks like YAML, such as "error: no route".
-	jsonLine = regexp.MustCompile(`(?m)^` + logPrefixPattern + `\{\s*"`)
+	// yamlRestart matches a line with which YAML begins after other text.
+	yamlRestart = regexp.MustCompile(`^(---|(- )?apiVersion:|items:)\s`)
+	// yamlLine matches the lines that go on with YAML, other than keys.
+	yamlLine = regexp.MustCompile(`^([\s#%&!\[\]}]|-(\s|$)|\{([^"]|$))`)
 
 	documentMark = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	itemMark     = regexp.MustCompile(`^ *-(\s|$)`)
+	topKey       = regexp.MustCompile(`^(["']?[\w./@<-]+["']? *:)(?:\s|$)`)
+	itemMark     = regexp.MustCompile(`^( *-)(?:\s|$)`)
 
-	errYAMLTooLarge = fmt.Errorf("a YAML item, with its aliases written out, is larger than the limit of %d MiB; %s", maxYAMLBytes>>20, hint)
+	errYAMLTooLarge = pastLimit("a YAML item, with its aliases written out, is larger than the limit of %d MiB or %d values", maxYAMLBytes>>20, maxYAMLValues)
 )
-
-func isYAML(start []byte) bool { return yamlStart.Match(start) && !jsonLine.Match(start) }
 
 // A piece is a YAML document, or a part of a long list that is made to look like a whole document.
 type piece struct {
-	text []byte
-	// firstLine is the line of the file at which the piece starts.
-	firstLine int
-	// header is the line that opens the list, if the list is not the whole document.
+	text         []byte
+	line, values int
+	// keys are those at the top, and header is the last. One that comes again starts a document, as where files were appended.
+	keys   map[string]bool
 	header string
-	// awaitsList says that the next line may start the list. Then itemPrefix starts each item, and lastItem is its offset in text.
-	awaitsList bool
-	itemPrefix []byte
+	// itemPrefix starts each item of the list under header, and is "none" if there is no list. lastItem is an offset in text.
+	itemPrefix string
 	lastItem   int
 }
 
-func (r *reader) readYAML(in *bufio.Reader) error {
-	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, maxYAMLBytes)
-	p := piece{firstLine: 1, awaitsList: true}
-	for number := 1; lines.Scan(); number++ {
-		line := lines.Bytes()
-		var err error
-		switch {
-		case documentMark.Match(line):
-			err = r.readPiece(p)
-			p = piece{firstLine: number, awaitsList: true}
-			line = line[len("---"):]
-		case p.startsItem(line) && len(p.text) > pieceBytes:
-			err = r.readPiece(p)
-			p = piece{text: []byte(p.header), firstLine: number, header: p.header, itemPrefix: p.itemPrefix}
-		case len(p.text)+len(line) > maxYAMLBytes:
-			err = errYAMLTooLarge
+// startYAMLLine ends the piece before a line that is not a part of it, and begins the next.
+func (t *text) startYAMLLine(line []byte) {
+	if t.yaml == nil {
+		if len(t.open) > 0 || bytes.HasPrefix(line, []byte("{")) || !yamlRestart.Match(line) {
+			return
 		}
-		if err != nil {
-			return err
-		}
-		p.add(line)
+		t.yaml = &piece{line: t.line}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+	p := t.yaml
+	content := bytes.TrimSpace(line)
+	switch key, item := topKey.FindSubmatch(line), itemMark.FindSubmatch(line); {
+	case len(content) == 0 || content[0] == '#' || line[0] == '%':
+	case documentMark.Match(line):
+		t.nextPiece(&piece{line: t.line})
+		copy(line, "   ") // so that the piece is one document, whatever the mark
+	case key != nil:
+		if p.keys[string(key[1])] || p.keys == nil && p.itemPrefix == "-" {
+			p = t.nextPiece(&piece{line: t.line})
+		}
+		if p.keys == nil {
+			p.keys = map[string]bool{}
+		}
+		p.header, p.itemPrefix = string(key[1]), ""
+		p.keys[p.header] = true
+	case !yamlLine.Match(line), (line[0] == '{' || line[0] == '[') && (p.keys != nil || p.itemPrefix == "-"):
+		t.endYAML()
+	case item != nil && (p.itemPrefix == "" || p.itemPrefix == string(item[1])):
+		if len(p.text) > pieceBytes || p.values > pieceValues {
+			p = t.nextPiece(&piece{text: []byte(p.header + "\n"), line: t.line - 1, keys: p.keys, header: p.header})
+		}
+		p.itemPrefix, p.lastItem = string(item[1]), len(p.text)
+	case p.itemPrefix == "":
+		p.itemPrefix = "none"
+	}
+}
+
+func (t *text) nextPiece(next *piece) *piece {
+	t.endYAML()
+	t.yaml = next
+	return next
+}
+
+func (t *text) addYAML(chunk []byte) {
+	p := t.yaml
+	if len(p.text) == 0 && bytes.HasPrefix(chunk, []byte("%")) {
+		chunk = []byte("\n") // a directive says nothing about Events
+	}
+	p.text = append(p.text, chunk...)
+	if p.values += yamlValues(chunk); len(p.text) > maxYAMLBytes || p.values > maxYAMLValues {
+		t.refuse(p.line+bytes.Count(p.text[:p.lastItem], []byte("\n")), errYAMLTooLarge)
+	}
+}
+
+// yamlValues counts the marks that can begin a value, which is all that can be known before parsing.
+func yamlValues(text []byte) (n int) {
+	for _, c := range text {
+		if c == ',' || c == ':' || c == '-' || c == '?' || c == '[' || c == '{' {
+			n++
+		}
+	}
+	return n
+}
+
+func (t *text) endYAML() {
+	p := t.yaml
+	if t.yaml = nil; p == nil || t.refusal != nil {
+		return
+	}
+	err := t.readYAML(p.text, p.line)
+	if err == nil {
+		return
+	}
+	f := find{line: p.line, why: "the YAML from here on is cut off or broken: " + strings.TrimPrefix(err.Error(), "yaml: ")}
+	// A log line such as "error: open: denied" never was YAML.
+	if !t.isStray && (mentionsEvent(p.text) || bytes.Contains(p.text, []byte("apiVersion")) || p.lastItem > 0) {
+		f.is = damaged
+	}
+	// If the file is cut off, only the last item is broken.
+	if whole := p.text[:p.lastItem]; f.is == damaged && t.readYAML(whole, p.line) == nil {
+		f.line += bytes.Count(whole, []byte("\n"))
+	}
+	t.keep(f)
+}
+
+// readYAML scans a document that starts at that line as JSON, unless it is broken.
+func (s *scanner) readYAML(text []byte, line int) error {
+	if len(text) > maxYAMLBytes || yamlValues(text) > maxYAMLValues {
 		return errYAMLTooLarge
 	}
-	return cmp.Or(r.readPiece(p), lines.Err())
+	var document yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	err := decoder.Decode(&document)
+	if err == nil {
+		err = decoder.Decode(new(yaml.Node)) // only this finds text after the document
+	}
+	if !errors.Is(err, io.EOF) {
+		return cmp.Or(err, errors.New("a line ends with a bare carriage return"))
+	}
+	c := converter{scanner: scanner{reader: s.reader, stringDepth: s.stringDepth}, firstLine: line}
+	for _, root := range document.Content {
+		if root.ShortTag() != "!!null" {
+			c.write(root)
+		}
+	}
+	return nil
 }
 
-func (p *piece) startsItem(line []byte) bool {
-	return p.itemPrefix != nil && bytes.HasPrefix(line, p.itemPrefix) && itemMark.Match(line)
+// A converter gives YAML to a scanner as JSON. The libraries' own drop a repeated key, and write out aliases without a limit.
+type converter struct {
+	scanner
+	firstLine, nodes, bytes, depth int
 }
 
-func (p *piece) add(line []byte) {
-	content := bytes.TrimSpace(line)
-	switch {
-	case len(content) == 0 || content[0] == '#':
-	case bytes.HasPrefix(line, []byte("items:")):
-		p.header = "items:\n"
-		p.awaitsList = true
-	case p.awaitsList && itemMark.Match(line):
-		p.itemPrefix = bytes.Clone(line[:bytes.IndexByte(line, '-')+1])
-		p.awaitsList = false
-	case p.startsItem(line):
-		p.lastItem = len(p.text)
+func (c *converter) write(node *yaml.Node) {
+	defer c.leave()
+	if !c.enter() {
+		return
+	}
+	c.line = c.firstLine + node.Line - 1
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.AliasNode:
+		c.write(node.Alias)
+	case node.Kind == yaml.MappingNode:
+		c.scan([]byte("{"))
+		c.writeMembers(node, map[string]bool{}, false)
+		c.scan([]byte("}"))
+	case node.Kind == yaml.SequenceNode:
+		c.scan([]byte("["))
+		for i, element := range node.Content {
+			c.scan([]byte(",")[:min(i, 1)])
+			c.write(element)
+		}
+		c.scan([]byte("]"))
+	case tag == "!!null":
+		c.scan([]byte("null"))
+	case (tag == "!!bool" || tag == "!!int") && jsontext.Value(strings.ToLower(node.Value)).IsValid():
+		c.scan([]byte(strings.ToLower(node.Value)))
 	default:
-		p.awaitsList = false
+		c.writeString(node.Value)
 	}
-	p.text = append(p.text, line...)
-	p.text = append(p.text, '\n')
 }
 
-func (r *reader) readPiece(p piece) error {
-	r.line = p.firstLine
-	converted, err := toJSON(p.text)
-	if errors.Is(err, errYAMLTooLarge) {
-		return err
-	}
-	if err != nil {
-		r.damaged.add(r.line, "the YAML from here on is cut off or broken: "+err.Error())
-		// If the file is cut off, only the last item is broken.
-		if p.lastItem == 0 {
-			return nil
+// writeMembers writes a map's own members, and then those that it merges and does not have.
+func (c *converter) writeMembers(node *yaml.Node, written map[string]bool, isMerged bool) {
+	var merged []*yaml.Node
+	defer c.leave()
+	switch {
+	case !c.enter():
+	case node.Kind == yaml.AliasNode:
+		merged = []*yaml.Node{node.Alias}
+	case node.Kind == yaml.SequenceNode:
+		merged = node.Content
+	default:
+		for pair := range slices.Chunk(node.Content, 2) {
+			if pair[0].ShortTag() == "!!merge" {
+				merged = append(merged, pair[1])
+			} else if c.nodes++; !isMerged || !written[pair[0].Value] {
+				c.scan([]byte(",")[:min(len(written), 1)])
+				written[pair[0].Value] = true
+				c.writeString(pair[0].Value)
+				c.scan([]byte(":"))
+				c.write(pair[1])
+			}
 		}
-		return r.readPiece(piece{text: p.text[:p.lastItem], firstLine: p.firstLine})
 	}
-	if string(converted) == "null" {
-		return nil
+	for _, other := range merged {
+		c.writeMembers(other, written, true)
 	}
-	return r.readJSON(bufio.NewReader(bytes.NewReader(converted)), false)
 }
 
-func toJSON(text []byte) ([]byte, error) {
-	if len(text) > maxYAMLBytes || expandsTooFar(text) {
-		return nil, errYAMLTooLarge
-	}
-	return yaml.YAMLToJSON(text)
+func (c *converter) writeString(text string) {
+	c.bytes += len(text)
+	quoted, _ := jsontext.AppendQuote(nil, text) // the parser takes only valid UTF-8
+	c.scan(quoted)
 }
 
-// expandsTooFar reports whether the text would be past the limit with each alias written out.
-func expandsTooFar(text []byte) bool {
-	var root yamlnode.Node
-	if !bytes.Contains(text, []byte("*")) || yamlnode.Unmarshal(text, &root) != nil {
-		return false
+// enter counts a node, and reports whether it is within the limits. An alias inside its own anchor never ends.
+func (c *converter) enter() bool {
+	c.nodes++
+	if c.depth++; c.depth > 2*maxDepth {
+		c.refuse(c.line, errTooDeep)
+	} else if c.nodes > 3*maxYAMLValues || c.bytes > maxYAMLBytes {
+		c.refuse(c.line, errYAMLTooLarge)
 	}
-	sizes := map[*yamlnode.Node]int{nil: 0}
-	var size func(*yamlnode.Node) int
-	size = func(node *yamlnode.Node) int {
-		if known, found := sizes[node]; found {
-			return known
-		}
-		sizes[node] = maxYAMLBytes // an alias inside its own anchor never ends
-		total := 1 + len(node.Value) + size(node.Alias)
-		for _, child := range node.Content {
-			total = min(total+size(child), maxYAMLBytes)
-		}
-		sizes[node] = total
-		return total
-	}
-	return size(&root) >= maxYAMLBytes
+	return c.refusal == nil
 }
+
+func (c *converter) leave() { c.depth-- }
