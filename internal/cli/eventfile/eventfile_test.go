@@ -209,6 +209,7 @@ func TestDamageIsReportedAndPassedOver(t *testing.T) {
 		lines(a, `{"involvedObject":{},"count":"x"}`, b):                  "f:2: not an Event: count has a value of the wrong form;",
 		`{"events":[{"message":` + quoted(a) + `},{"e":` + b + `},{"mess`: "f:1: the file is cut off",
 		lines("---", yamlA+yamlB+"---", "{involvedObject: {name: c}}", "{involvedObject: {name: d}}"): "f:9: the YAML from here on",
+		lines("---", yamlA+yamlB+"---", "apiVersion: v1", "a: b: c"):                                  "f:9: the YAML from here on is cut off or broken: line 11: mapping values",
 		lines(a, `{"reason":"A","lastTimestamp":"noon"}`, b):                                          `f:2: not an Event: lastTimestamp has a value of the wrong form; write a time as`,
 		"items:\n" + yamlA + yamlB + "- message: \"cut o":                                             "the YAML from here on is cut off or broken",
 	} {

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -197,7 +196,9 @@ func (s *scanner) pop() value {
 	v := *s.top()
 	s.open = s.open[:len(s.open)-1]
 	if v.mayHaveOwnText() {
-		s.found = slices.DeleteFunc(s.found, func(f find) bool { return f.is == aString && f.within == v.start })
+		first := max(v.findsBefore-s.sent, 0)
+		kept := slices.DeleteFunc(s.found[first:], func(f find) bool { return f.is == aString && f.within == v.start })
+		s.found = s.found[:first+len(kept)]
 	}
 	return v
 }
@@ -281,7 +282,7 @@ func (s *scanner) send(f find) {
 		s.search(p)
 	case f.is != anEvent:
 		s.add(p, 0)
-	case len(p.text) > maxItemBytes/len(`\ufffd`) && !utf8.Valid(p.text): // that is how a record writes a bad byte
+	case growsTooLarge(p.text):
 		s.refuse(f.line, errTooLarge)
 	case f.values > maxValues:
 		s.refuse(f.line, errTooManyValues)
@@ -290,6 +291,21 @@ func (s *scanner) send(f find) {
 		s.hasEvents, s.isStray = true, false
 		s.add(p, f.values)
 	}
+}
+
+// growsTooLarge reports whether a record could be past the limit, when it writes each unusual character as an escape.
+func growsTooLarge(text []byte) bool {
+	const escape = len(`\ufffd`)
+	if len(text) <= maxItemBytes/escape {
+		return false
+	}
+	size := len(text)
+	for i, c := range string(text) {
+		if c > '~' || (c == 'r' || c == 'b' || c == 'f') && text[i-1] == '\\' {
+			size += escape - 1
+		}
+	}
+	return size > maxItemBytes
 }
 
 // search reads a string as a text of its own.

@@ -106,7 +106,7 @@ func (v *value) judge(mayBeShort bool) (_ verdict, why string, mayWrap bool) {
 	case strings.HasSuffix(v.kind, "List") && v.keys&items != 0:
 		return noNews, "", true
 	case isOtherKind:
-		return skipped, "its kind is " + v.apiVersion + " " + v.kind + ", not Event", v.kind == "" || v.apiVersion == ""
+		return skipped, "its kind is " + v.apiVersion + " " + v.kind + ", not Event", v.kind == "" || v.apiVersion == "" || v.keys&items != 0
 	case v.keys&subject != 0:
 		return anEvent, "", false
 	case v.keys&(reason|message) == 0:

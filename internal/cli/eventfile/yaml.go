@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -119,7 +120,11 @@ func (t *text) endYAML() {
 	if err == nil {
 		return
 	}
-	f := find{line: p.line, why: "the YAML from here on is cut off or broken: " + strings.TrimPrefix(err.Error(), "yaml: ")}
+	cause, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
+	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil { // the parser counts from the start of the piece
+		cause = fmt.Sprint("line ", p.line+line-1, cause[strings.Index(cause, ":"):])
+	}
+	f := find{line: p.line, why: "the YAML from here on is cut off or broken: " + cause}
 	// A log line such as "error: open: denied" never was YAML.
 	if !t.isStray && (mentionsEvent(p.text) || bytes.Contains(p.text, []byte("apiVersion")) || p.lastItem > 0) {
 		f.is = damaged
