@@ -220,6 +220,16 @@ func TestDamageIsReportedAndPassedOver(t *testing.T) {
 	}
 }
 
+func TestNoCutOfJSONPassesInSilence(t *testing.T) {
+	list := indented(`{"items":[{"message":` + quoted(b) + `,"involvedObject":{"name":"a"}},{"log":` + quoted(a) + `}]}`)
+	for n := 1; n < len(list); n++ {
+		names, summary, err := read(t, strings.NewReader(lines(a)+list[:n]))
+		if slices.Contains(names, "b") || !strings.Contains(fmt.Sprint(summary.Damage), cutOff) || err != nil {
+			t.Errorf("%s: got %q, %+v, %v", list[:n], names, summary, err)
+		}
+	}
+}
+
 // endless repeats a text for ever.
 type endless struct {
 	text   string
@@ -322,7 +332,7 @@ func TestAnInterruptEndsAReadThatWaitsForInput(t *testing.T) {
 // FuzzRead checks that whatever is read comes back the same from its own JSON.
 func FuzzRead(f *testing.F) {
 	for _, text := range wholeFiles {
-		f.Add(text)
+		f.Add(text[:min(len(text), 1000)]) // a long seed slows every run
 	}
 	f.Add(lines(logLine, `{"reason":"A","eventTime":"null","lastTimestamp":"2026-03-01T10:00:00Z"}`, a[:9]))
 	f.Fuzz(func(t *testing.T, text string) {

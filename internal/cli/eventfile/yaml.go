@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A long list is parsed in pieces of this size, or of this many values. The parser needs up to 1 KB for a value.
+	// A long list is parsed in pieces of this size, or of this many values. The parser may need 1 KB for a value.
 	pieceBytes, pieceValues = 512 << 10, maxValues
 	// maxYAMLBytes and maxYAMLValues have room for a piece and the largest Event.
 	maxYAMLBytes, maxYAMLValues = 4 << 20, pieceValues + maxValues
