@@ -122,7 +122,8 @@ func (t *text) endYAML() {
 	}
 	cause, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
 	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil { // the parser counts from the start of the piece
-		cause = fmt.Sprint("line ", p.line+line-1, cause[strings.Index(cause, ":"):])
+		_, rest, _ := strings.Cut(cause, ":")
+		cause = fmt.Sprintf("line %d:%s", p.line+line-1, rest)
 	}
 	f := find{line: p.line, why: "the YAML from here on is cut off or broken: " + cause}
 	// A log line such as "error: open: denied" never was YAML.
