@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
 	"event-exporter/internal/config"
+	"event-exporter/internal/lineage"
 	"event-exporter/internal/route"
 	"event-exporter/internal/route/pattern"
 	"event-exporter/internal/setting"
@@ -33,6 +35,8 @@ type filterCommand struct {
 	rules         route.Rules
 	// query is complete once the arguments are parsed.
 	query search.Query
+	// from and files are the values of --from and --file, if the command has them.
+	from, files []string
 	// object is KIND/NAME, as it was typed.
 	object string
 	// typedFilters has the flags that leave Events out, as they were typed.
@@ -50,7 +54,7 @@ func wholeFields(rule *route.Rule) map[string]*[]pattern.Whole {
 // newFilterCommand makes a tool that takes the filter flags and an optional KIND/NAME.
 func (p *Program) newFilterCommand(definition *cobra.Command, extraFormats ...string) *filterCommand {
 	c := &filterCommand{command: p.newTool(definition, extraFormats...)}
-	c.Args = cobra.MatchAll(cobra.MaximumNArgs(1), c.completeQuery)
+	c.Args = c.completeQuery
 	flags := pflag.NewFlagSet("filters", pflag.ContinueOnError)
 	flags.StringSliceVarP(&c.source.Namespaces, "namespace", "n", nil, "the `namespaces` to read; by default the config's, else the context's")
 	flags.StringVar(&c.source.FieldSelector, "field-selector", "", "let the API server filter by this `selector`, such as type=Warning")
@@ -190,10 +194,28 @@ func (c *filterCommand) completeQuery(_ *cobra.Command, args []string) (err erro
 	if !c.query.Since.IsZero() && !c.Flags().Changed("last") {
 		c.query.Last = search.MaxLast
 	}
+	if args = slices.DeleteFunc(slices.Clone(args), c.takeAsPath); len(args) > 1 {
+		return fmt.Errorf("give one KIND/NAME at most; if %q is a file, it does not exist", args[1])
+	}
 	if c.object = cmp.Or(strings.Join(args, ""), c.object); c.object != "" || len(args) > 0 {
 		c.query.Object, err = search.ParseObject(c.object)
 	}
 	return err
+}
+
+// takeAsPath takes in an argument that the shell has made of a pattern, as in --from dump/*/events.json.
+func (c *filterCommand) takeAsPath(arg string) bool {
+	paths := &c.from
+	if c.files != nil {
+		paths = &c.files
+	}
+	// A checkout may well have a folder deploy/web.
+	object, _ := search.ParseObject(arg)
+	if _, err := os.Stat(arg); err != nil || *paths == nil || slices.ContainsFunc(append([]string{"Pod", "Node"}, lineage.Kinds...), object.IsKind) {
+		return false
+	}
+	*paths = append(*paths, arg)
+	return true
 }
 
 // newReader connects to the cluster. The flags choose the namespaces, else the config does, else the kubeconfig context.

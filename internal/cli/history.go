@@ -30,7 +30,6 @@ const (
 
 type historyCommand struct {
 	*filterCommand
-	from              []string
 	endpoint, cluster string
 	groupBy           history.Grouping
 	until             time.Time
@@ -68,17 +67,15 @@ needs neither flag.`,
 }
 
 func (c *historyCommand) run(*cobra.Command, []string) error {
-	source, closeSource, err := c.openSource()
-	defer closeSource()
+	source, err := c.openSource()
 	if err != nil {
 		return err
 	}
 	return refusalAsUsageError(history.Run(c.Context(), source, c.options))
 }
 
-// openSource also sets the options. The source is to be closed, also after an error.
-func (c *historyCommand) openSource() (source history.Source, closeSource func(), err error) {
-	closeSource = func() {}
+// openSource also sets the options.
+func (c *historyCommand) openSource() (source history.Source, err error) {
 	if c.from == nil {
 		c.usePodConfig()
 	}
@@ -86,19 +83,18 @@ func (c *historyCommand) openSource() (source history.Source, closeSource func()
 		err = errors.New("say where the history is: pass --from with an archive, a spool or a file, pass --config, or run this in the exporter's pod")
 	}
 	if err := cmp.Or(checkTimeRange(c.query.Since, c.until), err); err != nil {
-		return source, closeSource, usageError{err}
+		return source, usageError{err}
 	}
 	cfg, err := c.loadLeniently(isArchive)
 	if err != nil {
-		return source, closeSource, err
+		return source, err
 	}
 	c.setOptions(cfg)
 	if c.from == nil {
-		source, err = c.ownSource(cfg)
-		return source, closeSource, err
+		return c.ownSource(cfg)
 	}
-	from, err := c.openPlace(cfg, c.from[0], c.endpoint)
-	return from.source(c.from[0]), from.close, err
+	from, err := c.openPlace(cfg, c.from, c.endpoint)
+	return from.source(), err
 }
 
 // historyOptions returns what the filter flags and the process decide.

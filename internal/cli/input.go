@@ -18,12 +18,6 @@ func (c *command) readInput(path string, limit setting.Bytes) ([]byte, error) {
 	})
 }
 
-// openFile opens files and folders of Events as one. The path "-" is standard input.
-func (c *command) openFile(paths ...string) (_ eventfile.File, closeFile func(), _ error) {
-	file, err := eventfile.Open(c.InOrStdin(), paths...)
-	return file, func() {}, err // Read closes each file after its turn
-}
-
 // refusalAsUsageError marks err as a usage error if it says that a file is not one of Events.
 func refusalAsUsageError(err error) error {
 	if _, refused := errors.AsType[eventfile.RefusedError](err); refused {

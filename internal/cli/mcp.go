@@ -48,9 +48,7 @@ for history, and no question can reach beyond them.`,
 		// A source that cannot be opened must fail now, where a person sees it.
 		history, _, err := c.prepare(c.Context(), mcp.Question{})
 		if err == nil {
-			_, closeSource, openErr := history.openSource()
-			closeSource()
-			err = openErr
+			_, err = history.openSource()
 		}
 		if err != nil {
 			return err

@@ -21,19 +21,19 @@ var (
 	errNoArchive          = errors.New("there is no archive")
 )
 
-// A place is what --from names. It is either an archive, a spool or a file.
+// A place is what --from names. It is either an archive, a spool, or files.
 type place struct {
+	name     string
 	archive  *archive.Archive
 	spoolDir string
 	file     *eventfile.File
-	close    func()
 }
 
 // source returns the place as history reads it.
-func (p place) source(name string) history.Source {
+func (p place) source() history.Source {
 	switch {
 	case p.archive != nil:
-		return history.FromArchive(p.archive, name)
+		return history.FromArchive(p.archive, p.name)
 	case p.file != nil:
 		return history.FromFile(*p.file)
 	default:
@@ -60,29 +60,37 @@ func (c *command) addEndpointFlag(endpoint *string) {
 	c.Flags().StringVar(endpoint, "endpoint", "", "the `URL` of a compatible store that holds the archive of --from")
 }
 
-// openPlace finds out what from names. The place is to be closed, also after an error.
-func (c *command) openPlace(cfg *config.Config, from, endpoint string) (p place, err error) {
-	p.close = func() {}
-	info, statErr := os.Stat(from)
-	isFolder := statErr == nil && info.IsDir()
-	switch {
-	case endpoint != "" && !isURL(from):
-		return p, usageError{errEndpointWithoutURL}
-	case isFolder && spool.IsIn(from):
-		p.spoolDir = from
-		return p, nil
-	case isFolder || isURL(from):
-		p.archive, err = c.openArchive(cfg, from, endpoint)
-		if isFolder && errors.Is(err, errNoArchive) {
-			err = fmt.Errorf("%w, a spool's folder that is not empty, or a single file", err)
+// openPlace finds out what the values of --from name.
+func (c *command) openPlace(cfg *config.Config, from []string, endpoint string) (p place, err error) {
+	const advice = "give an archive's URL or folder, a spool's folder, files of Events, or -"
+	for _, name := range from {
+		p = place{name: name}
+		info, statErr := os.Stat(name)
+		switch isFolder := statErr == nil && info.IsDir(); {
+		case name == "":
+			return p, usageError{errors.New("--from is empty; " + advice)}
+		case endpoint != "" && !isURL(name):
+			return p, usageError{errEndpointWithoutURL}
+		case isFolder && spool.IsIn(name):
+			p.spoolDir = name
+		case isFolder || isURL(name):
+			p.archive, err = c.openArchive(cfg, name, endpoint)
+			if entries, _ := os.ReadDir(name); len(entries) > 0 && errors.Is(err, errNoArchive) {
+				continue // a folder of files
+			}
+		default:
+			continue
+		}
+		if err == nil && len(from) > 1 {
+			err = usageError{fmt.Errorf("%s is an archive or a spool, which is read alone; give --from once", name)}
 		}
 		return p, err
 	}
-	file, closeFile, err := c.openFile(from)
+	file, err := eventfile.Open(c.InOrStdin(), from...)
 	if err != nil {
-		return p, usageError{fmt.Errorf("cannot read --from: %w; give an archive's URL or folder, a spool's folder, a file of Events, or -", err)}
+		return p, usageError{fmt.Errorf("cannot read --from: %w; %s", err, advice)}
 	}
-	return place{file: &file, close: closeFile}, nil
+	return place{name: file.Name, file: &file}, nil
 }
 
 // openArchive opens the archive at a URL or in a folder. If from is empty, it opens the config's archive.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"event-exporter/event"
+	"event-exporter/internal/cli/eventfile"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/preview"
 	"event-exporter/internal/cli/search"
@@ -23,13 +24,12 @@ const maxPreviewBytes = 64 << 20
 
 type previewCommand struct {
 	*filterCommand
-	file   string
 	sinks  []string
 	lookup bool
 	// The remaining flags play a past time.
-	from, endpoint, against string
-	until                   time.Time
-	clusters                clusterChoice
+	endpoint, against string
+	until             time.Time
+	clusters          clusterChoice
 	// damage says why a part of the file could not be read.
 	damage error
 }
@@ -52,12 +52,12 @@ messages. With --against it shows how those differ from an old config's.`,
 	c.addLastFlag(10)
 	c.Flags().Func("values", "the `file` of the Helm chart's values, in place of --config", c.setConfigPath)
 	c.MarkFlagsOneRequired("config", "values")
-	c.Flags().StringVar(&c.from, "from", "", "the `place` whose records to play: an archive's URL or folder, a spool's folder, a file of Events, or -")
+	c.Flags().StringArrayVar(&c.from, "from", nil, "the `place` whose records to play: an archive's URL or folder, a spool's folder, files of Events, or -")
 	c.Flags().StringVar(&c.against, "against", "", "the `file` of the config or values to compare with")
 	c.Flags().Func("until", "with --from, only Events before this `time`", timeParser(&c.until))
 	c.addEndpointFlag(&c.endpoint)
 	c.clusters.addFlags(c.command)
-	c.Flags().StringVarP(&c.file, "file", "f", "", "take all the Events of this JSON, YAML or log `file`, or of standard input if it is -")
+	c.Flags().StringArrayVarP(&c.files, "file", "f", nil, "take all the Events of this JSON, YAML or log `file` or folder, or of standard input if it is -")
 	c.Flags().BoolVar(&c.lookup, "lookup", false, "enrich the Events of --file from the cluster")
 	c.Flags().StringSliceVar(&c.sinks, "sink", nil, "only the sinks with these `names`")
 	c.complete("sink", c.sinkNames)
@@ -82,7 +82,7 @@ func (c *previewCommand) run(*cobra.Command, []string) error {
 	switch {
 	case err != nil:
 		return err
-	case c.from != "" || (c.against != "" && c.file != ""):
+	case c.from != nil || (c.against != "" && c.files != nil):
 		return c.playPast(cfg, isChosen)
 	case slices.ContainsFunc([]string{"from", "against", "until", "endpoint", "cluster", "all-clusters"}, c.Flags().Changed):
 		return usageError{errors.New("say which records to play: pass --from with an archive, a spool or a file")}
@@ -97,7 +97,7 @@ func (c *previewCommand) run(*cobra.Command, []string) error {
 	chosen := slices.DeleteFunc(cfg.AllSinks(), func(s *config.Sink) bool { return !isChosen(s) })
 
 	var records []*event.Record
-	if c.file == "" {
+	if c.files == nil {
 		records, err = c.clusterRecords(cfg)
 	} else {
 		records, err = c.fileRecords(cfg)
@@ -150,11 +150,10 @@ func (c *previewCommand) last() int {
 
 // readFile holds only the records that may be shown, with the config's cluster name and redaction.
 func (c *previewCommand) readFile(cfg *config.Config) (records []*event.Record, err error) {
-	file, closeFile, err := c.openFile(c.file)
+	file, err := eventfile.Open(c.InOrStdin(), c.files...)
 	if err != nil {
 		return nil, usageError{fmt.Errorf("cannot read --file: %w", err)}
 	}
-	defer closeFile()
 	matcher := search.NewMatcher(c.query, c.log)
 	mayBeShown := matcher.Accept
 	if c.lookup {

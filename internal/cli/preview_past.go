@@ -30,9 +30,7 @@ func (c *previewCommand) playPast(cfg *config.Config, isChosen func(*config.Sink
 			return err
 		}
 	}
-	name := cmp.Or(c.from, c.file)
-	from, err := c.openPlace(cfg, name, c.endpoint)
-	defer from.close()
+	from, err := c.openPlace(cfg, slices.Concat(c.from, c.files), c.endpoint)
 	if err != nil {
 		return err
 	}
@@ -44,7 +42,7 @@ func (c *previewCommand) playPast(cfg *config.Config, isChosen func(*config.Sink
 
 	past := preview.NewPast(cfg, configs[1], isChosen, c.sinkEnv(cfg))
 	var unenriched []*event.Record
-	gaps, damage, err := history.Stream(c.Context(), from.source(name), options, func(r *event.Record) error {
+	gaps, damage, err := history.Stream(c.Context(), from.source(), options, func(r *event.Record) error {
 		if r.Enrichment == nil && r.Gap == nil && unenriched == nil {
 			unenriched = append(unenriched, r)
 		}
@@ -64,7 +62,7 @@ func (c *previewCommand) playPast(cfg *config.Config, isChosen func(*config.Sink
 	}
 	report := past.Finish(c.Context(), gaps)
 	if report.Records == 0 {
-		damage = cmp.Or(damage, fmt.Errorf("%s has no records for this preview, so it shows nothing; check --since, --cluster and the filters", name))
+		damage = cmp.Or(damage, fmt.Errorf("%s has no records for this preview, so it shows nothing; check --since, --cluster and the filters", from.name))
 	}
 	return cmp.Or(c.printReport(c.program.Stdout, report), damage)
 }

@@ -28,7 +28,7 @@ var replaySources = []string{"all", "cluster", "spool"}
 type replayCommand struct {
 	*filterCommand
 	clusters                  clusterChoice
-	sink, from, endpoint      string
+	sink, endpoint            string
 	reset, skip, discard, yes bool
 	options                   replay.Options
 }
@@ -59,7 +59,7 @@ With them, -n and --name say where the checkpoint is.`,
 	c.Flag("namespace").Usage = "the `namespaces` to send; by default all of the config's"
 	c.Flag("field-selector").Usage = "only Events that fit this `selector`, such as type=Warning"
 	flags.Func("until", "only Events before this `time`", timeParser(&c.options.Until))
-	flags.StringVar(&c.from, "from", "all", "`where` to read: all, cluster, spool, an archive's URL or folder, or a file of Events, such as dead letters")
+	flags.StringArrayVar(&c.from, "from", nil, "`where` to read: all (the default), cluster, spool, an archive's URL or folder, or files of Events, such as dead letters")
 	c.complete("from", func() []string { return replaySources })
 	c.clusters.addFlags(c.command)
 	c.addEndpointFlag(&c.endpoint)
@@ -86,7 +86,7 @@ func (c *replayCommand) validateFlags() error {
 	case o.GiveUpAfter <= 0:
 		return errors.New("--give-up-after must be more than 0")
 	}
-	if c.endpoint != "" && !isURL(c.from) {
+	if c.endpoint != "" && !slices.ContainsFunc(c.from, isURL) {
 		return errEndpointWithoutURL
 	}
 	return checkTimeRange(c.query.Since, c.options.Until)
@@ -111,12 +111,11 @@ func (c *replayCommand) replay() error {
 	if o.Sink.MetricName() != "" && !o.DryRun {
 		return usageError{fmt.Errorf("sink %q is a counter in the running exporter, which a replay cannot add to; use --dry-run to count records", c.sink)}
 	}
-	if slices.Contains(replaySources, c.from) {
-		err = c.chooseSources(cfg.Spool.Dir)
+	if keyword := cmp.Or(strings.Join(c.from, " "), "all"); slices.Contains(replaySources, keyword) && !slices.Contains(c.from, "") {
+		err = c.chooseSources(keyword, cfg.Spool.Dir)
 	} else {
 		var from place
 		from, err = c.openPlace(cfg, c.from, c.endpoint)
-		defer from.close()
 		o.Archive = from.archive
 		o.SpoolDir = from.spoolDir
 		o.File = from.file
@@ -149,14 +148,14 @@ func (c *replayCommand) replay() error {
 }
 
 // chooseSources sets the options that a keyword of --from stands for.
-func (c *replayCommand) chooseSources(spoolDir string) error {
-	c.options.Cluster = c.from != "spool"
+func (c *replayCommand) chooseSources(from, spoolDir string) error {
+	c.options.Cluster = from != "spool"
 	_, err := os.Stat(spoolDir)
 	switch {
-	case c.from == "cluster":
-	case c.from == "spool" && spoolDir == "":
+	case from == "cluster":
+	case from == "spool" && spoolDir == "":
 		return usageError{errors.New("--from spool needs spool.dir in the config")}
-	case c.from == "all" && spoolDir != "" && errors.Is(err, fs.ErrNotExist):
+	case from == "all" && spoolDir != "" && errors.Is(err, fs.ErrNotExist):
 		c.log.Warn().Msgf("the spool %s is not on this machine, so only the cluster is read; run the replay in the pod for more", spoolDir)
 	default:
 		c.options.SpoolDir = spoolDir

@@ -104,7 +104,10 @@ func TestReplayFillsANewStoreFromAnArchiveWithoutACluster(t *testing.T) {
 	hook, copied := rig.StartReceiver(t), t.TempDir()
 	config := file(t, fmt.Sprintf("clusterName: laptop\nsinks: {hook: {webhook: {url: %q}}, slow: {archive: {url: 'file://%s', interval: 5m}}}", hook.URL, copied))
 	replay := func(args ...string) result {
-		return pipe(t, "", append([]string{"replay", "-c", config, "--sink", "hook", "--from", dir}, args...)...)
+		if !slices.Contains(args, "--from") {
+			args = append(args, "--from", dir)
+		}
+		return pipe(t, "", append([]string{"replay", "-c", config, "--sink", "hook"}, args...)...)
 	}
 
 	replay().want(0, "4 read, 4 sent").wantNo("lookups")
@@ -219,4 +222,33 @@ func TestHistoryReadsAFileAndSaysWhyItCannot(t *testing.T) {
 	history(t, t.TempDir()).want(2, "there is no archive in", "a spool's folder")
 	pipe(t, "", "history", "-c", file(t, "clusterName: a\nsinks: {a: {archive: {url: '${UNSET}'}}}")).want(2, "UNSET", "name the archive with --from")
 	pipe(t, "", "history", "-c", file(t, "clusterName: a\nsinks: {a: {archive: {url: 'file:///a'}}, b: {archive: {url: 'file:///b'}}}")).want(2, "several archives")
+}
+
+func TestEveryFileThatIsNamedIsRead(t *testing.T) {
+	t.Parallel()
+	dump := filepath.Join(rig.Root(t), "internal", "cli", "eventfile", "testdata", "second-file-ignored", "dump")
+	first, second := filepath.Join(dump, "default", "events.json"), filepath.Join(dump, "shop", "events.json")
+	config := file(t, "sinks: {out: {stdout: {}}}")
+	for _, paths := range [][]string{{dump}, {first, second}, {first, "FLAG", second}, {filepath.Dir(first), filepath.Dir(second)}} {
+		for flag, command := range map[string][]string{"--from": {"history"}, "-f": {"preview", "-c", config}} {
+			args := strings.Fields(strings.ReplaceAll("FLAG "+strings.Join(paths, " "), "FLAG", flag))
+			pipe(t, "", append(command, args...)...).want(0, "BackOff", "NodeNotReady")
+		}
+	}
+	history(t, first, second, "deploy/web").want(0, "BackOff").wantNo("NodeNotReady")
+	history(t, first, second+".gone").want(2, "KIND/NAME")
+	history(t, first, "--from", sharedArchive(t, pastRecord("eu", "pay", "BackOff", 0, 1))).want(2, "which is read alone")
+}
+
+func TestAWorkloadHasThePodsThatItsControllerNamed(t *testing.T) {
+	t.Parallel()
+	for object, c := range map[string][2]string{
+		"deploy/payments-reconciliation-operator-controller-manager":  {"long-workload-name.json", "BackOff"},
+		"cronjob/nightly-ledger-export-for-the-finance-department-eu": {"long-workload-name.json", "FailedScheduling"},
+		"deploy/web": {"../../../internal/cli/eventfile/testdata/old-exporter-output/events.log", "BackOff"},
+	} {
+		if r := history(t, filepath.Join("testdata", c[0]), object).want(0, c[1]); strings.Count(r.Stdout, "\n") != 4 {
+			t.Errorf("%s has not three Events:\n%s", object, r.Stdout)
+		}
+	}
 }

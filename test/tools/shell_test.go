@@ -42,7 +42,10 @@ func TestEveryFlagIsInTheManual(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "commands.md"))
 	must(t, err)
-	for _, command := range []string{"tail", "history", "check", "preview", "status", "replay"} {
+	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "history.md"))
+	must(t, err)
+	manual = append(manual, page...)
+	for _, command := range []string{"tail", "mcp", "history", "check", "preview", "status", "replay"} {
 		_, flags, _ := strings.Cut(pipe(t, "", command, "--help").want(0, "Flags:").Stdout, "Flags:")
 		for _, flag := range regexp.MustCompile(`--[a-z-]+`).FindAllString(flags, -1) {
 			if flag != "--help" && !regexp.MustCompile(flag+"[` ]").Match(manual) {

@@ -5,6 +5,7 @@ package eventfile
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -13,7 +14,7 @@ import (
 
 const (
 	// maxItemBytes has room for the largest Event that etcd takes, with every byte escaped.
-	maxItemBytes = 10 << 20
+	maxItemBytes = 16 << 20
 	// maxValues bounds the memory of an Event, in which three bytes of text can stand for a hundred.
 	maxValues = 20_000
 	// maxStringBytes limits a string that is searched, which is held again at each depth.
@@ -30,10 +31,9 @@ var (
 	// jsonStart tells JSON from a line such as "[INFO] started".
 	jsonStart = regexp.MustCompile(`^(\{\s*(["}]|$)|\[\s*([\[\]{"]|[\d.]+,|$)|"[\[{])`)
 
-	errTooLarge      = pastLimit("a line or an item is larger than the limit of %d MiB", maxItemBytes>>20)
-	errTooManyValues = pastLimit("an item has more than the limit of %d values", maxValues)
-	errTooDeep       = pastLimit("the JSON is nested past the limit of %d levels, or of %d strings in each other", maxDepth, maxStringDepth)
-	errLongString    = pastLimit("a string that holds Events is larger than the limit of %d MiB", maxStringBytes>>20)
+	errTooLarge   = pastLimit("a line or an item is larger than the limit of %d MiB", maxItemBytes>>20)
+	errTooDeep    = pastLimit("the JSON is nested past the limit of %d levels, or of %d strings in each other", maxDepth, maxStringDepth)
+	errLongString = pastLimit("a string that holds Events is larger than the limit of %d MiB", maxStringBytes>>20)
 )
 
 // A find is a part that waits until nothing around it can turn out to be an Event, or a frame that is no news.
@@ -284,8 +284,8 @@ func (s *scanner) send(f find) {
 		s.add(p, 0)
 	case growsTooLarge(p.text):
 		s.refuse(f.line, errTooLarge)
-	case f.values > maxValues:
-		s.refuse(f.line, errTooManyValues)
+	case f.values > maxValues: // a tenant can write such an Event, which must not hide the others
+		s.add(part{is: damaged, file: s.name, line: f.line, why: fmt.Sprintf("the Event has more than the limit of %d values", maxValues)}, 0)
 	// A file that a person wrote can start like JSON and be YAML, as with a comma at the end.
 	case s.hasEvents || jsontext.Value(p.text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) || s.readYAML(p.text, f.line) != nil:
 		s.hasEvents, s.isStray = true, false

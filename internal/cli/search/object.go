@@ -33,7 +33,7 @@ var plainStart = regexp.MustCompile(`^[\w.:-]*`)
 func ParseObject(text string) (Object, error) {
 	kind, name, _ := strings.Cut(text, "/")
 	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
-	if kind == "" || name == "" {
+	if kind == "" || name == "" || strings.Contains(name, "/") {
 		return Object{}, errors.New("name an object as KIND/NAME, such as deploy/web or node/worker-1")
 	}
 	o := Object{kind: cmp.Or(shortNames[kind], kind), name: name}
