@@ -77,6 +77,8 @@ func (c *command) openPlace(cfg *config.Config, from []string, endpoint string) 
 			p.archive, err = c.openArchive(cfg, name, endpoint)
 			if entries, _ := os.ReadDir(name); len(entries) > 0 && errors.Is(err, errNoArchive) {
 				continue // a folder of files
+			} else if isFolder && errors.Is(err, errNoArchive) {
+				err = usageError{fmt.Errorf("there is no archive in %s, which is empty; %s", name, advice)}
 			}
 		default:
 			continue

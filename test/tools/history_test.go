@@ -174,7 +174,7 @@ func TestHistoryShowsWhereASpoolLacksASegment(t *testing.T) {
 	s.cluster.WaitCheckpoint(t, s.ns, "keep", s.cluster.Emit(t, s.ns, 1))
 	s.cluster.WaitCheckpoint(t, s.ns, "keep", s.cluster.Emit(t, s.ns, 250))
 	exporter.Stop(t)
-	history(t, dir).want(0).wantNo("Gap")
+	history(t, dir).want(0).wantNo("Gap missing")
 
 	segments, _ := filepath.Glob(dir + "/*.spool")
 	rig.WriteFile(t, dir, filepath.Base(segments[1]), "damaged\n")

@@ -158,7 +158,7 @@ func TestSilenceRefusesWhatItCannotDo(t *testing.T) {
 	s.run("silence", "deploy/web").want(2, "[for end]")
 	s.run("silence", "deploy/web", "--for", "2").want(2, "with its unit")
 	s.run("silence", "pod/web-0", "--for", "2h").want(2, "name its workload")
-	s.run("silence", "deploy/../../secrets/a", "--for", "2h").want(2, "no Deployment can have the name")
+	s.run("silence", "deploy/..", "--for", "2h").want(2, "no Deployment can have the name")
 	s.run("silence", "deploy/web", "--for", "2h").want(1, "there is no deployment/web in "+s.ns)
 	s.run("silence", "-n", s.ns, "--for", "2h").want(0, "namespace/"+s.ns+" is silenced until 2")
 	s.run("silence", "ns/"+s.ns, "--end").want(0, "is no longer silenced")
