@@ -135,13 +135,22 @@ func Known(r *event.Record) (known Object, isTop bool) {
 		// The lookups end at a ReplicaSet or a Job that was gone.
 		return found.Workload, found.Workload == known && !found.Deleted && !found.ObjectFailed
 	case len(found.OwnerReferences) > 0:
-		owner := cmp.Or(metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: found.OwnerReferences}), &found.OwnerReferences[0])
-		if owner.Kind == "Node" { // a node owns its static pods, but is no workload
-			return known, true
+		if owner, ok := Owner(r); ok {
+			return owner, false
 		}
-		return Object{Kind: owner.Kind, Name: owner.Name}, false
+		return known, true
 	}
 	return known, r.Enrichment != nil && !found.Deleted && !found.ObjectFailed
+}
+
+// Owner returns the direct owner that a lookup found for a record's object. A node owns its static pods, but is no workload.
+func Owner(r *event.Record) (Object, bool) {
+	owners := r.Context().OwnerReferences
+	if len(owners) == 0 {
+		return Object{}, false
+	}
+	owner := cmp.Or(metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: owners}), &owners[0])
+	return Object{Kind: owner.Kind, Name: owner.Name}, owner.Kind != "Node"
 }
 
 // WorkloadOf returns the workload of a record's object, or else the object. It needs no other record, so it gives the same answer in any search.

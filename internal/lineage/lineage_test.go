@@ -2,6 +2,7 @@ package lineage_test
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -74,6 +75,9 @@ func TestAWorkloadOfAnyLengthOwnsItsPods(t *testing.T) {
 				if !lineage.MayOwn(owner, child) || lineage.MayOwn(other, child) || !strings.HasPrefix(child.Name, name[:min(length, lineage.KeptBytes)]) {
 					t.Errorf("%v does not own %v, or %v does", owner, child, other)
 				}
+				if nearest, _ := lineage.Nearest(slices.SortedFunc(slices.Values([]lineage.Object{owner, other}), lineage.Compare), child); nearest != owner {
+					t.Errorf("the nearest owner of %v is %v, want %v", child, nearest, owner)
+				}
 				if parent, ok := lineage.Parent(child); ok && parent != owner {
 					t.Errorf("%v is taken for %v's, and is %v's", child, parent, owner)
 				}
@@ -110,6 +114,32 @@ func TestALookupComesBeforeAName(t *testing.T) {
 		r.Enrichment = c.found
 		if got, _ := lineage.WorkloadOf(r); got != object(c.want) || !lineage.IsUnder(r, got) {
 			t.Errorf("%s with %+v: got %v, want %s", c.object, c.found, got, c.want)
+		}
+	}
+}
+
+func TestTheNearestOwnerWinsAndADoubtGivesNone(t *testing.T) {
+	long := strings.Repeat("ledger", 10)
+	cutPod := "Pod/" + long[:58] + "x2k9z"
+	for _, c := range []struct{ workloads, child, want string }{
+		{"Deployment/api StatefulSet/api DaemonSet/api", "Pod/api-0", "StatefulSet/api"},
+		{"Deployment/api StatefulSet/api DaemonSet/api", "Pod/api-x2k9z", "DaemonSet/api"},
+		{"Deployment/api StatefulSet/api DaemonSet/api", "Pod/api-5d4f7c9b8-x2k9z", "Deployment/api"},
+		{"Deployment/api DaemonSet/api-https", "Pod/api-https-x2k9z", "DaemonSet/api-https"},
+		{"Job/load Job/load-1", "Pod/load-1-x2k9z", "Job/load-1"},
+		{"Deployment/api", "Pod/api-gateway-5d4f7c9b8-x2k9z", ""},
+		{"Job/api DaemonSet/api", "Pod/api-x2k9z", ""},
+		{"Deployment/" + long + " ReplicaSet/" + long + "-5d4f7c9b8 ReplicaSet/" + long + "-6c9f7d5b84", cutPod, "Deployment/" + long},
+		{"Deployment/" + long + "-eu Deployment/" + long + "-us", cutPod, ""},
+		{"", "Pod/api-0", ""},
+	} {
+		var workloads []lineage.Object
+		for name := range strings.FieldsSeq(c.workloads) {
+			workloads = append(workloads, object(name))
+		}
+		slices.SortFunc(workloads, lineage.Compare)
+		if got, ok := lineage.Nearest(workloads, object(c.child)); got != object(c.want) || ok != (c.want != "") {
+			t.Errorf("%s among %s: got %v, want %q", c.child, c.workloads, got, c.want)
 		}
 	}
 }
