@@ -1,9 +1,8 @@
 package timeline_test
 
 import (
-	"bytes"
 	"fmt"
-	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"event-exporter/event"
 	"event-exporter/internal/cli/history/timeline"
+	"event-exporter/internal/testutil/rig"
 )
 
 // at returns a time that many minutes after 10:00 UTC.
@@ -87,16 +87,18 @@ func largePage(t *testing.T) *timeline.Page {
 	return page
 }
 
-// rolloutPage has the failing rollout that testdata/README.md describes.
-func rolloutPage(t *testing.T) *timeline.Page {
+// openRollout shows the failing rollout that testdata/README.md describes.
+func openRollout(t *testing.T) *tab {
 	t.Helper()
-	lines, err := os.ReadFile("testdata/rollout.jsonl")
-	must(t, err)
-	page := timeline.New(timeline.Options{Title: "namespace shop", Source: "rollout.jsonl"})
-	for line := range bytes.Lines(lines) {
-		r, err := event.Parse(line)
-		must(t, err)
-		add(t, page, r)
+	return openHistory(t, 0, "--from", "testdata/rollout.jsonl")
+}
+
+// fileOf writes records to a file.
+func fileOf(t *testing.T, records ...*event.Record) string {
+	t.Helper()
+	var lines strings.Builder
+	for _, r := range records {
+		lines.WriteString(string(r.JSON()) + "\n")
 	}
-	return page
+	return rig.WriteFile(t, rig.TempDir(t), "events.jsonl", lines.String())
 }

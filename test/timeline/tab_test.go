@@ -30,13 +30,30 @@ func newTab(t *testing.T, page *timeline.Page) *tab {
 	t.Helper()
 	var html bytes.Buffer
 	must(t, page.Write(&html))
-	path := rig.WriteFile(t, rig.TempDir(t), "timeline.html", html.String())
+	return tabFor(t, html.String())
+}
+
+// openHistory shows the page that the command makes with some arguments.
+func openHistory(t *testing.T, wantCode int, args ...string) *tab {
+	t.Helper()
+	result := rig.Run(t, append([]string{"history", "-o", "html"}, args...)...)
+	if result.Code != wantCode {
+		t.Fatalf("history exited with %d: %s", result.Code, result.Stderr)
+	}
+	b := tabFor(t, result.Stdout)
+	b.load()
+	return b
+}
+
+func tabFor(t *testing.T, html string) *tab {
+	t.Helper()
+	path := rig.WriteFile(t, rig.TempDir(t), "timeline.html", html)
 
 	b := &tab{chromium: startChromium(t), url: "file://" + path}
 	for _, domain := range []string{"Page", "Runtime", "Log", "Network"} {
 		b.call(domain+".enable", nil, nil)
 	}
-	b.call("Emulation.setTimezoneOverride", params{"timezoneId": "Asia/Kolkata"}, nil)
+	b.moveTo("Asia/Kolkata")
 	b.resize(1360, 920)
 	t.Cleanup(func() {
 		for _, problem := range b.takeProblems() {
@@ -48,9 +65,49 @@ func newTab(t *testing.T, page *timeline.Page) *tab {
 
 func (b *tab) load() {
 	b.t.Helper()
-	b.notices = nil
-	b.call("Page.navigate", params{"url": b.url}, nil)
+	b.follow("")
+}
+
+// follow opens the page anew, as a link does that ends in a fragment such as #filter=web.
+func (b *tab) follow(fragment string) {
+	b.t.Helper()
+	b.navigate("Page.navigate", params{"url": "about:blank"})
+	b.navigate("Page.navigate", params{"url": b.url + fragment})
+}
+
+func (b *tab) reload() {
+	b.t.Helper()
+	b.navigate("Page.reload", nil)
+}
+
+func (b *tab) navigate(method string, arguments params) {
+	b.t.Helper()
+	for _, problem := range b.takeProblems() {
+		b.t.Error(problem)
+	}
+	b.call(method, arguments, nil)
 	b.waitFor("Page.loadEventFired")
+}
+
+// waitForAddress waits until the address has a text, and returns its fragment.
+func (b *tab) waitForAddress(part string) (fragment string) {
+	b.t.Helper()
+	rig.Eventually(b.t, "the address to have "+part, func() bool {
+		fragment = eval[string](b, "location.hash")
+		return strings.Contains(fragment, part)
+	})
+	return fragment
+}
+
+// step goes back or forward in the tab's history.
+func (b *tab) step(steps int) {
+	b.t.Helper()
+	eval[any](b, `new Promise(done => { addEventListener("popstate", () => done(), {once: true}); history.go(%d) })`, steps)
+}
+
+func (b *tab) moveTo(zone string) {
+	b.t.Helper()
+	b.call("Emulation.setTimezoneOverride", params{"timezoneId": zone}, nil)
 }
 
 // takeProblems returns the errors and requests so far, and forgets them.
@@ -133,6 +190,27 @@ func (b *tab) middle(selector, text string) point {
 		const box = [...document.querySelectorAll(%q)].find(e => e.textContent.includes(%q)).getBoundingClientRect();
 		return {X: box.x + box.width / 2, Y: box.y + box.height / 2};
 	}`, selector, text)
+}
+
+// A box is a rectangle in the window.
+type box struct{ Left, Top, Right, Bottom, Width, Height float64 }
+
+// box returns the place of the first element that matches the selector.
+func (b *tab) box(selector string) box {
+	b.t.Helper()
+	return eval[box](b, "document.querySelector(%q).getBoundingClientRect().toJSON()", selector)
+}
+
+// wantWhole checks that an element matches the selector, and that neither its own edge nor its parent's cuts any such element.
+func (b *tab) wantWhole(selector string) {
+	b.t.Helper()
+	cut := eval[[]string](b, `[...document.querySelectorAll(%q)].filter(e => {
+		const [own, parent] = [e, e.parentElement].map(node => node.getBoundingClientRect());
+		return own.width === 0 || e.scrollWidth > e.clientWidth || own.left < parent.left - 1 || own.right > parent.right + 1;
+	}).map(e => e.textContent)`, selector)
+	if len(cut) > 0 || len(b.texts(selector)) == 0 {
+		b.t.Errorf("%s is missing or cut: %q", selector, cut)
+	}
 }
 
 // onChart returns the point below a label of the axis, in the lane that has the given label.

@@ -158,7 +158,7 @@ func TestGapIsShadedOnlyInItsTimeAndCluster(t *testing.T) {
 
 	b := open(t, page)
 	b.wantContains("#gaps", "2026-01-02 10:35:00 to 2026-01-02 10:40:00 UTC in eu", "The exporter was away.", "Since 2026-01-02 10:50:00")
-	b.wantContains(".workload small", "shop · eu", "shop · us")
+	b.wantTexts(".workload .cluster", "eu", "eu", "eu", "us")
 	justAfter := func(tick, lane string) point {
 		p := b.onChart(tick, lane)
 		return point{p.X + 20, p.Y}
@@ -229,7 +229,8 @@ func TestHostileTextStaysTextInEveryField(t *testing.T) {
 	r.InvolvedObject.FieldPath = hostile
 	r.Enrichment = &event.Enrichment{Workload: event.Workload{Kind: hostile, Name: hostile}, Node: hostile}
 	page := timeline.New(timeline.Options{Title: hostile, Source: hostile, Since: at(0), Until: at(10)})
-	page.AddGap(timeline.Gap{From: at(1), To: at(2), Cluster: hostile, Cause: hostile})
+	page.AddGap(timeline.Gap{From: at(1), To: at(2), Cluster: hostile, Namespace: hostile, Cause: hostile})
+	page.SetCaveats(timeline.Caveats{Filters: []string{hostile}, Kept: []string{hostile}, Damage: []string{hostile}, Notes: []string{hostile}})
 	add(t, page, r)
 
 	b := open(t, page)
@@ -239,11 +240,12 @@ func TestHostileTextStaysTextInEveryField(t *testing.T) {
 		b.wantTexts(selector, shown)
 	}
 	b.wantTexts("#asked bdi", shown, shown)
-	b.wantTexts("#gaps bdi", shown, shown)
+	b.wantTexts("#gaps bdi", shown, shown, shown)
+	b.wantTexts("#partial bdi, #notes bdi", shown, shown, shown, shown)
 	for _, fact := range []string{"Node", "Component", "Field", "Namespace", "Cluster"} {
 		b.wantFact(fact, shown)
 	}
-	if got := eval[string](b, "document.title"); got != shown+" · Event history" {
+	if got := eval[string](b, "document.title"); got != shown+" (partial) · Event history" {
 		t.Errorf("the title is %q", got)
 	}
 	if got := eval[int](b, `document.querySelectorAll("img, script").length`); got != 2 {
@@ -279,7 +281,7 @@ func TestDarkModeRepaintsTheChart(t *testing.T) {
 }
 
 func TestPrintHasTheEventsThatAreOutOfSight(t *testing.T) {
-	b := open(t, rolloutPage(t))
+	b := openRollout(t)
 	onScreen := len(b.texts(".item"))
 	eval[any](b, `addEventListener("beforeprint", () => window.printed = document.querySelectorAll(".item").length)`)
 	if pdf := b.capture("Page.printToPDF"); !bytes.HasPrefix(pdf, []byte("%PDF")) {
@@ -321,10 +323,9 @@ func TestFiftyThousandEventsLoadAndRespond(t *testing.T) {
 }
 
 func TestFailingRolloutIsPlainAtFirstSight(t *testing.T) {
-	b := open(t, rolloutPage(t))
+	b := openRollout(t)
 	b.wantTexts(".workload b", "checkout", "frontend", "payments", "redis", "sync-prices")
 	b.wantContains(".row:first-child .lane.warning", "FailedScheduling", "Unhealthy", "BackOff")
-	b.wantContains("#gaps", "05:55:29 to 2026-12-29 05:56:16 UTC", "no watch covered this time")
+	b.wantContains("#gaps", "05:55:29 to 2026-12-29 05:56:16 UTC", "no watch covered that time")
 	b.wantContains("#details", "FailedScheduling", "Insufficient memory")
-
 }

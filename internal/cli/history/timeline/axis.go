@@ -8,8 +8,14 @@ import (
 // longestSilence is how far a time may lie from all the others and still be on the axis.
 const longestSilence = int64(400 * 24 * time.Hour / time.Millisecond)
 
-// believable reports whether a cluster with a working clock could have written t. Kubernetes dates from 2014.
-func believable(t time.Time) bool { return 2014 <= t.Year() && t.Year() < 2100 }
+// shortestLead is how far the axis may always reach back to where an Event began. A cluster keeps Events for as long.
+const shortestLead = int64(time.Hour / time.Millisecond)
+
+// believable reports whether a cluster with a working clock could have written a time. Kubernetes dates from 2014.
+func believable(at int64) bool {
+	year := time.UnixMilli(at).UTC().Year()
+	return 2014 <= year && year < 2100
+}
 
 // An axis is the range that the page draws, in Unix milliseconds.
 type axis struct{ from, to int64 }
@@ -17,6 +23,13 @@ type axis struct{ from, to int64 }
 // axis covers the Events, the gaps and what was asked, except for times so far off that they would flatten the rest.
 func (p *Page) axis() axis {
 	a := busiestRange(p.markTimes())
+	// A crash loop may have begun weeks ago. Nor may the axis suggest that a time before Since was searched.
+	earliest := max(a.from-max(a.to-a.from, shortestLead), p.options.Since.UnixMilli())
+	for _, e := range p.entries {
+		if e.first >= earliest && believable(e.first) {
+			a.from = min(a.from, e.first)
+		}
+	}
 	a.extend(p.options.Since)
 	a.extend(p.options.Until)
 	for _, g := range p.gaps {
@@ -28,18 +41,14 @@ func (p *Page) axis() axis {
 
 // markTimes returns the believable times of the marks in order, or all of them if none is believable.
 func (p *Page) markTimes() []int64 {
-	var times, absurd []int64
+	times := make([]int64, 0, p.versions)
 	for _, e := range p.entries {
 		for _, m := range e.marks {
-			if believable(time.UnixMilli(m.at)) {
-				times = append(times, m.at)
-			} else {
-				absurd = append(absurd, m.at)
-			}
+			times = append(times, m.at)
 		}
 	}
-	if len(times) == 0 {
-		times = absurd
+	if slices.ContainsFunc(times, believable) {
+		times = slices.DeleteFunc(times, func(at int64) bool { return !believable(at) })
 	}
 	slices.Sort(times)
 	return times
@@ -64,7 +73,7 @@ func busiestRange(times []int64) axis {
 // extend makes the axis cover t, unless t is too far off.
 func (a *axis) extend(t time.Time) {
 	at := t.UnixMilli()
-	if believable(t) && a.from-longestSilence <= at && at <= a.to+longestSilence {
+	if believable(at) && a.from-longestSilence <= at && at <= a.to+longestSilence {
 		a.from = min(a.from, at)
 		a.to = max(a.to, at)
 	}
@@ -72,3 +81,12 @@ func (a *axis) extend(t time.Time) {
 
 // place returns the nearest time on the axis.
 func (a axis) place(at int64) int64 { return min(max(at, a.from), a.to) }
+
+// start returns where an Event stands in the list: where it began, also if that is before the axis.
+func (a axis) start(e *entry) int64 {
+	firstMark := e.marks[0].at
+	if believable(e.first) && e.first < firstMark && a.place(firstMark) == firstMark {
+		return e.first
+	}
+	return a.place(firstMark)
+}

@@ -1,101 +1,89 @@
 package timeline
 
 import (
-	"cmp"
-	"slices"
+	"bufio"
+	"fmt"
+	"strconv"
 	"time"
 )
 
-// data is what the page's script reads: see assets/data.js. To keep the file small, a
-// string is an index into Texts, and a time is in milliseconds since Origin.
-type data struct {
-	Origin int64     `json:"origin"`
-	Length int64     `json:"length"`
-	Texts  []string  `json:"texts"`
-	Rows   []rowData `json:"rows"`
-	Gaps   []gapData `json:"gaps"`
-}
+// linkBits is how much of an Event's id the page has. A number in JavaScript holds it exactly.
+const linkBits = 52
 
-type rowData struct {
-	// Workload is the cluster, namespace, kind and name.
-	Workload [4]int64  `json:"workload"`
-	Events   [][]int64 `json:"events"`
-}
-
-type gapData struct {
-	From    int64 `json:"from"`
-	To      int64 `json:"to"`
-	Cluster int64 `json:"cluster"`
-	Cause   int64 `json:"cause"`
-}
-
+// An encoder writes the JSON that assets/data.js reads. To keep the file small, a string is an index
+// into "texts", and a time is in milliseconds since "origin". Out keeps the first error.
 type encoder struct {
-	texts *textTable
-	axis  axis
+	page *Page
+	axis axis
+	out  *bufio.Writer
 }
 
-func (c encoder) encode(rows []*row, gaps []Gap) data {
-	d := data{Origin: c.axis.from, Length: c.axis.to - c.axis.from, Texts: []string{}, Rows: []rowData{}, Gaps: []gapData{}}
-	for _, r := range rows {
-		d.Rows = append(d.Rows, c.row(r))
+func (c encoder) writeData() {
+	since := c.time(c.page.options.Since.UnixMilli())
+	fmt.Fprintf(c.out, `{"origin":%d,"length":%d,"since":%d,"rows":[`, c.axis.from, c.axis.to-c.axis.from, since)
+	row := 0
+	for w, entries := range c.page.rows() {
+		c.separate(row)
+		fmt.Fprintf(c.out, `{"workload":[%d,%d,%d,%d],"events":[`, w.cluster, w.namespace, w.kind, w.name)
+		for i, e := range entries {
+			c.separate(i)
+			c.writeEvent(e)
+		}
+		fmt.Fprint(c.out, "]}")
+		row++
 	}
-	for _, g := range gaps {
-		d.Gaps = append(d.Gaps, c.gap(g))
+	fmt.Fprint(c.out, `],"gaps":[`)
+	for i, g := range c.page.gaps {
+		c.separate(i)
+		c.writeGap(g)
 	}
-	for _, text := range c.texts.texts {
-		d.Texts = append(d.Texts, visible(text))
+	fmt.Fprint(c.out, `],"texts":[`)
+	for i, s := range c.page.texts.strings {
+		c.separate(i)
+		writeVisibleJSON(c.out, s)
 	}
-	return d
+	fmt.Fprint(c.out, "]}")
 }
 
-func (c encoder) row(r *row) rowData {
-	w := r.workload
-	d := rowData{Workload: [4]int64{c.text(w.cluster), c.text(w.namespace), c.text(w.kind), c.text(w.name)}}
-	for _, e := range r.entries {
-		d.Events = append(d.Events, c.event(e, w))
+// writeEvent writes the fields of an Event, and then three numbers for each mark.
+func (c encoder) writeEvent(e *entry) {
+	var byName int64
+	if e.byName {
+		byName = 1
 	}
-	return d
+	fmt.Fprintf(c.out, "[%d", e.id>>(64-linkBits))
+	for _, t := range [...]text{e.eventType, e.reason, e.object.kind, e.object.name, e.fieldPath, e.node, e.component} {
+		c.writeNumbers(int64(t))
+	}
+	// The first resourceVersion orders the Events of one second.
+	c.writeNumbers(byName, int64(e.count), e.marks[0].version, c.time(e.first), c.time(e.last), c.time(c.axis.start(e)))
+	for _, m := range e.marks {
+		c.writeNumbers(c.time(c.axis.place(m.at)), int64(m.count), int64(m.message))
+	}
+	fmt.Fprint(c.out, "]")
 }
 
-// event gives the fields of an Event, and then three numbers for each mark.
-func (c encoder) event(e *entry, workload object) []int64 {
-	marks := sortedMarks(e.marks)
-	start := marks[0].at
-	if e.count > 1 && believable(e.first) {
-		start = min(start, e.first.UnixMilli())
+// writeGap keeps a gap's true times, which may lie beyond the axis.
+func (c encoder) writeGap(g Gap) {
+	if g.To.IsZero() {
+		g.To = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
 	}
-	var guessed int64
-	if e.workload != workload && e.object != workload {
-		guessed = 1
-	}
-	fields := []int64{
-		c.text(e.eventType), c.text(e.reason), c.text(e.object.kind), c.text(e.object.name), c.text(e.fieldPath),
-		c.text(e.node), c.text(e.component), guessed, int64(e.count), c.time(e.first), c.time(e.last), c.place(start),
-	}
-	for _, m := range marks {
-		fields = append(fields, c.place(m.at), int64(m.count), int64(m.message))
-	}
-	return fields
+	texts := c.page.texts
+	fmt.Fprintf(c.out, `{"from":%d,"to":%d,"cluster":%d,"namespace":%d,"cause":%d}`,
+		c.time(g.From.UnixMilli()), c.time(g.To.UnixMilli()), texts.add(g.Cluster), texts.add(g.Namespace), texts.add(g.Cause))
 }
 
-// gap keeps a gap's true times, which may lie beyond the axis.
-func (c encoder) gap(g Gap) gapData {
-	to := g.To
-	if to.IsZero() {
-		to = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
+func (c encoder) writeNumbers(numbers ...int64) {
+	for _, n := range numbers {
+		_, _ = c.out.Write(strconv.AppendInt(append(c.out.AvailableBuffer(), ','), n, 10))
 	}
-	return gapData{From: c.time(g.From), To: c.time(to), Cluster: c.text(g.Cluster), Cause: c.text(g.Cause)}
 }
 
-func (c encoder) text(s string) int64    { return int64(c.texts.index(s)) }
-func (c encoder) time(t time.Time) int64 { return t.UnixMilli() - c.axis.from }
-func (c encoder) place(at int64) int64   { return c.axis.place(at) - c.axis.from }
-
-// sortedMarks returns the marks in order of time, without those that were delivered twice.
-func sortedMarks(marks []mark) []mark {
-	sorted := slices.Clone(marks)
-	slices.SortStableFunc(sorted, func(a, b mark) int {
-		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.count, b.count))
-	})
-	return slices.Compact(sorted)
+// separate writes the comma before the element of an array with that index.
+func (c encoder) separate(index int) {
+	if index > 0 {
+		_ = c.out.WriteByte(',')
+	}
 }
+
+func (c encoder) time(at int64) int64 { return at - c.axis.from }

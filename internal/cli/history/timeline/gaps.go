@@ -2,47 +2,55 @@ package timeline
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"event-exporter/event"
+	"event-exporter/internal/cli/output"
 )
 
 // A Gap is a time for which Events may be missing. A zero From or To leaves that end open.
 type Gap struct {
 	From, To time.Time
-	// Cluster is empty if the gap concerns every cluster.
-	Cluster string
+	// Cluster and Namespace are empty if the gap concerns them all.
+	Cluster, Namespace string
 	// Cause is a sentence.
 	Cause string
 }
 
 // AddGap shades a time for which Events may be missing.
-func (p *Page) AddGap(g Gap) { p.gaps = append(p.gaps, g) }
-
-// causes leave out the times, which the page shows in the reader's zone.
-var causes = map[event.GapCause]string{
-	event.Compacted:       "no watch covered this time.",
-	event.Expired:         "the export was behind for longer than the cluster keeps Events.",
-	event.HistoryReplaced: "etcd was wiped or restored.",
+func (p *Page) AddGap(g Gap) {
+	g.Cause = p.texts.keep(g.causeWithoutTimes())
+	p.gaps = append(p.gaps, g)
 }
 
-// reportedGap returns the gap that the exporter reported in r.
-func reportedGap(r *event.Record) Gap {
-	subject := "Events"
-	if r.Gap.Namespace != "" {
-		subject += " in namespace " + r.Gap.Namespace
+var statedTime = regexp.MustCompile(`(?:: it (?:starts|ends) at| from| to) (\d{4}-\d\d-\d\dT[\d:]{8}Z)`)
+
+// causeWithoutTimes leaves out the gap's own ends, which the page shows beside the cause, in the reader's zone.
+func (g Gap) causeWithoutTimes() string {
+	ends := []string{g.From.UTC().Format(time.RFC3339), g.To.UTC().Format(time.RFC3339)}
+	return statedTime.ReplaceAllStringFunc(g.Cause, func(phrase string) string {
+		if slices.Contains(ends, statedTime.FindStringSubmatch(phrase)[1]) {
+			return ""
+		}
+		return phrase
+	})
+}
+
+// Length says how long a gap is, unless an end is open.
+func (g Gap) Length() string {
+	if g.From.IsZero() || g.To.IsZero() {
+		return ""
 	}
-	cause := cmp.Or(causes[r.Gap.Cause], string(r.Gap.Cause))
-	return Gap{From: r.Gap.From, To: r.Gap.To, Cluster: strings.Clone(r.ClusterName), Cause: subject + " may be missing: " + cause}
+	return output.Duration(max(g.To.Sub(g.From), time.Second))
 }
 
-// sortedGaps returns the gaps in order of time, each once.
-func sortedGaps(gaps []Gap) []Gap {
+// sortGaps puts the gaps in order of time, each once.
+func (p *Page) sortGaps() {
 	compare := func(a, b Gap) int {
-		return cmp.Or(a.From.Compare(b.From), a.To.Compare(b.To), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Cause, b.Cause))
+		return cmp.Or(a.From.Compare(b.From), a.To.Compare(b.To),
+			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Cause, b.Cause))
 	}
-	sorted := slices.SortedFunc(slices.Values(gaps), compare)
-	return slices.CompactFunc(sorted, func(a, b Gap) bool { return compare(a, b) == 0 })
+	slices.SortFunc(p.gaps, compare)
+	p.gaps = slices.CompactFunc(p.gaps, func(a, b Gap) bool { return compare(a, b) == 0 })
 }

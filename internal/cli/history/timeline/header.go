@@ -7,40 +7,49 @@ import (
 	"time"
 )
 
+// mostListedGaps keeps the list light. The chart shades every gap.
+const mostListedGaps = 500
+
 // A header is the top of the page. It is plain HTML, so it also shows in a preview that runs no script.
 type header struct {
 	Title, Source string
 	// Cluster is set if there is only one.
 	Cluster  string
 	From, To time.Time
-	Gaps     []Gap
+	Caveats
+	ListedGaps []Gap
 
-	Events, Warnings, Occurrences, Workloads int64
+	Events, Warnings, Occurrences, Workloads, Gaps, UnlistedGaps int
 	// Strays counts the Events that are drawn at an end of the axis, because their time lies far beyond it.
-	Strays int64
+	Strays int
 }
 
-func (p *Page) header(rows []*row, gaps []Gap, a axis) header {
+// header describes an arranged page.
+func (p *Page) header(a axis) header {
+	listed := min(len(p.gaps), mostListedGaps)
 	h := header{
-		Title:     cmp.Or(p.options.Title, "Kubernetes Events"),
-		Source:    p.options.Source,
-		Cluster:   onlyCluster(rows),
-		From:      p.options.Since,
-		To:        p.options.Until,
-		Gaps:      gaps,
-		Events:    int64(len(p.entries)),
-		Workloads: int64(len(rows)),
+		Title: cmp.Or(p.options.Title, "Kubernetes Events"), Source: p.options.Source, From: p.options.Since, To: p.options.Until,
+		Caveats: p.caveats, ListedGaps: p.gaps[:listed], Events: len(p.entries), Gaps: len(p.gaps), UnlistedGaps: len(p.gaps) - listed,
 	}
-	if h.Events > 0 && h.From.IsZero() {
+	if h.Events == 0 {
+		return h
+	}
+	if cluster := p.entries[0].object.cluster; cluster == p.entries[h.Events-1].object.cluster {
+		h.Cluster = p.texts.at(cluster)
+	}
+	if h.From.IsZero() {
 		h.From = time.UnixMilli(a.from)
 	}
-	if h.Events > 0 && h.To.IsZero() {
+	if h.To.IsZero() {
 		h.To = time.UnixMilli(a.to)
+	}
+	for range p.rows() {
+		h.Workloads++
 	}
 	isStray := func(m mark) bool { return a.place(m.at) != m.at }
 	for _, e := range p.entries {
-		h.Occurrences += int64(e.count)
-		if e.isWarning() {
+		h.Occurrences += e.span.Count()
+		if p.isWarning(e) {
 			h.Warnings++
 		}
 		if slices.ContainsFunc(e.marks, isStray) {
@@ -50,30 +59,16 @@ func (p *Page) header(rows []*row, gaps []Gap, a axis) header {
 	return h
 }
 
-// GapCount is the number of gaps, in the type that the template's functions take.
-func (h header) GapCount() int64 { return int64(len(h.Gaps)) }
-
-func onlyCluster(rows []*row) string {
-	cluster := ""
-	for i, r := range rows {
-		if i > 0 && r.workload.cluster != cluster {
-			return ""
-		}
-		cluster = r.workload.cluster
-	}
-	return cluster
-}
-
 // withCommas writes 50000 as 50,000.
-func withCommas(n int64) string {
-	s := strconv.FormatInt(n, 10)
+func withCommas(n int) string {
+	s := strconv.Itoa(n)
 	for i := len(s) - 3; i > 0; i -= 3 {
 		s = s[:i] + "," + s[i:]
 	}
 	return s
 }
 
-func plural(n int64, noun string) string {
+func plural(n int, noun string) string {
 	if n == 1 {
 		return noun
 	}

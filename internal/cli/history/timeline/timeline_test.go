@@ -72,9 +72,9 @@ func TestVersionsFoldIntoOneEvent(t *testing.T) {
 	if len(p.entries) != 1 {
 		t.Fatalf("%d Events, want 1", len(p.entries))
 	}
-	e := p.entries[0]
-	if marks := sortedMarks(e.marks); len(marks) != 2 || e.count != 5 || !e.last.Equal(second.Time()) {
-		t.Errorf("marks %v, count %d, last at %v", marks, e.count, e.last)
+	p.arrange()
+	if e := p.entries[0]; len(e.marks) != 2 || e.count != 5 || e.last != second.Time().UnixMilli() {
+		t.Errorf("marks %v, count %d, last at %v", e.marks, e.count, e.last)
 	}
 }
 
@@ -87,43 +87,77 @@ func TestDifferentEventsStayApart(t *testing.T) {
 	}
 }
 
+func ownedBy(r *event.Record, kind, name string) *event.Record {
+	r.Enrichment.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: name}}
+	return r
+}
+
 func TestObjectsThatWereGoneJoinTheirWorkload(t *testing.T) {
-	bare := about("Pod/web-debug", "")
-	bare.Enrichment = &event.Enrichment{Labels: map[string]string{"run": "web-debug"}}
-	elsewhere := about("Pod/web-7d9f-other", "")
+	bare := about("Pod/web-db-7", "")
+	bare.Enrichment = &event.Enrichment{Labels: map[string]string{"run": "debug"}}
+	elsewhere := about("Pod/agent-q7w4n", "")
 	elsewhere.Namespace, elsewhere.InvolvedObject.Namespace = "staging", "staging"
+	foreign := about("Pod/agent-x2k9z", "")
+	foreign.UID, foreign.Namespace, foreign.InvolvedObject.Namespace = "foreign", "shop", "bank"
 	cases := []struct {
 		record *event.Record
 		row    string
 	}{
-		{about("Pod/web-7d9f-gone", ""), "Deployment/web"},
-		{about("Pod/web-7d9f-alive", "Deployment/web"), "Deployment/web"},
-		{about("ReplicaSet/web-7d9f", ""), "Deployment/web"},
-		{about("Pod/web-5c8b-orphan", "ReplicaSet/web-5c8b"), "Deployment/web"},
-		{about("Pod/web-db-0", ""), "StatefulSet/web-db"},
-		{about("StatefulSet/web-db", ""), "StatefulSet/web-db"},
-		{about("Pod/report-123-abcde", ""), "Job/report-123"},
+		{about("Pod/web-5d4f7c9b8-x2k9z", ""), "Deployment/web by name"},
+		{about("Pod/web-5d4f7c9b8-q7w4n", "Deployment/web"), "Deployment/web"},
+		{about("ReplicaSet/web-5d4f7c9b8", ""), "Deployment/web by name"},
+		{about("Pod/web-6c9f7d5b84-x2k9z", "ReplicaSet/web-6c9f7d5b84"), "Deployment/web by name"},
+		{about("Pod/web-0", ""), "StatefulSet/web by name"},
+		{about("Pod/web-db-0", ""), "StatefulSet/web-db by name"},
+		{about("Pod/report-123-x2k9z", ""), "Job/report-123 by name"},
 		{about("Job/report-123", ""), "Job/report-123"},
 		{about("Pod/odd", "Rollout/canary"), "Rollout/canary"},
 		{about("Pod/odd", ""), "Rollout/canary"},
-		{about("Pod/canary-5f6d-gone", ""), "Rollout/canary"},
+		{ownedBy(about("Pod/canary-7b5d8c6f49-q7w4n", "Rollout/canary"), "ReplicaSet", "canary-7b5d8c6f49"), "Rollout/canary"},
+		{about("Pod/canary-7b5d8c6f49-x2k9z", ""), "Rollout/canary by name"},
+		{about("StatefulSet/kafka", "Kafka/main"), "Kafka/main"},
+		{about("Pod/kafka-2", ""), "Kafka/main by name"},
+		{about("DaemonSet/agent", ""), "DaemonSet/agent"},
+		{foreign, "Pod/agent-x2k9z"},
+		{about("Pod/agent-x2k9z", ""), "DaemonSet/agent by name"},
+		{elsewhere, "Pod/agent-q7w4n"},
 		{about("Job/web-migrate", ""), "Job/web-migrate"},
-		{about("Pod/webshop-1", ""), "Pod/webshop-1"},
 		{about("Service/web-public", ""), "Service/web-public"},
-		{bare, "Pod/web-debug"},
-		{elsewhere, "Pod/web-7d9f-other"},
+		{bare, "Pod/web-db-7"},
 	}
-	var records []*event.Record
-	for _, c := range cases {
-		records = append(records, c.record)
-	}
-	p := pageOf(t, records...)
-	for _, r := range p.rows() {
-		for _, e := range r.entries {
-			want := cases[slices.Index(p.entries, e)].row
-			if got := r.workload.kind + "/" + r.workload.name; got != want {
-				t.Errorf("%s is in the row %s, want %s", e.object.name, got, want)
+	for _, order := range []string{"forwards", "backwards"} {
+		var records []*event.Record
+		for _, c := range cases {
+			records = append(records, c.record)
+		}
+		p := pageOf(t, records...)
+		p.owners.assign(p.entries)
+		for i, e := range p.entries {
+			got := p.texts.at(e.workload.kind) + "/" + p.texts.at(e.workload.name)
+			if e.byName {
+				got += " by name"
 			}
+			if got != cases[i].row {
+				t.Errorf("%s: %s is in the row %s, want %s", order, p.texts.at(e.object.name), got, cases[i].row)
+			}
+		}
+		slices.Reverse(cases)
+	}
+}
+
+func TestOwnersInACircleStillGiveAPage(t *testing.T) {
+	if html := written(t, pageOf(t, about("Job/a", "Job/b"), about("Job/b", "Job/a"))); !strings.Contains(html, ">2</b> Events") {
+		t.Error("the page lacks its two Events")
+	}
+}
+
+func TestTheOrderOfVersionsDoesNotChangeAnEvent(t *testing.T) {
+	older, newer := version(about("Pod/web", ""), 1, noon), version(about("Pod/web", ""), 2, noon.Add(time.Minute))
+	older.Type, older.Reason, older.Source.Host = corev1.EventTypeWarning, "Old", "node-1"
+	newer.Reason = "New"
+	for _, p := range []*Page{pageOf(t, older, newer), pageOf(t, newer, older)} {
+		if e := p.entries[0]; !p.isWarning(e) || p.texts.at(e.reason) != "New" || p.texts.at(e.node) != "node-1" || e.span.Count() != 2 {
+			t.Errorf("got %+v with the texts %q", e, p.texts.strings)
 		}
 	}
 }
@@ -145,10 +179,26 @@ func TestQuietMonthsStayOnTheAxis(t *testing.T) {
 	}
 }
 
-func TestReportedGapIsOneGapAndNoEvent(t *testing.T) {
-	report := event.Gap{From: noon, To: noon.Add(time.Hour), Cause: event.HistoryReplaced}.Record("eu")
-	html := written(t, pageOf(t, report, report))
-	for _, want := range []string{"<b>1</b> gap", "etcd was wiped or restored", "No Events were found"} {
+func TestAGapsCauseLosesOnlyItsOwnTimes(t *testing.T) {
+	for cause, want := range map[string]string{
+		"Events from 2026-01-02T12:00:00Z to 2026-01-02T13:00:00Z may be missing": "Events may be missing",
+		"The file does not reach this far: it ends at 2026-01-02T12:00:00Z":       "The file does not reach this far",
+		"The file does not reach this far: it ends at 2026-01-01T09:00:00Z":       "The file does not reach this far: it ends at 2026-01-01T09:00:00Z",
+	} {
+		if got := (Gap{From: noon, To: noon.Add(time.Hour), Cause: cause}).causeWithoutTimes(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestLongListsAreCutAndSaySo(t *testing.T) {
+	p := pageOf(t)
+	p.SetCaveats(Caveats{Damage: slices.Repeat([]string{"broken"}, mostSentences+2)})
+	for i := range 2 * (mostListedGaps + 3) {
+		p.AddGap(Gap{From: noon.Add(time.Duration(i/2) * time.Minute)})
+	}
+	html := written(t, p)
+	for _, want := range []string{"And 2 more.", "And 3 more.", ">503</b> known gaps"} {
 		if !strings.Contains(html, want) {
 			t.Errorf("the page lacks %q", want)
 		}

@@ -16,8 +16,8 @@ var assets embed.FS
 
 // scripts are joined in this order into one module, so each sees the names of the others.
 var scripts = []string{
-	"dom.js", "time.js", "data.js", "view.js", "lanes.js", "paint.js",
-	"chart.js", "pointer.js", "list.js", "details.js", "main.js",
+	"dom.js", "time.js", "data.js", "clusters.js", "filter.js", "view.js", "address.js", "lanes.js", "paint.js",
+	"chart.js", "pointer.js", "header.js", "list.js", "details.js", "main.js",
 }
 
 // Write writes the page. The same Events and gaps always give the same bytes.
@@ -36,20 +36,21 @@ func (p *Page) Write(w io.Writer) error {
 		return err
 	}
 
-	rows := p.rows()
-	gaps := sortedGaps(p.gaps)
+	p.arrange()
+	p.sortGaps()
 	a := p.axis()
 	out := bufio.NewWriter(w)
-	err = page.Execute(out, map[string]any{
-		"Policy": securityPolicy(script, style),
-		"Style":  template.CSS(style),
-		"Script": template.JS(script),
-		"Header": p.header(rows, gaps, a),
-		"Data":   encoder{texts: p.texts, axis: a}.encode(rows, gaps),
-	})
+	err = page.Execute(out, map[string]any{"Policy": securityPolicy(script, style), "Style": template.CSS(style), "Header": p.header(a)})
 	if err != nil {
 		return err
 	}
+	// The template would hold the data several times over.
+	if len(p.entries) > 0 {
+		fmt.Fprint(out, `<script id="data" type="application/json">`)
+		encoder{p, a, out}.writeData()
+		fmt.Fprintf(out, "</script>\n<script type=\"module\">%s</script>\n", script)
+	}
+	fmt.Fprint(out, "</body>\n</html>\n")
 	return out.Flush()
 }
 

@@ -17,7 +17,7 @@ function renderDetails() {
     return;
   }
   details.replaceChildren(
-    element("h2", typeClass(event), element("bdi", "reason", event.reason), element("small", "", event.type)),
+    element("h2", typeClass(event), element("span", "reason", element("bdi", "", event.reason)), element("small", "", event.type)),
     element("p", "message", event.message),
     element("dl", "", ...facts(event).flatMap(factElements)),
     ...earlierMessages(event),
@@ -43,7 +43,7 @@ function facts(event) {
   ];
 }
 
-const factElements = ([name, value]) => (value ? [element("dt", "", name), element("dd", "", value)] : []);
+const factElements = ([name, value]) => (value ? [element("dt", "", name), element("dd", "", element("bdi", "", value))] : []);
 
 // An Event that combines similar ones changes its message as it recurs.
 function earlierMessages({ marks }) {

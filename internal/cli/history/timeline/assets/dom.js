@@ -16,7 +16,16 @@ const counted = (n, noun) => `${withCommas(n)} ${noun}${n === 1 ? "" : "s"}`;
 const typeClass = (thing) => (thing.isWarning ? "warning" : "normal");
 
 // Laying out a very long message is slow, and one line shows little of it.
-const shorten = (text) => (text.length > 400 ? `${text.slice(0, 400)}…` : text);
+const shorten = (text, most = 400) => (text.length > most ? `${text.slice(0, most)}…` : text);
+
+// ownDirection lets a block of text run from right to left if its first letters do.
+function ownDirection(node) {
+  node.dir = "auto";
+  return node;
+}
+
+// cssPixels reads a length that page.css sets by the width of the window.
+const cssPixels = (name) => parseFloat(getComputedStyle(document.documentElement).getPropertyValue(name));
 
 // onKeys runs the action that is named after the pressed key.
 function onKeys(node, actions) {

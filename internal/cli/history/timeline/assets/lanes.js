@@ -6,32 +6,45 @@ const ROW_PADDING = 6;
 const MOST_WARNING_LANES = 4;
 const STORY_REASONS = ["RolloutStarted", "NodeNotReady", "Recovered"];
 
-// layOutRows returns the rows that have matching Events, each with its lanes and its place.
-function layOutRows(matches) {
-  const rows = [];
+// layOutRows returns a row for each workload of some Events, with its lanes and its place. Those with Warnings come first.
+function layOutRows(events) {
+  const byWorkload = grouped(events, (event) => event.row);
+  const rows = allRows.filter((workload) => byWorkload.has(workload)).map((workload) => {
+    const lanes = [...warningLanes(byWorkload.get(workload)), ...normalLanes(byWorkload.get(workload), workload)];
+    return { workload, lanes, isWarning: lanes[0].isWarning };
+  });
+  // Going by all the Warnings of a workload keeps the order steady during a zoom.
+  rows.sort((a, b) => b.isWarning - a.isWarning || b.workload.warnings - a.workload.warnings);
+
+  const titleHeight = cssPixels("--title-height");
   let top = 0;
-  for (const workload of allRows) {
-    const events = workload.events.filter(matches);
-    if (events.length === 0) continue;
-    const lanes = [...warningLanes(events), ...normalLanes(events, workload)];
-    const height = Math.max(lanes.length * LANE_HEIGHT + 2 * ROW_PADDING, SHORTEST_ROW);
+  for (const row of rows) {
+    const { lanes } = row;
+    const height = Math.max(titleHeight + lanes.length * LANE_HEIGHT + 2 * ROW_PADDING, SHORTEST_ROW);
     lanes.forEach((lane, i) => {
-      lane.y = top + height / 2 + (i - (lanes.length - 1) / 2) * LANE_HEIGHT;
+      lane.y = top + (titleHeight + height) / 2 + (i - (lanes.length - 1) / 2) * LANE_HEIGHT;
     });
-    rows.push({ workload, lanes, top, height, isWarning: lanes[0].isWarning });
+    Object.assign(row, { top, height });
     top += height;
   }
   return rows;
 }
 
+const heightOf = (rows) => rows.reduce((sum, row) => sum + row.height, 0);
+
+function grouped(events, keyOf) {
+  const groups = new Map();
+  for (const event of events) {
+    const key = keyOf(event);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(event);
+  }
+  return groups;
+}
+
 // The commonest reasons get a lane each, and the rest share one.
 function warningLanes(events) {
-  const byReason = new Map();
-  for (const event of events) {
-    if (!event.isWarning) continue;
-    if (!byReason.has(event.reason)) byReason.set(event.reason, []);
-    byReason.get(event.reason).push(event);
-  }
+  const byReason = grouped(events.filter((event) => event.isWarning), (event) => event.reason);
   const groups = [...byReason.values()].sort((a, b) => b.length - a.length);
   const rest = groups.splice(MOST_WARNING_LANES - 1).flat();
   return makeLanes([...groups, rest], "Other Warnings");

@@ -1,25 +1,25 @@
 // The list of the Events in view. Only the lines in sight are in the DOM.
 
-const ITEM_HEIGHT = 26; // as in page.css
 const MOST_PRINTED_ITEMS = 1000;
 
 const list = byId("list");
-const itemsInSight = () => Math.ceil(list.clientHeight / ITEM_HEIGHT);
-const reasonElement = (event) => element("bdi", "reason", shorten(event.reason));
+const itemHeight = () => cssPixels("--item-height");
+const itemsInSight = () => Math.ceil(list.clientHeight / itemHeight());
+const reasonElement = (event) => element("span", "reason", element("bdi", "", shorten(event.reason)));
 
 let renderedEvents = [];
 
 function renderList() {
   byId("in-view").textContent = listHeading();
-  byId("list-space").style.height = pixels(view.listed.length * ITEM_HEIGHT);
+  byId("list-space").style.height = pixels(view.listed.length * itemHeight());
   if (renderedEvents !== view.listed) scrollListNearChosen();
   renderedEvents = view.listed;
 
-  const showsDates = formatDate(timeAt(0)) !== formatDate(timeAt(data.length));
-  list.style.setProperty("--time-width", showsDates ? "17.5ch" : "7.5ch");
-  const format = showsDates ? formatTime : formatClock;
+  const showsDates = formatDate(Math.min(allEvents[0].start, timeAt(0))) !== formatDate(timeAt(data.length));
+  const format = (time) => withOffset(showsDates ? formatTime(time) : formatClock(time), time);
+  list.style.setProperty("--time-width", `${format(timeAt(0)).length * 0.93}ch`);
 
-  const first = view.printing ? 0 : Math.floor(list.scrollTop / ITEM_HEIGHT);
+  const first = view.printing ? 0 : Math.floor(list.scrollTop / itemHeight());
   const count = view.printing ? MOST_PRINTED_ITEMS : itemsInSight() + 1;
   const items = view.listed.slice(first, first + count).map((event, i) => itemElement(event, first + i, format));
   byId("list-space").replaceChildren(...items);
@@ -30,8 +30,8 @@ function listHeading() {
   const shown = view.listed.length;
   const total = counted(allEvents.length, "Event");
   const parts = [shown === allEvents.length ? total : `${withCommas(shown)} of ${total} in view`];
-  const query = byId("filter").value.trim();
-  if (view.printing && query) parts.push(`filter: ${query}`);
+  if (view.printing && view.query) parts.push(`filter: ${view.query}`);
+  if (view.printing && view.warningsOnly) parts.push("Warnings only");
   if (view.printing && shown > MOST_PRINTED_ITEMS) parts.push(`the first ${withCommas(MOST_PRINTED_ITEMS)} are printed`);
   return parts.join(" · ");
 }
@@ -40,10 +40,10 @@ function itemElement(event, index, format) {
   const item = element(
     "div",
     `item ${typeClass(event)}`,
-    element("span", "", format(event.start)),
+    element("span", "time", format(event.start)),
     reasonElement(event),
-    element("span", "object", shorten(objectName(event))),
-    element("span", "message", shorten(event.message)),
+    element("span", "object", ...clusterElements(event.row.cluster), shorten(objectName(event))),
+    ownDirection(element("span", "message", shorten(event.message))),
     element("span", "count", event.count > 1 ? `×${withCommas(event.count)}` : ""),
   );
   item.id = `item-${index}`;
@@ -52,7 +52,7 @@ function itemElement(event, index, format) {
   item.ariaPosInSet = index + 1;
   item.ariaSetSize = view.listed.length;
   item.ariaDescription = event.type;
-  item.style.top = pixels(index * ITEM_HEIGHT);
+  item.style.top = pixels(index * itemHeight());
   item.addEventListener("click", () => chooseItem(index));
   return item;
 }
@@ -70,12 +70,12 @@ const chooseItemAfter = (steps) => chooseItem(view.listed.indexOf(view.chosen) +
 // When the list changes, the reader's place is the chosen Event, or else the top.
 function scrollListNearChosen() {
   const linesAbove = 2;
-  list.scrollTop = (view.listed.indexOf(view.chosen) - linesAbove) * ITEM_HEIGHT;
+  list.scrollTop = (view.listed.indexOf(view.chosen) - linesAbove) * itemHeight();
 }
 
 function scrollListTo(event) {
-  const top = view.listed.indexOf(event) * ITEM_HEIGHT;
-  list.scrollTop = clamp(list.scrollTop, top + ITEM_HEIGHT - list.clientHeight, top);
+  const top = view.listed.indexOf(event) * itemHeight();
+  list.scrollTop = clamp(list.scrollTop, top + itemHeight() - list.clientHeight, top);
 }
 
 onKeys(list, {

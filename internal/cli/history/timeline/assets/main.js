@@ -4,6 +4,7 @@ let renderIsPending = false;
 
 function render() {
   renderIsPending = false;
+  renderCounts();
   renderChart();
   renderList();
   renderDetails();
@@ -15,28 +16,18 @@ function requestRender() {
   requestAnimationFrame(render);
 }
 
-function applyFilter() {
-  setFilter(byId("filter").value, byId("warnings-only").checked);
-  rowScroller.scrollTop = 0;
-}
+const applyFilter = () => setFilter(byId("filter").value, byId("warnings-only").checked);
 
-function applyZone() {
-  view.localTime = byId("local-time").checked;
-  for (const zone of document.querySelectorAll(".zone")) {
-    const nodes = [...zone.parentElement.querySelectorAll("time")];
-    const lastZone = zoneName(Number(nodes.at(-1).dataset.at));
-    for (const node of nodes) {
-      const time = Number(node.dataset.at);
-      node.textContent = zoneName(time) === lastZone ? formatTime(time) : formatWithZone(time);
-    }
-    zone.textContent = lastZone;
-  }
-  requestRender();
+// The rows are taller in a narrow window.
+function fitWindow() {
+  view.tallestRows = heightOf(layOutRows(view.matching));
+  layOut();
+  render();
 }
 
 function setPrinting(printing) {
   view.printing = printing;
-  render();
+  fitWindow();
 }
 
 const actions = {
@@ -45,7 +36,7 @@ const actions = {
   "zoom-in": () => zoom(0.5),
   "zoom-out": () => zoom(2),
   fit: fitRange,
-  reset: resetRange,
+  reset: resetView,
 };
 for (const [id, action] of Object.entries(actions)) {
   byId(id).addEventListener("click", action);
@@ -64,17 +55,17 @@ onKeys(document, {
 byId("filter").addEventListener("keydown", (press) => press.stopPropagation());
 byId("filter").addEventListener("input", applyFilter);
 byId("warnings-only").addEventListener("change", applyFilter);
-byId("local-time").addEventListener("change", applyZone);
+byId("local-time").addEventListener("change", () => setZone(byId("local-time").checked));
 rowScroller.addEventListener("scroll", requestRender);
 list.addEventListener("scroll", requestRender);
-addEventListener("resize", requestRender);
+addEventListener("resize", fitWindow);
+addEventListener("popstate", showViewInAddress);
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
-matchMedia("print").addEventListener("change", render); // Only now do the width and the colors of the paper apply.
+matchMedia("print").addEventListener("change", fitWindow); // Only now do the width and the colors of the paper apply.
 
 document.querySelector("main").hidden = false;
-applyFilter();
-// A post-mortem starts with the first thing that went wrong.
-choose(allEvents.find((event) => event.isWarning) ?? null);
-render();
+addGapButtons();
+addClusterKey();
+showViewInAddress();

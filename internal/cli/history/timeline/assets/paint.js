@@ -2,6 +2,7 @@
 
 const BAR_WIDTH = 6;
 const STRIPE_SPACING = 8;
+const NARROWEST_GAP = 4;
 const COLORS = ["card", "grid", "normal", "warning", "gap", "gap-tint", "gap-stripe", "accent"];
 
 class Painter {
@@ -45,9 +46,9 @@ class Painter {
     const { pen } = this;
     const area = new Path2D();
     for (const gap of shaded) {
-      if (gap.to < view.from || gap.from > view.to) continue;
-      const left = this.column(gap.from);
-      area.rect(left, top, Math.max(this.column(gap.to) - left, 2), height);
+      const [left, right] = [this.column(gap.from), this.column(gap.to)];
+      const widening = Math.max(NARROWEST_GAP - (right - left), 0);
+      area.rect(left - widening / 2, top, right - left + widening, height);
     }
     pen.save();
     pen.clip(area);
@@ -62,11 +63,26 @@ class Painter {
     pen.restore();
   }
 
+  // gapFlags puts a solid bar above each gap, with a point that shows even if the gap is shorter than a pixel.
+  gapFlags(flagged, top) {
+    const { pen } = this;
+    pen.beginPath();
+    for (const gap of flagged) {
+      const [left, right] = [this.column(gap.from), this.column(gap.to)];
+      const middle = (left + right) / 2;
+      pen.rect(left, top - 2, right - left, 2);
+      pen.moveTo(middle - 6, top - 2);
+      pen.lineTo(middle + 6, top - 2);
+      pen.lineTo(middle, top + 6);
+    }
+    pen.fillStyle = this.colors.gap;
+    pen.fill();
+  }
+
   lane({ events, isWarning, y }) {
     const hasMark = new Uint8Array(this.width + 1);
     const hasLine = new Uint8Array(this.width + 1);
     for (const event of events) {
-      if (!isInRange(event)) continue;
       hasLine.fill(1, this.column(event.start), this.column(event.end));
       for (const { time } of event.marks) {
         if (view.from <= time && time <= view.to) hasMark[this.column(time)] = 1;

@@ -10,6 +10,8 @@ function timeUnder(clientX) {
   return view.from + clamp((clientX - left) / width, 0, 1) * rangeLength();
 }
 
+const timeWithinReach = () => (MARK_REACH / plot.clientWidth) * rangeLength();
+
 // targetUnder returns the row under the pointer, and the nearest mark if one is within reach.
 function targetUnder(pointer) {
   if (pointer.target !== plot) return {};
@@ -18,11 +20,11 @@ function targetUnder(pointer) {
   const lane = row?.lanes.find((candidate) => Math.abs(candidate.y - y) <= LANE_HEIGHT / 2);
   const time = timeUnder(pointer.clientX);
   let nearest = { row };
-  let reach = (MARK_REACH / plot.clientWidth) * rangeLength();
+  let reach = timeWithinReach();
   for (const event of lane?.events ?? []) {
     for (const mark of event.marks) {
       const distance = Math.abs(mark.time - time);
-      if (distance >= reach || !isInRange(event)) continue;
+      if (distance >= reach) continue;
       reach = distance;
       nearest = { row, event, mark };
     }
@@ -34,14 +36,16 @@ function tooltipLines(pointer) {
   const { row, event, mark } = targetUnder(pointer);
   if (event) {
     return [
-      element("div", typeClass(event), reasonElement(event), ` at ${formatClock(mark.time)}`),
-      element("div", "hint", shorten(objectName(event))),
-      element("div", "", shorten(mark.message)),
+      element("div", typeClass(event), reasonElement(event), ` at ${withOffset(formatClock(mark.time), mark.time)}`),
+      element("div", "hint", ...clusterElements(event.row.cluster), shorten(objectName(event))),
+      ownDirection(element("div", "", shorten(mark.message))),
     ];
   }
   const time = timeUnder(pointer.clientX);
-  const gap = gaps.find((g) => g.from <= time && time <= g.to && (!row || gapConcerns(g, row.workload)));
-  return gap ? [element("b", "", "Events may be missing here"), element("div", "", shorten(gap.cause))] : [];
+  const near = { from: time - timeWithinReach(), to: time + timeWithinReach() };
+  const gap = gaps.find((candidate) => touches(candidate, near) && (!row || gapConcerns(candidate, row.workload)));
+  if (!gap) return [];
+  return [element("b", "", "Events may be missing here"), element("div", "cause", shorten(gap.cause))];
 }
 
 function showTooltip(pointer) {

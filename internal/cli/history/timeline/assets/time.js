@@ -23,29 +23,36 @@ const formatClock = (time) => dateAndClock(time)[1];
 const formatTime = (time) => dateAndClock(time).join(" ");
 const formatWithZone = (time) => `${formatTime(time)} ${zoneName(time)}`;
 
-function zoneName(time) {
+const zoneName = (time) => (zoneOffset(time) === 0 ? "UTC" : `UTC${formatOffset(time)}`);
+
+function formatOffset(time) {
   const offset = zoneOffset(time);
-  if (offset === 0) return "UTC";
-  const hoursAndMinutes = new Date(Math.abs(offset)).toISOString().slice(11, 16);
-  return `UTC${offset < 0 ? "-" : "+"}${hoursAndMinutes}`;
+  return (offset < 0 ? "-" : "+") + new Date(Math.abs(offset)).toISOString().slice(11, 16);
 }
+
+// When the clocks go back, an hour comes twice. So on a page that spans such a change, a time has its offset.
+const withOffset = (text, time) => (view.hasSeveralZones ? `${text} ${formatOffset(time)}` : text);
 
 // ticksBetween returns up to about `most` round times, each with a label.
 function ticksBetween(from, to, most) {
   const shortestStep = (to - from) / most;
   const step = TICK_STEPS.find((candidate) => candidate >= shortestStep) ?? Math.ceil(shortestStep / DAY) * DAY;
-  const ticks = [];
-  // Counting on the wall clock keeps the ticks round across a change to summer time.
-  const firstWallTime = Math.ceil((from + zoneOffset(from)) / step) * step;
-  for (let wallTime = firstWallTime; wallTime <= to + zoneOffset(to); wallTime += step) {
-    const time = wallTime - zoneOffset(wallTime - zoneOffset(wallTime));
-    ticks.push({ time, label: tickLabel(time, step) });
+  const offsets = new Set([zoneOffset(to)]);
+  for (let time = from; time < to; time += step) offsets.add(zoneOffset(time));
+  // A time is round by the clock that holds at that time.
+  const times = [];
+  for (const offset of offsets) {
+    for (let time = Math.ceil((from + offset) / step) * step - offset; time <= to; time += step) {
+      if (zoneOffset(time) === offset) times.push(time);
+    }
   }
-  return ticks;
+  times.sort((a, b) => a - b);
+  const hasRoom = (time, i) => i === 0 || time - times[i - 1] >= 0.9 * shortestStep;
+  return times.filter(hasRoom).map((time) => ({ time, label: tickLabel(time, step) }));
 }
 
 function tickLabel(time, step) {
   const [date, clock] = dateAndClock(time);
   if (step >= DAY || clock === "00:00:00") return date;
-  return step < MINUTE ? clock : clock.slice(0, "00:00".length);
+  return withOffset(step < MINUTE ? clock : clock.slice(0, "00:00".length), time);
 }
