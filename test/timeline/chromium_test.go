@@ -102,14 +102,19 @@ func (c *chromium) call(method string, arguments params, result any) {
 	}
 }
 
-// waitFor reads messages until one has the given method.
-func (c *chromium) waitFor(method string) {
+// waitForLoad reads messages until a document has loaded: that of the given loader, unless it is empty.
+func (c *chromium) waitForLoad(loader string) {
 	c.t.Helper()
 	for i := 0; ; i++ {
 		if i == len(c.notices) {
 			c.notices = append(c.notices, c.receive())
 		}
-		if c.notices[i].Method == method {
+		if c.notices[i].Method != "Page.lifecycleEvent" {
+			continue
+		}
+		var step struct{ Name, LoaderID string }
+		must(c.t, json.Unmarshal(c.notices[i].Params, &step))
+		if step.Name == "load" && (loader == "" || step.LoaderID == loader) {
 			return
 		}
 	}

@@ -19,6 +19,9 @@ func TestANarrowWindowHasTheDetailsAndTheObjects(t *testing.T) {
 		for _, selector := range []string{".item .time", ".item .object", ".workload b", "#ticks span"} {
 			b.wantWhole(selector)
 		}
+		if ticks := b.texts("#ticks span"); len(ticks) < 2 {
+			t.Errorf("at %d px the axis has no scale: %q", width, ticks)
+		}
 		if item, message := b.box(".item"), b.box(".item .message"); message.Width < 250 || message.Bottom > item.Bottom {
 			t.Errorf("at %d px an item is at %+v, and its message at %+v", width, item, message)
 		}

@@ -53,6 +53,7 @@ func tabFor(t *testing.T, html string) *tab {
 	for _, domain := range []string{"Page", "Runtime", "Log", "Network"} {
 		b.call(domain+".enable", nil, nil)
 	}
+	b.call("Page.setLifecycleEventsEnabled", params{"enabled": true}, nil)
 	b.moveTo("Asia/Kolkata")
 	b.resize(1360, 920)
 	t.Cleanup(func() {
@@ -85,8 +86,9 @@ func (b *tab) navigate(method string, arguments params) {
 	for _, problem := range b.takeProblems() {
 		b.t.Error(problem)
 	}
-	b.call(method, arguments, nil)
-	b.waitFor("Page.loadEventFired")
+	var started struct{ LoaderID string }
+	b.call(method, arguments, &started)
+	b.waitForLoad(started.LoaderID)
 }
 
 // waitForAddress waits until the address has a text, and returns its fragment.

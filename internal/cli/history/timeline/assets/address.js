@@ -36,7 +36,6 @@ function showViewInAddress() {
   const [from, to] = ["from", "to"].map((name) => Date.parse(fields.get(name)));
   const id = fields.get("event");
   const linked = allEvents.find((event) => event.id === id);
-  byId("lost-link").hidden = id === null || id === "none" || linked !== undefined;
 
   setZone(fields.get("zone") === "local");
   choose(id === null ? firstWarning : (linked ?? null));
@@ -44,6 +43,7 @@ function showViewInAddress() {
   if (from < to) setRange(from, to);
   else setRange(wholeRange.from, wholeRange.to);
   shownAddress = addressOfView();
+  byId("lost-link").hidden = id === null || id === "none" || linked !== undefined;
 
   render();
   if (linked) scrollChartTo(linked);

@@ -2,6 +2,7 @@
 
 const TICK_SPACING = 75;
 const OFFSET_WIDTH = 40;
+const FEWEST_TICKS = 5;
 const TICK_LABEL_HEIGHT = 24;
 const TALLEST_PRINTED_CHART = 4000;
 
@@ -23,7 +24,7 @@ function renderChart() {
   const top = view.printing ? 0 : clamp(rowScroller.scrollTop, 0, Math.max(fullHeight - height, 0));
   const width = Math.max(plot.clientWidth, 1);
   const rows = view.rows.filter((row) => row.top < top + height && row.top + row.height > top);
-  const ticks = ticksBetween(view.from, view.to, Math.max(width / (TICK_SPACING + (view.hasSeveralZones ? OFFSET_WIDTH : 0)), 3));
+  const ticks = ticksBetween(view.from, view.to, Math.max(width / (TICK_SPACING + (view.hasSeveralZones ? OFFSET_WIDTH : 0)), FEWEST_TICKS));
 
   renderScale(ticks, width);
   byId("rows").replaceChildren(...rows.map(rowElement));
@@ -54,15 +55,22 @@ function renderScale(ticks, width) {
   painter.histogram(view.listed, height - TICK_LABEL_HEIGHT - 2);
   painter.gapFlags(gapsInRange(), TICK_LABEL_HEIGHT);
 
-  // In a narrow chart, a label near an end may be the only one. So it moves inwards, if no other has room.
-  const labels = ticks.map(({ time, label }) => ({ label, x: painter.x(time), half: label.length * 3.3 }));
-  const whole = labels.filter(({ x, half }) => half < x && x < width - half);
-  byId("ticks").replaceChildren(...(whole.length > 0 ? whole : labels.slice(0, 1)).map((label) => tickElement(label, width)));
+  byId("ticks").replaceChildren(...labelsWithRoom(ticks, painter).map(tickElement));
 }
 
-function tickElement({ label, x, half }, width) {
+function labelsWithRoom(ticks, painter) {
+  let free = 0;
+  return ticks.filter(({ time, label }) => {
+    const half = label.length * 3.5;
+    const hasRoom = painter.x(time) - half >= free && painter.x(time) + half <= painter.width;
+    if (hasRoom) free = painter.x(time) + half;
+    return hasRoom;
+  });
+}
+
+function tickElement({ time, label }) {
   const node = element("span", "", label);
-  node.style.left = `${(clamp(x, half, width - half) / width) * 100}%`;
+  node.style.left = `${((time - view.from) / rangeLength()) * 100}%`;
   return node;
 }
 

@@ -112,5 +112,6 @@ function setZone(localTime) {
 
 function choose(event) {
   view.chosen = event;
+  byId("lost-link").hidden = true;
   changed();
 }
