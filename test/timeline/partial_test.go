@@ -3,9 +3,13 @@ package timeline_test
 import (
 	"os"
 	"testing"
+	"time"
 
-	"event-exporter/internal/cli/history/timeline"
+	"event-exporter/event"
+	"event-exporter/internal/archive"
+	"event-exporter/internal/archive/store"
 	"event-exporter/internal/testutil/rig"
+	"event-exporter/sinks"
 )
 
 // wantPartial checks a page that has neither Warnings nor gaps.
@@ -36,10 +40,11 @@ func TestAPageFromACutOffFileSaysThatItIsPartial(t *testing.T) {
 	openHistory(t, 1, "--from", file).wantPartial("could not be read", "cut.jsonl")
 }
 
-func TestAPageFromAFilteredSourceSaysThatItIsPartial(t *testing.T) {
-	const kept = "The archive of eu holds only what passed: type Normal."
-	page := timeline.New(timeline.Options{})
-	add(t, page, podEvent("cart", "Normal", "Pulled", at(5)))
-	page.SetCaveats(timeline.Caveats{Kept: []string{kept}})
-	open(t, page).wantPartial(kept)
+func TestAPageFromAFilteredArchiveSaysThatItIsPartial(t *testing.T) {
+	dir := rig.TempDir(t)
+	writer := archive.Writer{Store: store.Folder(dir), Cluster: "eu", Now: func() time.Time { return at(60) }}
+	must(t, writer.Write(t.Context(), []*event.Record{podEvent("cart", "Normal", "Pulled", at(5))}))
+	_, err := writer.Cover(t.Context(), sinks.Coverage{From: at(0), Through: at(60), Filter: []string{"drop type=Warning"}})
+	must(t, err)
+	openHistory(t, 0, "--from", dir, "--since", "2026-01-02T10:00:00Z", "--until", "2026-01-02T10:30:00Z").wantPartial("drop type=Warning")
 }
