@@ -47,6 +47,17 @@ func TestAShortGapCanBeFound(t *testing.T) {
 	b.wantTexts("#no-match", "No Events in this time. Some may be missing.")
 }
 
+func TestAGapThatLastsForMonthsDoesNotFlattenTheAxis(t *testing.T) {
+	page := timeline.New(timeline.Options{})
+	add(t, page, podEvent("cart", "Normal", "Pulled", at(0)), podEvent("cart", "Normal", "Killing", at(30)))
+	page.AddGap(timeline.Gap{From: at(60), To: at(0).AddDate(0, 3, 0), Cause: "The archive does not reach this far."})
+	b := open(t, page)
+	b.wantContains("#ticks", "10:05", "10:55")
+	if !b.painted(point{b.box("#plot").Right - 5, b.middle(".lane", "Pods").Y}) {
+		t.Error("the gap does not show at the end of the axis")
+	}
+}
+
 func TestAGapGivesItsTimesOnce(t *testing.T) {
 	records := []*event.Record{podEvent("cart", "Normal", "Pulled", at(5)), podEvent("cart", "Normal", "Killing", at(55))}
 	for i, cause := range []event.GapCause{event.Expired, event.Compacted, event.HistoryReplaced} {

@@ -8,8 +8,8 @@ import (
 // longestSilence is how far a time may lie from all the others and still be on the axis.
 const longestSilence = int64(400 * 24 * time.Hour / time.Millisecond)
 
-// shortestLead is how far the axis may always reach back to where an Event began. A cluster keeps Events for as long.
-const shortestLead = int64(time.Hour / time.Millisecond)
+// shortestReach is how far the axis may always grow for the start of an Event or the end of a gap. A cluster keeps Events for as long.
+const shortestReach = int64(time.Hour / time.Millisecond)
 
 // believable reports whether a cluster with a working clock could have written a time. Kubernetes dates from 2014.
 func believable(at int64) bool {
@@ -23,18 +23,25 @@ type axis struct{ from, to int64 }
 // axis covers the Events, the gaps and what was asked, except for times so far off that they would flatten the rest.
 func (p *Page) axis() axis {
 	a := busiestRange(p.markTimes())
-	// A crash loop may have begun weeks ago. Nor may the axis suggest that a time before Since was searched.
-	earliest := max(a.from-max(a.to-a.from, shortestLead), p.options.Since.UnixMilli())
-	for _, e := range p.entries {
-		if e.first >= earliest && believable(e.first) {
-			a.from = min(a.from, e.first)
+	a.extend(p.options.Since.UnixMilli())
+	a.extend(p.options.Until.UnixMilli())
+	// A crash loop may have begun weeks ago, and a gap may last until today. Those run off the edge.
+	core, reach := a, max(a.to-a.from, shortestReach)
+	extendIfNear := func(at int64) {
+		if core.from-reach <= at && at <= core.to+reach {
+			a.extend(at)
 		}
 	}
-	a.extend(p.options.Since)
-	a.extend(p.options.Until)
+	for _, e := range p.entries {
+		if e.first >= p.options.Since.UnixMilli() { // The axis must not suggest that an earlier time was searched.
+			extendIfNear(e.first)
+		}
+	}
 	for _, g := range p.gaps {
-		a.extend(g.From)
-		a.extend(g.To)
+		span := g.span()
+		a.extend(span.place(core.from)) // so that some of each gap is on the axis
+		extendIfNear(span.from)
+		extendIfNear(span.to)
 	}
 	return a
 }
@@ -70,9 +77,8 @@ func busiestRange(times []int64) axis {
 	return busiest
 }
 
-// extend makes the axis cover t, unless t is too far off.
-func (a *axis) extend(t time.Time) {
-	at := t.UnixMilli()
+// extend makes the axis cover a time, unless that is too far off.
+func (a *axis) extend(at int64) {
 	if believable(at) && a.from-longestSilence <= at && at <= a.to+longestSilence {
 		a.from = min(a.from, at)
 		a.to = max(a.to, at)

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"strconv"
-	"time"
 )
 
 // linkBits is how much of an Event's id the page has. A number in JavaScript holds it exactly.
@@ -65,12 +64,9 @@ func (c encoder) writeEvent(e *entry) {
 
 // writeGap keeps a gap's true times, which may lie beyond the axis.
 func (c encoder) writeGap(g Gap) {
-	if g.To.IsZero() {
-		g.To = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
-	}
-	texts := c.page.texts
+	span, texts := g.span(), c.page.texts
 	fmt.Fprintf(c.out, `{"from":%d,"to":%d,"cluster":%d,"namespace":%d,"cause":%d}`,
-		c.time(g.From.UnixMilli()), c.time(g.To.UnixMilli()), texts.add(g.Cluster), texts.add(g.Namespace), texts.add(g.Cause))
+		c.time(span.from), c.time(span.to), texts.add(g.Cluster), texts.add(g.Namespace), texts.add(g.Cause))
 }
 
 func (c encoder) writeNumbers(numbers ...int64) {

@@ -37,6 +37,14 @@ func (g Gap) causeWithoutTimes() string {
 	})
 }
 
+// span gives an open end the first or the last time that the page can show.
+func (g Gap) span() axis {
+	if g.To.IsZero() {
+		g.To = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
+	}
+	return axis{g.From.UnixMilli(), g.To.UnixMilli()}
+}
+
 // Length says how long a gap is, unless an end is open.
 func (g Gap) Length() string {
 	if g.From.IsZero() || g.To.IsZero() {
