@@ -19,6 +19,12 @@ type Store interface {
 	Check(ctx context.Context) error
 }
 
+// A RangeStore can return a part of an object. From any other [Store], the whole is read.
+type RangeStore interface {
+	// GetRange is Get for length bytes from offset on. It returns fewer if the object ends before.
+	GetRange(ctx context.Context, name string, offset, length int) ([]byte, error)
+}
+
 // MaxObjectBytes is far above the size of any object that the exporter writes.
 const MaxObjectBytes = 64 << 20
 

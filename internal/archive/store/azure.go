@@ -47,8 +47,8 @@ func (a *azureAPI) put(ctx context.Context, key string, data []byte) error {
 	return nil
 }
 
-func (a *azureAPI) get(ctx context.Context, key string) ([]byte, error) {
-	answer, err := a.send(ctx, http.MethodGet, "/"+key, nil, nil, nil)
+func (a *azureAPI) get(ctx context.Context, key, byteRange string) ([]byte, error) {
+	answer, err := a.send(ctx, http.MethodGet, "/"+key, nil, nil, rangeHeader(byteRange))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -22,7 +23,8 @@ var errEndlessList = errors.New("the list does not end (is the store compatible?
 // A bucketAPI is one cloud's protocol. A key is an object's full name in the bucket.
 type bucketAPI interface {
 	put(ctx context.Context, key string, data []byte) error
-	get(ctx context.Context, key string) ([]byte, error)
+	// get takes the value of a Range header, or "" for the whole object.
+	get(ctx context.Context, key, byteRange string) ([]byte, error)
 	// list returns up to size keys of objects and folders that start with prefix. The first page has an empty cursor.
 	list(ctx context.Context, prefix, cursor string, size int) (page, error)
 }
@@ -58,9 +60,19 @@ func (b *bucket) Put(ctx context.Context, name string, data []byte) error {
 	})
 }
 
-func (b *bucket) Get(ctx context.Context, name string) (data []byte, err error) {
+func (b *bucket) Get(ctx context.Context, name string) ([]byte, error) { return b.get(ctx, name, "") }
+
+func (b *bucket) GetRange(ctx context.Context, name string, offset, length int) ([]byte, error) {
+	data, err := b.get(ctx, name, fmt.Sprintf(rangeFormat, offset, offset+length-1))
+	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusRequestedRangeNotSatisfiable {
+		return nil, nil // the object ends before the offset
+	}
+	return data, err
+}
+
+func (b *bucket) get(ctx context.Context, name, byteRange string) (data []byte, err error) {
 	err = b.call(ctx, "read", name, func(ctx context.Context) error {
-		data, err = b.api.get(ctx, b.prefix+name)
+		data, err = b.api.get(ctx, b.prefix+name, byteRange)
 		return err
 	})
 	return data, err

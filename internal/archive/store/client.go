@@ -21,6 +21,7 @@ const (
 	maxRefusalBytes = 16 << 10
 	maxReasonBytes  = 200
 	sniffBytes      = 512
+	rangeFormat     = "bytes=%d-%d"
 )
 
 var (
@@ -50,18 +51,37 @@ func (c client) Do(request *http.Request) (*http.Response, error) {
 		return nil, &networkError{host: request.URL.Host, err: err}
 	}
 	body := bufio.NewReader(response.Body)
-	if err := checkAnswer(request.Method, response, body); err != nil {
+	content, err := checkAnswer(request, response, body)
+	if err != nil {
 		_ = response.Body.Close()
 		return nil, err
 	}
 	response.Body = http.MaxBytesReader(nil, struct {
 		io.Reader
 		io.Closer
-	}{body, response.Body}, archive.MaxObjectBytes)
+	}{content, response.Body}, archive.MaxObjectBytes)
 	return response, nil
 }
 
-func checkAnswer(method string, response *http.Response, body *bufio.Reader) error {
+// checkAnswer returns the part of the body that was asked for.
+func checkAnswer(request *http.Request, response *http.Response, body *bufio.Reader) (io.Reader, error) {
+	var first, last int64
+	if n, _ := fmt.Sscanf(request.Header.Get("Range"), rangeFormat, &first, &last); n < 2 {
+		return body, checkWhole(request.Method, response, body)
+	}
+	if response.StatusCode != http.StatusPartialContent {
+		// A server may ignore the range.
+		if err := checkWhole(request.Method, response, body); err != nil {
+			return nil, err
+		}
+		if _, err := io.CopyN(io.Discard, body, first); err != nil && !errors.Is(err, io.EOF) {
+			return nil, errCutShort
+		}
+	}
+	return io.LimitReader(body, last-first+1), nil
+}
+
+func checkWhole(method string, response *http.Response, body *bufio.Reader) error {
 	if response.StatusCode/100 != 2 {
 		text, _ := io.ReadAll(io.LimitReader(body, maxRefusalBytes)) // the status is enough
 		return newStatusError(response, text)
@@ -98,6 +118,13 @@ func readBody(body io.ReadCloser) ([]byte, error) {
 		return nil, errCutShort
 	}
 	return data, nil
+}
+
+func rangeHeader(byteRange string) http.Header {
+	if byteRange == "" {
+		return nil
+	}
+	return http.Header{"Range": {byteRange}}
 }
 
 // A fetcher sends a request, with the credentials that it holds.

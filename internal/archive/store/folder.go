@@ -179,6 +179,26 @@ func (f *folder) Get(ctx context.Context, name string) ([]byte, error) {
 	})
 }
 
+func (f *folder) GetRange(ctx context.Context, name string, offset, length int) ([]byte, error) {
+	return onDisk(ctx, f, "read", name, func(_ context.Context, path string) ([]byte, error) {
+		file, err := f.open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return nil, err
+		}
+		data := make([]byte, max(min(length, int(info.Size())-offset), 0))
+		n, err := file.ReadAt(data, int64(offset))
+		if errors.Is(err, io.EOF) {
+			err = nil
+		}
+		return data[:n], err
+	})
+}
+
 func (f *folder) List(ctx context.Context, folder string) ([]string, error) {
 	return onDisk(ctx, f, "list", folder, func(_ context.Context, path string) ([]string, error) {
 		dir, err := f.open(path)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -74,8 +75,8 @@ func (a *gcsAPI) put(ctx context.Context, key string, data []byte) error {
 	return nil
 }
 
-func (a *gcsAPI) get(ctx context.Context, key string) ([]byte, error) {
-	answer, err := a.read(ctx, "/"+url.PathEscape(key)+"?alt=media")
+func (a *gcsAPI) get(ctx context.Context, key, byteRange string) ([]byte, error) {
+	answer, err := a.read(ctx, "/"+url.PathEscape(key)+"?alt=media", rangeHeader(byteRange))
 	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusNotFound {
 		// A missing bucket has the same status and code. Only a list tells the two apart.
 		_, err := a.list(ctx, key, "", 1)
@@ -98,7 +99,7 @@ func (a *gcsAPI) list(ctx context.Context, prefix, cursor string, size int) (pag
 	if cursor != "" {
 		query.Set("pageToken", cursor)
 	}
-	answer, err := a.read(ctx, "?"+query.Encode())
+	answer, err := a.read(ctx, "?"+query.Encode(), nil)
 	if err != nil {
 		return page{}, err
 	}
@@ -119,10 +120,11 @@ func (a *gcsAPI) list(ctx context.Context, prefix, cursor string, size int) (pag
 }
 
 // read gets what is at the path of the objects, followed by suffix.
-func (a *gcsAPI) read(ctx context.Context, suffix string) (answer, error) {
+func (a *gcsAPI) read(ctx context.Context, suffix string, header http.Header) (answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.endpoint+a.objects+suffix, nil)
 	if err != nil {
 		return answer{}, err
 	}
+	maps.Copy(request.Header, header)
 	return a.client.fetch(request)
 }

@@ -86,8 +86,12 @@ func (a *s3API) upload(ctx context.Context, key string, data []byte, ifNoneMatch
 	return checkETag(out.ETag)
 }
 
-func (a *s3API) get(ctx context.Context, key string) ([]byte, error) {
-	out, err := a.sdk.GetObject(ctx, &s3.GetObjectInput{Bucket: a.bucket, Key: &key})
+func (a *s3API) get(ctx context.Context, key, byteRange string) ([]byte, error) {
+	in := &s3.GetObjectInput{Bucket: a.bucket, Key: &key}
+	if byteRange != "" {
+		in.Range = &byteRange
+	}
+	out, err := a.sdk.GetObject(ctx, in)
 	if err != nil {
 		return nil, s3Error(err)
 	}
@@ -111,14 +115,15 @@ func (a *s3API) list(ctx context.Context, prefix, cursor string, size int) (page
 	if cursor != "" {
 		in.ContinuationToken = &cursor
 	}
-	out, err := a.sdk.ListObjectsV2(ctx, in)
+	var plain plainKeys
+	out, err := a.sdk.ListObjectsV2(ctx, in, func(o *s3.Options) { plain.client, o.HTTPClient = o.HTTPClient, &plain })
 	if err != nil {
 		return page{}, s3Error(err)
 	}
 	if out.IsTruncated == nil { // the SDK takes any XML, or none, for an empty list
 		return page{}, errNotStore
 	}
-	var p page
+	p := page{keys: plain.keys}
 	if *out.IsTruncated {
 		p.next = aws.ToString(out.NextContinuationToken)
 		if p.next == "" {

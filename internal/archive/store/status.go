@@ -65,8 +65,11 @@ func (e *statusError) cure() string {
 	}
 }
 
-// Is needs the store's code, because a missing bucket or a proxy also answers 404.
+// Is needs the store's code for a missing object, because a missing bucket or a proxy also answers 404.
 func (e *statusError) Is(target error) bool {
+	if errors.Is(target, fs.ErrPermission) {
+		return e.status == http.StatusForbidden || e.status == http.StatusUnauthorized
+	}
 	return errors.Is(target, fs.ErrNotExist) && e.hasCode("NoSuchKey", "BlobNotFound")
 }
 

@@ -51,6 +51,7 @@ func TestEveryStoreKeepsTheContract(t *testing.T) {
 			s := start(t)
 			t.Run("starts empty", s.startsEmpty)
 			t.Run("returns what was put", s.returnsWhatWasPut)
+			t.Run("returns a range", s.returnsARange)
 			t.Run("keeps odd names", s.keepsOddNames)
 			t.Run("stays below its prefix", s.staysBelowItsPrefix)
 			t.Run("replaces nothing", s.replacesNothing)
@@ -91,6 +92,25 @@ func (s subject) returnsWhatWasPut(t *testing.T) {
 	}
 	wantList(t, st, "trip/", "a.ndjson.gz", "a/", "b")
 	wantList(t, st, "", "trip/", "tripod")
+}
+
+func (s subject) returnsARange(t *testing.T) {
+	st := open(t, s.settings, nil)
+	must(t, st.Put(t.Context(), "range/digits", []byte("0123456789")))
+	must(t, st.Put(t.Context(), "range/empty", nil))
+	for _, c := range []struct {
+		name           string
+		offset, length int
+		want           string
+	}{{"digits", 0, 1, "0"}, {"digits", 3, 4, "3456"}, {"digits", 0, 1 << 20, "0123456789"}, {"digits", 8, 5, "89"}, {"digits", 20, 5, ""}, {"empty", 0, 5, ""}} {
+		got, err := st.(archive.RangeStore).GetRange(t.Context(), "range/"+c.name, c.offset, c.length)
+		if string(got) != c.want || err != nil {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+	if _, err := st.(archive.RangeStore).GetRange(t.Context(), "range/none", 0, 5); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing object gives %v", err)
+	}
 }
 
 func (s subject) keepsOddNames(t *testing.T) {
