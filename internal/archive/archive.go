@@ -6,16 +6,38 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"event-exporter/event"
 )
 
 // An Archive reads what any number of clusters have written to one store.
-type Archive struct{ store Store }
+type Archive struct {
+	store Store
+	// digests is nil, or has the digest of the objects in each folder that was listed.
+	digests *sync.Map
+}
 
 // New returns the archive in a store.
-func New(s Store) *Archive { return &Archive{s} }
+func New(s Store) *Archive { return &Archive{store: s} }
+
+// ForOneQuestion returns the archive with a memory, so that a read after [Archive.Coverage] need not list the days with roll-ups again.
+func (a *Archive) ForOneQuestion() *Archive { return &Archive{a.store, new(sync.Map)} }
+
+func (a *Archive) remember(d day, digest string) {
+	if a.digests != nil {
+		a.digests.Store(d.objectFolder(), digest)
+	}
+}
+
+func (a *Archive) recall(d day) (digest string, isKnown bool) {
+	if a.digests != nil {
+		stored, _ := a.digests.Load(d.objectFolder())
+		digest, isKnown = stored.(string)
+	}
+	return digest, isKnown
+}
 
 // Holds reports whether there is an archive in a store.
 func Holds(ctx context.Context, s Store) (bool, error) {
@@ -30,12 +52,25 @@ type Query struct {
 	Since, Until time.Time
 	// Needles are texts, none of them empty, that the JSON of a wanted record holds. Other lines are not parsed, which makes a scan fast.
 	Needles []string
+	// Namespaces and Name, if set, say where in a roll-up the records are that Keep chooses. Name is that of their
+	// object, of one of its owners, or of a workload that named it.
+	Namespaces []string
+	Name       string
 	// Keep chooses among the remaining records. It runs on several goroutines.
 	Keep func(*event.Record) bool
-	// MaxHeldBytes limits the records that wait for their turn, because their objects overlap in time. Zero means 1 GiB.
+	// MaxHeldBytes limits the records that wait for their turn, because their objects overlap in time.
+	// What is being fetched and parsed takes about as much again at worst. Zero means 1 GiB.
 	MaxHeldBytes int
-	// Progress is told how many of the objects, or receipts, have been read.
+	// Progress is told how many of the days have been read.
 	Progress func(done, total int)
+}
+
+func (q Query) inRange(t time.Time) bool {
+	return (q.Since.IsZero() || !t.Before(q.Since)) && (q.Until.IsZero() || t.Before(q.Until))
+}
+
+func (q Query) wants(r *event.Record) bool {
+	return q.inRange(r.Time()) && (q.Keep == nil || q.Keep(r))
 }
 
 func (q Query) span() Span { return Span{q.Since, q.Until} }
@@ -89,55 +124,6 @@ func (a *Archive) subfolders(ctx context.Context, parent, key string) (values []
 		}
 	}
 	return values, err
-}
-
-// listDays calls each for the names in the folders of the days that touch a span, in order.
-func (a *Archive) listDays(ctx context.Context, parent string, written Span, each func(name string)) error {
-	dates, err := a.subfolders(ctx, parent, "date=")
-	if err != nil {
-		return err
-	}
-	var folders []string
-	for _, date := range dates {
-		if day, err := time.Parse(time.DateOnly, date); err == nil && written.touches(Span{day, day.AddDate(0, 0, 1)}) {
-			folders = append(folders, parent+dayFolder(day))
-		}
-	}
-	for names, err := range inOrder(ctx, folders, a.store.List) {
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			each(name)
-		}
-	}
-	return nil
-}
-
-// objects returns the wanted ones among the objects of a cluster that can hold records of a time.
-func (a *Archive) objects(ctx context.Context, cluster string, asked Span, wanted func(object) bool) (objects []object, err error) {
-	written := Span{From: asked.From.Add(-maxEarly)}
-	if !asked.To.IsZero() {
-		written.To = asked.To.Add(maxLate)
-	}
-	err = a.listDays(ctx, clusterFolder(cluster), written, func(name string) {
-		if o, ok := parseObject(cluster, name); ok && wanted(o) {
-			objects = append(objects, o)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	markers, err := a.store.List(ctx, outliersFolder(cluster))
-	for _, name := range markers {
-		o, ok := parseObject(cluster, name)
-		day := o.written.Truncate(24 * time.Hour)
-		alreadyListed := written.touches(Span{day, day.AddDate(0, 0, 1)})
-		if ok && wanted(o) && !alreadyListed {
-			objects = append(objects, o)
-		}
-	}
-	return objects, err
 }
 
 func (s Span) holdsPartOf(o object) bool { return s.touches(o.records()) }

@@ -8,28 +8,34 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
+	"sort"
 	"time"
 )
 
 // gapReach is how far a gap can start before the time that earlier receipts covered, as after a restore of etcd.
 const gapReach = 10 * time.Minute
 
+// maxFolders bounds the listings that an audit keeps.
+const maxFolders = 8
+
 type audit struct {
 	archive *Archive
+	query   Query
 	asked   Span
 	report  Report
-	// names lists the receipts that exist, from the first day that was asked about.
-	names []receiptName
+	// oldest is the first receipt that exists, from the first day that was asked about.
+	oldest receiptName
 	// olderDays says that there are receipts from before that day.
 	olderDays bool
 	// folders holds the listings of a few folders.
-	folders map[string][]string
+	folders map[string]listing
 	checked checkedObjects
 
-	// installations are in the order of their first receipts. writtenBy and byKey find them again.
+	// installations are in the order of their first receipts. chains and byKey find them again.
 	installations []*Installation
-	writtenBy     map[receiptName]*Installation
+	chains        []chain
 	byKey         map[string]*Installation
 
 	// covered is what any installation covers.
@@ -37,12 +43,32 @@ type audit struct {
 	// through is the end of what the receipts so far cover.
 	through time.Time
 	holes   []Hole
+	isHole  map[Hole]bool
 	// missing holds the objects that are missing since the last one that exists.
-	missing               []listedObject
+	missing               missingObjects
 	sawReceipt, sawObject bool
 	// expiredAt is when the last of the oldest objects and receipts, which are gone, was written.
 	// Any version from before that may have been in one of them.
 	expiredAt time.Time
+}
+
+// missingObjects are missing in a row, and so make one hole.
+type missingObjects struct {
+	first listedObject
+	span  Span
+	count int
+	// newest is when the last of them was written.
+	newest time.Time
+}
+
+func (m *missingObjects) add(o listedObject) {
+	next := o.widen(objectHole(o.object, Missing, ""))
+	if m.count == 0 {
+		m.first, m.span = o, next.span()
+	}
+	m.span = Span{earlier(m.span.From, next.From), later(m.span.To, next.To)}
+	m.count++
+	m.newest = o.written
 }
 
 // A listedObject is named by a receipt. Its versions were written to the cluster after that receipt's time began.
@@ -62,70 +88,118 @@ func (o listedObject) widen(h Hole) Hole {
 
 func (a *Archive) audit(ctx context.Context, cluster string, q Query, checked checkedObjects) (Report, error) {
 	u := &audit{
-		archive: a, asked: q.span(), checked: checked, report: Report{Cluster: cluster, Holes: []Hole{}, Filters: []Filter{}},
-		writtenBy: map[receiptName]*Installation{}, byKey: map[string]*Installation{},
+		archive: a, query: q, asked: q.span(), checked: checked, report: Report{Cluster: cluster, Holes: []Hole{}, Filters: []Filter{}},
+		folders: map[string]listing{}, byKey: map[string]*Installation{}, isHole: map[Hole]bool{},
 	}
-	if err := u.listReceipts(ctx); err != nil {
+	days, err := u.findDays(ctx)
+	if err != nil {
 		return Report{}, err
 	}
-	// A receipt covers no time after its own writing.
-	first, _ := slices.BinarySearchFunc(u.names, q.Since, func(n receiptName, since time.Time) int { return n.written().Compare(since) })
-	wanted := u.names[first:]
-	done := 0
-	read := func(ctx context.Context, name receiptName) (receipt, error) { return a.readReceipt(ctx, cluster, name) }
-	for r, err := range inOrder(ctx, wanted, read) {
-		name := wanted[done]
-		switch {
-		case errors.Is(err, errDamaged), errors.Is(err, errUnreadable):
-			u.lostReceipt(name, Damaged, "is damaged")
-		case errors.Is(err, fs.ErrNotExist):
-			u.missingReceipt(name)
-		case err != nil:
-			return Report{}, err
-		default:
-			if err := u.add(ctx, name, r); err != nil {
-				return Report{}, err
-			}
+	pace, done := dayPace{query: q}, 0
+	// The days after the query's time are needed only until receipts have covered it.
+	needed := len(days)
+	if !q.Until.IsZero() {
+		needed = sort.Search(len(days), func(i int) bool { return days[i].start.After(q.Until.Add(gapReach)) })
+	}
+	list := func(ctx context.Context, d day) (listedDay, error) {
+		if checked.damaged != nil {
+			d.rollUps = nil // the receipts themselves are to be checked
 		}
-		if !q.Until.IsZero() && u.through.After(q.Until.Add(gapReach)) {
+		l, err := a.listDay(ctx, d)
+		pace.saw(len(l.objects) + len(l.receipts))
+		return l, err
+	}
+	for l, err := range inOrder(ctx, func() int { return min(pace.width(), max(needed-done, 1)) }, listed(days), list) {
+		if err == nil {
+			err = u.addDay(ctx, l)
+		}
+		if err != nil {
+			return Report{}, err
+		}
+		if u.isThrough() {
 			break
 		}
 		done++
-		q.report(done, len(wanted))
+		q.report(done, len(days))
 	}
 	return u.finish(), nil
 }
 
-func (u *audit) listReceipts(ctx context.Context) error {
-	parent := indexFolder + clusterFolder(u.report.Cluster)
-	dates, err := u.archive.subfolders(ctx, parent, "date=")
-	if err != nil || len(dates) == 0 {
-		return err
+func (u *audit) isThrough() bool {
+	return !u.asked.To.IsZero() && u.through.After(u.asked.To.Add(gapReach))
+}
+
+// findDays returns the days whose receipts can cover the time. The last day is always among them.
+func (u *audit) findDays(ctx context.Context) ([]day, error) {
+	days, err := u.archive.days(ctx, u.report.Cluster)
+	days = slices.DeleteFunc(days, func(d day) bool { return !d.hasReceipts })
+	if err != nil || len(days) == 0 {
+		return nil, err
 	}
-	// The last day is always listed, for the time of the newest receipt.
-	lastDay, _ := time.Parse(time.DateOnly, dates[len(dates)-1])
-	from := earlier(u.asked.From, lastDay)
-	u.olderDays = dates[0] < from.UTC().Format(time.DateOnly)
-	err = u.archive.listDays(ctx, parent, Span{From: from}, func(name string) {
-		if written := receiptName(name).written(); !written.IsZero() {
-			u.names = append(u.names, receiptName(name))
-			u.report.LastWritten = written
+	first := sort.Search(len(days)-1, func(i int) bool { return days[i].span().To.After(u.asked.From) })
+	days, u.olderDays = days[first:], first > 0
+	// With an end, the audit may stop before it meets the newest receipt.
+	for i := len(days) - 1; i >= 0 && !u.asked.To.IsZero() && u.report.LastWritten.IsZero(); i-- {
+		names, err := u.archive.listReceipts(ctx, days[i])
+		if err != nil {
+			return nil, err
 		}
-	})
-	return err
-}
-
-func (a *Archive) readReceipt(ctx context.Context, cluster string, name receiptName) (receipt, error) {
-	content, err := a.get(ctx, name.path(cluster))
-	if err != nil {
-		return receipt{}, err
+		u.noteReceipts(names)
 	}
-	return decodeReceipt(name, content)
+	return days, nil
 }
 
-func (u *audit) add(ctx context.Context, name receiptName, r receipt) error {
-	if _, exists := slices.BinarySearch(u.names, r.Previous); !exists && r.Previous.written().After(u.asked.From) {
-		u.missingReceipt(r.Previous)
+func (u *audit) noteReceipts(names listing) {
+	if len(names) > 0 {
+		u.report.LastWritten = later(u.report.LastWritten, receiptName(names[len(names)-1]).written())
+	}
+}
+
+func (u *audit) addDay(ctx context.Context, l listedDay) error {
+	if u.oldest == "" && len(l.receipts) > 0 {
+		u.oldest = receiptName(l.receipts[0])
+	}
+	u.noteReceipts(l.receipts)
+	// A day's first receipt points to the day before.
+	before := day{cluster: l.cluster, start: l.start.AddDate(0, 0, -1)}
+	maps.DeleteFunc(u.folders, func(folder string, _ listing) bool {
+		return folder != before.objectFolder() && folder != before.receiptFolder() && folder != outliersFolder(l.cluster)
+	})
+	u.folders[l.objectFolder()], u.folders[l.receiptFolder()] = l.objects, l.receipts
+
+	// A receipt covers no time after its own writing.
+	stretches := slices.DeleteFunc(l.stretches(), func(s stretch) bool { return s.Last.written().Before(u.asked.From) })
+	for s, err := range u.archive.readStretches(ctx, u.query, l.cluster, stretches) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			u.missingReceipt(s.Last)
+		case isLost(err):
+			u.lostReceipt(s.Last, Damaged, "is damaged")
+		case err != nil:
+			return err
+		default:
+			if err := u.add(ctx, s); err != nil {
+				return err
+			}
+		}
+		// Two installations that write by turns have a chain for each receipt, at a quarter of a hole's memory.
+		if err := u.query.checkHoles(len(u.holes) + len(u.covered) + len(u.chains)/4); err != nil || u.isThrough() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *audit) add(ctx context.Context, s stretch) error {
+	name, r := s.Last, s.Receipt
+	if written := r.Previous.written(); written.After(u.asked.From) {
+		exists, err := u.exists(ctx, day{cluster: u.report.Cluster, start: written}.receiptFolder(), string(r.Previous))
+		if err != nil {
+			return err
+		}
+		if !exists {
+			u.missingReceipt(r.Previous)
+		}
 	}
 	u.sawReceipt = true
 	for _, name := range r.Objects {
@@ -144,7 +218,7 @@ func (u *audit) add(ctx context.Context, name receiptName, r receipt) error {
 	if r.From.IsZero() {
 		return nil // the records did not come from a watch
 	}
-	i := u.installationOf(name, r)
+	i := u.installationOf(s)
 	span := Span{r.From, r.Through}
 	if !span.isEmpty() {
 		u.through = later(u.through, span.To)
@@ -173,7 +247,7 @@ func (u *audit) addFilter(i *Installation, span Span, rules []string) {
 
 // missingReceipt is no hole if no older receipt exists, because then the archive starts there.
 func (u *audit) missingReceipt(name receiptName) {
-	if u.olderDays || u.sawReceipt && name > u.names[0] || u.asked.From.After(u.names[0].written()) {
+	if u.olderDays || u.sawReceipt && name > u.oldest || u.asked.From.After(u.oldest.written()) {
 		u.lostReceipt(name, Missing, "is missing")
 	} else {
 		u.expiredAt = later(u.expiredAt, name.written())
@@ -193,12 +267,12 @@ func (u *audit) lostReceipt(name receiptName, cause, how string) {
 func (u *audit) lookFor(ctx context.Context, o listedObject, name string) error {
 	exists, err := u.exists(ctx, o.folder(), name)
 	if !exists {
-		u.missing = append(u.missing, o)
+		u.missing.add(o)
 		return err
 	}
-	if n := len(u.missing); n > 0 && !u.sawObject && u.asked.From.IsZero() {
-		u.expiredAt = later(u.expiredAt, u.missing[n-1].written)
-		u.missing = nil
+	if u.missing.count > 0 && !u.sawObject && u.asked.From.IsZero() {
+		u.expiredAt = later(u.expiredAt, u.missing.newest)
+		u.missing = missingObjects{}
 	}
 	u.sawObject = true
 	u.reportMissing()
@@ -219,45 +293,39 @@ func (u *audit) lookFor(ctx context.Context, o listedObject, name string) error 
 }
 
 func (u *audit) exists(ctx context.Context, folder, name string) (bool, error) {
-	names, listed := u.folders[folder]
-	if !listed {
+	names, isListed := u.folders[folder]
+	if !isListed {
 		var err error
-		names, err = u.archive.store.List(ctx, folder)
-		if err != nil {
+		if names, err = u.archive.list(ctx, folder); err != nil {
 			return false, err
 		}
-		if len(u.folders) > 3 || u.folders == nil {
-			u.folders = map[string][]string{}
+		if len(u.folders) >= maxFolders {
+			clear(u.folders)
 		}
 		u.folders[folder] = names
 	}
-	_, exists := slices.BinarySearch(names, name)
-	return exists, nil
+	return contains(names, name), nil
 }
 
-// reportMissing makes one hole of the objects that are missing in a row.
 func (u *audit) reportMissing() {
-	if len(u.missing) == 0 {
+	m := u.missing
+	if m.count == 0 {
 		return
 	}
-	detail := fmt.Sprintf("The object %s is missing", u.missing[0].path())
-	if more := len(u.missing) - 1; more > 0 {
-		detail += fmt.Sprintf(", and the %d after it", more)
+	detail := fmt.Sprintf("The object %s is missing", m.first.path())
+	if m.count > 1 {
+		detail += fmt.Sprintf(", and the %d after it", m.count-1)
 	}
-	hole := u.missing[0].widen(objectHole(u.missing[0].object, Missing, detail))
-	for _, o := range u.missing[1:] {
-		next := o.widen(objectHole(o.object, Missing, ""))
-		hole.From = earlier(hole.From, next.From)
-		hole.To = later(hole.To, next.To)
-	}
-	u.missing = nil
+	hole := objectHole(m.first.object, Missing, detail)
+	hole.From, hole.To = m.span.From, m.span.To
+	u.missing = missingObjects{}
 	u.addHole(hole)
 }
 
 func (u *audit) addHole(h Hole) {
 	h.Cluster = u.report.Cluster
-	if !slices.Contains(u.holes, h) {
-		u.holes = append(u.holes, h)
+	if !u.isHole[h] {
+		u.isHole[h], u.holes = true, append(u.holes, h)
 	}
 }
 
@@ -279,15 +347,20 @@ func (u *audit) finish() Report {
 		}
 		r.To = later(r.To, span.To)
 	}
-	r.Whole = subtract([]Span{{r.From, r.To}}, Span{})
 	for _, h := range u.holes {
 		expired := r.Expired && !h.To.After(u.expiredAt)
 		if u.asked.touches(h.span()) && !expired {
-			r.addHole(h)
+			r.Holes = append(r.Holes, h)
 		}
 	}
-	for _, h := range slices.Concat(u.uncovered(), u.sharedHoles()) {
-		r.addHole(h)
+	r.Holes = append(r.Holes, slices.Concat(u.uncovered(), u.sharedHoles())...)
+	// Of two holes that start together, the one that was found last comes first.
+	slices.Reverse(r.Holes)
+	slices.SortStableFunc(r.Holes, func(a, b Hole) int { return a.From.Compare(b.From) })
+	spans := make([]Span, len(r.Holes))
+	for i, h := range r.Holes {
+		spans[i] = h.span()
 	}
+	r.Whole = Span{r.From, r.To}.without(spans)
 	return *r
 }

@@ -8,50 +8,107 @@ import (
 	"syscall"
 	"time"
 
+	"event-exporter/internal/archive/rollup"
 	"event-exporter/internal/backoff"
 )
 
-// getAttempts lets a read of many thousand objects outlast a store's occasional error.
-const getAttempts = 4
+const (
+	// attempts lets a read of many thousand objects outlast a store's occasional error.
+	attempts = 4
+	// Members that are at most maxSkippedBytes apart are fetched in one request.
+	maxSkippedBytes = 256 << 10
+)
 
-// errUnreadable marks a fault of one file, as opposed to an outage of the store.
-var errUnreadable = errors.New("it cannot be read")
+var (
+	// errUnreadable marks a fault of one file, as opposed to an outage of the store.
+	errUnreadable = errors.New("it cannot be read")
+	errOverLimit  = fmt.Errorf("%w: it is too large", errUnreadable)
+)
 
-func (a *Archive) get(ctx context.Context, path string) ([]byte, error) {
+// isLost reports whether an error is about one file, which another attempt will not bring back.
+func isLost(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnreadable) || errors.Is(err, errDamaged)
+}
+
+func persist[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	retry := backoff.Backoff{First: 200 * time.Millisecond, Max: 2 * time.Second}
 	for attempt := 1; ; attempt++ {
-		content, err := a.store.Get(ctx, path)
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			return content, err
-		}
+		result, err := request()
 		if errors.Is(err, ErrTooLarge) || errors.Is(err, syscall.EIO) {
-			return nil, fmt.Errorf("%w: %w", errUnreadable, err)
+			return result, fmt.Errorf("%w: %w", errUnreadable, err)
 		}
-		if attempt == getAttempts || backoff.Sleep(ctx, retry.Next()) != nil {
-			return nil, err
+		isFinal := err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+		if isFinal || attempt == attempts || backoff.Sleep(ctx, retry.Next()) != nil {
+			return result, err
 		}
 	}
 }
 
-// fetch returns an object's content, or else a hole if the object is damaged. It returns neither if the
-// object is gone, as a lifecycle rule can make it at any moment. The receipts tell whether that is a hole.
-func (a *Archive) fetch(ctx context.Context, o object) ([]byte, *Hole, error) {
-	content, err := a.get(ctx, o.path())
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil, nil
-	case errors.Is(err, errUnreadable):
-		return nil, damagedObject(o, err), nil
-	case err != nil:
-		return nil, nil, err
-	case checksum(content) != o.checksum:
-		return nil, damagedObject(o, errDamaged), nil
-	}
-	return content, nil, nil
+func (a *Archive) list(ctx context.Context, folder string) ([]string, error) {
+	return persist(ctx, func() ([]string, error) { return a.store.List(ctx, folder) })
 }
 
-func damagedObject(o object, why error) *Hole {
-	return new(objectHole(o, Damaged, fmt.Sprintf("The object %s is damaged: %v", o.path(), why)))
+func (a *Archive) getRange(ctx context.Context, path string, offset, length int) ([]byte, error) {
+	return persist(ctx, func() ([]byte, error) {
+		if s, ok := a.store.(RangeStore); ok {
+			return s.GetRange(ctx, path, offset, length)
+		}
+		content, err := a.store.Get(ctx, path)
+		return content[min(offset, len(content)):min(offset+length, len(content))], err
+	})
+}
+
+// getWhole fails with errOverLimit for a file of more than limit bytes.
+func (a *Archive) getWhole(ctx context.Context, path string, limit int) ([]byte, error) {
+	content, err := a.getRange(ctx, path, 0, limit+1)
+	if len(content) > limit {
+		return nil, fmt.Errorf("%w, at more than %d MiB", errOverLimit, limit>>20)
+	}
+	return content, err
+}
+
+// getMembers returns some members of a part, joined and checked. They are in the order of their offsets.
+func (a *Archive) getMembers(ctx context.Context, path string, limit int, members ...rollup.Member) (joined []byte, err error) {
+	for len(members) > 0 {
+		start, end, n := members[0].Offset, members[0].End(), 1
+		for ; n < len(members) && members[n].Offset-end <= maxSkippedBytes; n++ {
+			end = max(end, members[n].End())
+		}
+		var content []byte
+		if len(joined)+end-start > limit {
+			return nil, errOverLimit
+		} else if end > start {
+			if content, err = a.getRange(ctx, path, start, end-start); err != nil {
+				return nil, err
+			}
+		}
+		for _, m := range members[:n] {
+			if len(content) < end-start || rollup.Checksum(content[m.Offset-start:m.End()-start]) != m.Checksum {
+				return nil, errDamaged
+			}
+			joined = append(joined, content[m.Offset-start:m.End()-start]...)
+		}
+		members = members[n:]
+	}
+	return joined, nil
+}
+
+// getObject returns an object's content, if that fits its checksum.
+func (a *Archive) getObject(ctx context.Context, o object, limit int) ([]byte, error) {
+	content, err := a.getWhole(ctx, o.path(), limit)
+	if err == nil && rollup.Checksum(content) != o.checksum {
+		return nil, errDamaged
+	}
+	return content, err
+}
+
+// damageOf returns the hole for an object that is lost, or nil if it is gone, as a lifecycle
+// rule can make it at any moment. The receipts tell whether that is a hole.
+func damageOf(o object, lost error) *Hole {
+	if lost == nil || errors.Is(lost, fs.ErrNotExist) {
+		return nil
+	}
+	return new(objectHole(o, Damaged, fmt.Sprintf("The object %s is damaged: %v", o.path(), lost)))
 }
 
 // objectHole is at the time of the object's records. For an outlier, whose times may be absurd, it is at the time of writing.

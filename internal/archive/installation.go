@@ -28,18 +28,39 @@ func (i *Installation) String() string {
 	return cmp.Or(i.Name, "that began at "+i.From.UTC().Format(time.RFC3339))
 }
 
+// A chain is some receipts in a row, of one installation.
+type chain struct {
+	first, last  receiptName
+	installation *Installation
+}
+
+// writerOf returns nil if the receipt has not been read.
+func (u *audit) writerOf(name receiptName) *Installation {
+	at, _ := slices.BinarySearchFunc(u.chains, name, func(c chain, name receiptName) int { return cmp.Compare(c.last, name) })
+	if at == len(u.chains) || name < u.chains[at].first {
+		return nil
+	}
+	return u.chains[at].installation
+}
+
 // installationOf follows the chain where it can, because a name is lost in a rollback, and changes with the sink's.
-func (u *audit) installationOf(name receiptName, r receipt) *Installation {
+func (u *audit) installationOf(s stretch) *Installation {
+	r := s.Receipt
 	// After a crash, two receipts have the same Previous, or start at the same time.
 	key := cmp.Or(r.Installation, string(r.Previous), r.From.String())
-	i := cmp.Or(u.writtenBy[r.Previous], u.byKey[key])
+	previous := u.writerOf(r.Previous)
+	i := cmp.Or(previous, u.byKey[key])
 	if i == nil {
 		i = new(Installation)
 		u.installations = append(u.installations, i)
 	}
 	i.Name = cmp.Or(r.Installation, i.Name)
-	u.writtenBy[name] = i
-	if r.Installation != "" || u.writtenBy[r.Previous] == nil {
+	if n := len(u.chains); n > 0 && u.chains[n-1].last == r.Previous {
+		u.chains[n-1].last = s.Last
+	} else {
+		u.chains = append(u.chains, chain{s.First, s.Last, i})
+	}
+	if r.Installation != "" || previous == nil {
 		u.byKey[key] = i
 	}
 	return i
@@ -57,23 +78,34 @@ func (i *Installation) cover(span Span) {
 // An installation that ended before the next began was replaced, and owes nothing more.
 func (u *audit) sharedHoles() (holes []Hole) {
 	r := &u.report
+	others := u.overlaps()
 	for _, i := range u.installations {
-		other := slices.IndexFunc(u.installations, func(o *Installation) bool { return o != i && o.From.Before(i.To) && i.From.Before(o.To) })
-		if other < 0 {
+		if others[i] == nil {
 			continue
 		}
 		r.Installations = append(r.Installations, *i)
-		spans := []Span{{later(i.From, r.From), r.To}}
-		for _, span := range i.covered {
-			spans = subtract(spans, span)
-		}
-		for _, span := range spans {
+		for _, span := range (Span{later(i.From, r.From), r.To}).without(i.covered) {
 			detail := fmt.Sprintf("The installation %s does not cover this time, and shares the cluster's name with %s. "+
-				"Give each its own clusterName, or start after its end if it was removed on purpose", i, u.installations[other])
+				"Give each its own clusterName, or start after its end if it was removed on purpose", i, others[i])
 			holes = append(holes, Hole{Cluster: r.Cluster, From: span.From, To: span.To, Cause: Uncovered, Detail: detail})
 		}
 	}
 	return holes
+}
+
+// overlaps finds, for each installation that ran beside others, one of them.
+func (u *audit) overlaps() map[*Installation]*Installation {
+	others := map[*Installation]*Installation{}
+	var longest *Installation // of those that began earlier, the one that ends last
+	for _, i := range slices.SortedStableFunc(slices.Values(u.installations), func(a, b *Installation) int { return a.From.Compare(b.From) }) {
+		if longest != nil && i.From.Before(longest.To) {
+			others[i], others[longest] = longest, cmp.Or(others[longest], i)
+		}
+		if longest == nil || i.To.After(longest.To) {
+			longest = i
+		}
+	}
+	return others
 }
 
 const (

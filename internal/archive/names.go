@@ -2,15 +2,15 @@
 //
 // Records are in gzip objects. A chain of receipts lists those objects, and says which time they cover, so the
 // archive can prove by itself that it is whole. The price is a second, small write for each object.
+// A finished day also gets a roll-up, which answers a question in a few requests.
 package archive
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
 
+	"event-exporter/internal/archive/rollup"
 	"event-exporter/internal/tmpl"
 )
 
@@ -35,12 +35,6 @@ func outliersFolder(cluster string) string { return indexFolder + clusterFolder(
 func isUsual(t, written time.Time) bool {
 	t = t.Truncate(time.Second) // as in an object's name
 	return !t.Before(written.Add(-maxLate)) && !t.After(written.Add(maxEarly))
-}
-
-// checksum guards against accidents only, so 64 bits are enough.
-func checksum(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:8])
 }
 
 // An object is what a name such as WRITTEN_FIRST_LAST_CHECKSUM.ndjson.gz says.
@@ -82,7 +76,7 @@ func parseObject(cluster, name string) (object, bool) {
 type receiptName string
 
 func newReceiptName(written time.Time, content []byte) receiptName {
-	return receiptName(written.Format(writtenLayout) + "_" + checksum(content) + receiptSuffix)
+	return receiptName(written.Format(writtenLayout) + "_" + rollup.Checksum(content) + receiptSuffix)
 }
 
 // written is zero if the name is not a receipt's.

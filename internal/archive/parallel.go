@@ -6,11 +6,11 @@ import (
 	"sync"
 )
 
-// requestsAtOnce hides the latency of a bucket.
-const requestsAtOnce = 16
-
-// inOrder runs work for several items at once, and yields the results in the order of the items.
-func inOrder[Item, Result any](ctx context.Context, items []Item, work func(context.Context, Item) (Result, error)) iter.Seq2[Result, error] {
+// inOrder runs work for as many items at once as width says, and yields the results in the order of the items.
+// An error among the items is yielded in its turn.
+func inOrder[Item, Result any](
+	ctx context.Context, width func() int, items iter.Seq2[Item, error], work func(context.Context, Item) (Result, error),
+) iter.Seq2[Result, error] {
 	type outcome struct {
 		result Result
 		err    error
@@ -21,22 +21,43 @@ func inOrder[Item, Result any](ctx context.Context, items []Item, work func(cont
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		var running []chan outcome
-		for len(items) > 0 || len(running) > 0 {
-			for len(items) > 0 && len(running) < requestsAtOnce {
-				item, done := items[0], make(chan outcome, 1)
-				items = items[1:]
-				running = append(running, done)
-				workers.Go(func() {
-					result, err := work(ctx, item)
-					done <- outcome{result, err}
-				})
+		yieldDownTo := func(rest int) bool {
+			for len(running) > rest {
+				next := <-running[0]
+				running[0], running = nil, running[1:]
+				if ctx.Err() != nil {
+					next.err = context.Cause(ctx)
+				}
+				if !yield(next.result, next.err) {
+					return false
+				}
 			}
-			next := <-running[0]
-			running = running[1:]
-			if ctx.Err() != nil {
-				next.err = context.Cause(ctx)
+			return true
+		}
+		for item, err := range items {
+			done := make(chan outcome, 1)
+			running = append(running, done)
+			if err != nil {
+				done <- outcome{err: err}
+				break
 			}
-			if !yield(next.result, next.err) {
+			workers.Go(func() {
+				result, err := work(ctx, item)
+				done <- outcome{result, err}
+			})
+			if !yieldDownTo(width() - 1) {
+				return
+			}
+		}
+		yieldDownTo(0)
+	}
+}
+
+// listed yields items for [inOrder].
+func listed[Item any](items []Item) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
 				return
 			}
 		}

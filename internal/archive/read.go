@@ -1,18 +1,13 @@
 package archive
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"runtime"
-	"slices"
+	"iter"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
 	"event-exporter/event"
+	"event-exporter/internal/archive/gzlines"
 )
 
 // Read calls each for every version that the query asks for, once, in time order. It passes over damaged objects, and returns them.
@@ -21,114 +16,116 @@ func (a *Archive) Read(ctx context.Context, q Query, each func(*event.Record) er
 	if err != nil {
 		return nil, err
 	}
-	var objects []object
-	for _, cluster := range clusters {
-		more, err := a.objects(ctx, cluster, q.span(), q.span().holdsPartOf)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, more...)
+	p, err := a.newPlan(ctx, q, clusters)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(objects, func(a, b object) int { return a.first.Compare(b.first) })
-
-	reader := newObjectReader(a, q)
-	sorted := sorter{each: each, maxHeld: cmp.Or(q.MaxHeldBytes, defaultMaxHeldBytes), gaps: map[string]bool{}}
-	done := 0
-	for found, err := range inOrder(ctx, objects, reader.read) {
-		if err != nil {
-			return damaged, err
-		}
-		if found.damage != nil {
-			damaged = append(damaged, *found.damage)
-		}
-		// No later object holds a record from before this one's first.
-		if err := sorted.emitBefore(objects[done].first); err != nil {
-			return damaged, err
-		}
-		if err := sorted.add(found.records); err != nil {
-			return damaged, err
-		}
-		done++
-		q.report(done, len(objects))
+	sorted := sorter{each: each, maxHeld: q.maxHeld(), gaps: map[string]bool{}}
+	r := &reader{archive: a, query: q, take: sorted.add}
+	// No later piece holds a record from before this one's first.
+	if err := r.read(ctx, p.pieces(ctx), sorted.emitBefore); err != nil {
+		return r.damaged, err
 	}
-	return damaged, sorted.emitBefore(endOfTime)
+	return r.damaged, sorted.emitBefore(endOfTime)
 }
 
 // endOfTime is after the time of every record.
 var endOfTime = time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// An objectReader finds the records of a query in objects.
-type objectReader struct {
+// A reader finds the records of a query in pieces.
+type reader struct {
 	archive *Archive
 	query   Query
-	// inflaters has one element for each object that may be in memory uncompressed.
-	inflaters chan *inflater
+	take    func(sizedRecord) error
+	damaged []Hole
 }
 
-type findings struct {
-	records []sizedRecord
-	damage  *Hole
+// read tells reach, unless that is nil, the first time of each piece before it takes the piece's records.
+func (r *reader) read(ctx context.Context, pieces iter.Seq2[piece, error], reach func(time.Time) error) error {
+	start := func(_ context.Context, f fetched) (*scan, error) {
+		s := &scan{fetched: f}
+		if f.lost == nil {
+			s.lines = gzlines.Open(f.content)
+			s.advance(r.query)
+		}
+		return s, nil
+	}
+	for s, err := range inOrder(ctx, r.query.scansAtOnce, r.archive.fetchAll(ctx, r.query, pieces), start) {
+		if err == nil && reach != nil {
+			err = reach(s.first())
+		}
+		if err == nil {
+			err = r.finish(ctx, s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func newObjectReader(a *Archive, q Query) *objectReader {
-	r := &objectReader{archive: a, query: q, inflaters: make(chan *inflater, min(runtime.GOMAXPROCS(0), 8))}
-	for range cap(r.inflaters) {
-		r.inflaters <- new(inflater)
+func (r *reader) finish(ctx context.Context, s *scan) error {
+	if s.part != nil && s.content == nil {
+		return r.readObjectsOf(ctx, s.part)
 	}
-	return r
+	for ; len(s.found) > 0 || s.lines != nil; s.advance(r.query) {
+		for _, record := range s.found {
+			if err := r.take(record); err != nil {
+				return err
+			}
+		}
+		if s.found = nil; ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+	if s.part != nil && s.lost != nil {
+		// It has its checksum, so it was written this way. Some of it is taken, and it is too late to fall back.
+		return fmt.Errorf("the roll-up %s cannot be read, so delete it: %w", s.part.path(s.part.day), s.lost)
+	}
+	if damage := damageOf(s.object, s.lost); damage != nil {
+		r.damaged = append(r.damaged, *damage)
+	}
+	return r.query.checkHoles(len(r.damaged))
 }
 
-func (r *objectReader) read(ctx context.Context, o object) (findings, error) {
-	content, damage, err := r.archive.fetch(ctx, o)
-	if len(content) == 0 {
-		return findings{damage: damage}, err
-	}
-	inflater := <-r.inflaters
-	defer func() { r.inflaters <- inflater }()
-	text, err := inflater.inflate(content)
-	var found findings
-	if err == nil {
-		found.records, err = r.search(text)
-	}
+// readObjectsOf stands in for a part that is lost.
+func (r *reader) readObjectsOf(ctx context.Context, p *placedPart) error {
+	p.isRead = true
+	names, err := r.archive.listObjects(ctx, p.day)
 	if err != nil {
-		found.damage = damagedObject(o, err)
+		return err
 	}
-	return found, nil
+	wanted := func(name string, o object) bool { return p.has(name) && r.query.span().holdsPartOf(o) }
+	return r.read(ctx, listed(objectPieces(p.day.cluster, names, wanted)), nil)
 }
 
-// search returns the wanted records in an object's text.
-func (r *objectReader) search(text []byte) (records []sizedRecord, err error) {
-	for line := range linesWith(text, r.query.Needles) {
-		record, parseErr := event.Parse(line)
-		if parseErr != nil {
-			err = parseErr
-			continue
+// A scan goes through one piece.
+type scan struct {
+	fetched
+	// lines is nil at the end.
+	lines *gzlines.Reader
+	found []sizedRecord
+}
+
+// advance goes on to the end, or until the scan has found as much as it may hold.
+func (s *scan) advance(q Query) {
+	for room := q.scanBytes(); s.lines != nil && room >= 0; {
+		text := s.lines.Next()
+		if text == nil {
+			if err := s.lines.Close(); err != nil {
+				s.lost = err
+			}
+			s.lines = nil
+			return
 		}
-		at := record.Time()
-		inRange := (r.query.Since.IsZero() || !at.Before(r.query.Since)) && (r.query.Until.IsZero() || at.Before(r.query.Until))
-		if inRange && (r.query.Keep == nil || r.query.Keep(record)) {
-			records = append(records, sizedRecord{record, len(line)})
+		for line := range linesWith(text, q.Needles) {
+			record, err := event.Parse(line)
+			if err != nil {
+				s.lost = err
+			} else if q.wants(record) {
+				s.found = append(s.found, newSizedRecord(record, line))
+				room -= s.found[len(s.found)-1].size
+			}
 		}
 	}
-	return records, err
-}
-
-// An inflater reuses its memory from one object to the next.
-type inflater struct {
-	gzip gzip.Reader
-	text bytes.Buffer
-}
-
-func (i *inflater) inflate(content []byte) ([]byte, error) {
-	if err := i.gzip.Reset(bytes.NewReader(content)); err != nil {
-		return nil, err
-	}
-	i.text.Reset()
-	if _, err := i.text.ReadFrom(io.LimitReader(&i.gzip, MaxObjectBytes+1)); err != nil {
-		return nil, err
-	}
-	if i.text.Len() > MaxObjectBytes {
-		return nil, fmt.Errorf("it expands to more than the limit of %d MiB", MaxObjectBytes>>20)
-	}
-	return i.text.Bytes(), nil
 }

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 // formatVersion changes when an older release would misread the archive.
 const formatVersion = 1
 
-var errDamaged = errors.New("its content does not match the checksum in its name")
+var errDamaged = errors.New("its content does not match its checksum")
 
 // A receipt says that every version written to the cluster between From and Through is accounted for:
 // it is in an object of this or an earlier receipt, or the filter left it out, or a gap or GivenUp admits its loss.
@@ -30,6 +31,14 @@ type receipt struct {
 	Filter  []string    `json:"filter,omitempty"`
 	Gaps    []event.Gap `json:"gaps,omitempty"`
 	GivenUp int         `json:"givenUp,omitempty"`
+}
+
+func (a *Archive) readReceipt(ctx context.Context, cluster string, name receiptName) (receipt, error) {
+	content, err := a.getWhole(ctx, name.path(cluster), smallBytes)
+	if err != nil {
+		return receipt{}, err
+	}
+	return decodeReceipt(name, content)
 }
 
 func decodeReceipt(name receiptName, content []byte) (receipt, error) {

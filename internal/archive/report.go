@@ -1,8 +1,8 @@
 package archive
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"time"
 )
 
@@ -52,6 +52,8 @@ type Report struct {
 	Expired bool `json:"expired"`
 	// Objects counts those that were checked. Only [Archive.Verify] checks any.
 	Objects int `json:"objects"`
+	// RollUps is set only by [Archive.Verify].
+	RollUps RollUps `json:"rollUps"`
 	// LastWritten is the time of the newest receipt, whatever the query.
 	LastWritten time.Time `json:"lastWritten,omitzero"`
 }
@@ -61,14 +63,18 @@ func (a *Archive) Coverage(ctx context.Context, q Query) ([]Report, error) {
 	return a.reports(ctx, q, func(cluster string) (Report, error) { return a.audit(ctx, cluster, q, checkedObjects{}) })
 }
 
-// Verify is [Archive.Coverage], but also reads every object of the query's time and checks that it is intact.
+// Verify is [Archive.Coverage], but also reads every object, receipt and roll-up of the query's time, and checks that it is intact.
 func (a *Archive) Verify(ctx context.Context, q Query) ([]Report, error) {
 	return a.reports(ctx, q, func(cluster string) (Report, error) {
 		checked, err := a.checkObjects(ctx, cluster, q)
 		if err != nil {
 			return Report{}, err
 		}
-		return a.audit(ctx, cluster, q, checked)
+		report, err := a.audit(ctx, cluster, q, checked)
+		if err == nil {
+			report.RollUps, err = a.checkRollUps(ctx, cluster, q)
+		}
+		return report, err
 	})
 }
 
@@ -89,7 +95,8 @@ func (a *Archive) reports(ctx context.Context, q Query, reportOn func(cluster st
 
 // checkedObjects is what reading a cluster's objects has shown.
 type checkedObjects struct {
-	count   int
+	count int
+	// damaged is nil if no object was to be read.
 	damaged map[object]Hole
 	// newest is when the last of them was written.
 	newest time.Time
@@ -99,33 +106,23 @@ type checkedObjects struct {
 func (a *Archive) checkObjects(ctx context.Context, cluster string, q Query) (checkedObjects, error) {
 	checked := checkedObjects{damaged: map[object]Hole{}}
 	asked := q.span()
-	objects, err := a.objects(ctx, cluster, asked, func(o object) bool {
-		return asked.holdsPartOf(o) || asked.touches(Span{o.written.Add(-gapReach), o.written})
-	})
+	p, err := a.newPlan(ctx, q, []string{cluster})
 	if err != nil {
 		return checked, err
 	}
-	check := func(ctx context.Context, o object) (*Hole, error) {
-		_, damage, err := a.fetch(ctx, o)
-		return damage, err
+	p.choose = nil
+	p.wanted = func(o object) bool {
+		return asked.holdsPartOf(o) || asked.touches(Span{o.written.Add(-gapReach), o.written})
 	}
-	for damage, err := range inOrder(ctx, objects, check) {
-		if err != nil {
+	for f, err := range a.fetchAll(ctx, q, p.pieces(ctx)) {
+		if err := cmp.Or(err, q.checkHoles(len(checked.damaged))); err != nil {
 			return checked, err
 		}
-		o := objects[checked.count]
-		if damage != nil {
-			checked.damaged[o] = *damage
+		if damage := damageOf(f.object, f.lost); damage != nil {
+			checked.damaged[f.object] = *damage
 		}
-		checked.newest = later(checked.newest, o.written)
+		checked.newest = later(checked.newest, f.object.written)
 		checked.count++
-		q.report(checked.count, len(objects))
 	}
 	return checked, nil
-}
-
-func (r *Report) addHole(h Hole) {
-	at, _ := slices.BinarySearchFunc(r.Holes, h.From, func(other Hole, from time.Time) int { return other.From.Compare(from) })
-	r.Holes = slices.Insert(r.Holes, at, h)
-	r.Whole = subtract(r.Whole, h.span())
 }

@@ -9,12 +9,17 @@ import (
 	"event-exporter/event"
 )
 
-const defaultMaxHeldBytes = 1 << 30
-
-// A sizedRecord knows the length of its line, which is about what the record takes in memory.
+// A sizedRecord knows about how much memory it takes.
 type sizedRecord struct {
 	*event.Record
 	size int
+}
+
+func newSizedRecord(r *event.Record, line []byte) sizedRecord {
+	const recordBytes, entryBytes = 1200, 64
+	found := r.Context()
+	entries := len(r.Labels) + len(r.Annotations) + len(found.Labels) + len(found.Annotations) + len(found.NamespaceLabels) + len(found.NamespaceAnnotations)
+	return sizedRecord{r, recordBytes + len(line) + entries*entryBytes}
 }
 
 // A sorter emits records in time order. A repeat has the same time as its original, so it comes right after it, and is dropped.
@@ -28,11 +33,9 @@ type sorter struct {
 	gaps map[string]bool
 }
 
-func (s *sorter) add(records []sizedRecord) error {
-	for _, r := range records {
-		heap.Push(&s.waiting, r)
-		s.held += r.size
-	}
+func (s *sorter) add(r sizedRecord) error {
+	heap.Push(&s.waiting, r)
+	s.held += r.size
 	if s.held > s.maxHeld {
 		return fmt.Errorf("more than %d MiB of records are in objects that overlap in time; narrow the search, as with --since, --cluster or -n", s.maxHeld>>20)
 	}

@@ -1,6 +1,9 @@
 package archive
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Span is a time range. In a query, a zero end is open.
 type Span struct {
@@ -33,6 +36,18 @@ func subtract(spans []Span, cut Span) (rest []Span) {
 				rest = append(rest, part)
 			}
 		}
+	}
+	return rest
+}
+
+// without returns, in order, the parts of the span that lie outside all cuts. It sorts the cuts.
+func (s Span) without(cuts []Span) (rest []Span) {
+	slices.SortFunc(cuts, func(a, b Span) int { return a.From.Compare(b.From) })
+	for _, cut := range append(slices.Clip(cuts), Span{s.To, s.To}) {
+		if part := (Span{s.From, earlier(s.To, cut.From)}); !part.isEmpty() {
+			rest = append(rest, part)
+		}
+		s.From = later(s.From, later(cut.From, cut.To))
 	}
 	return rest
 }

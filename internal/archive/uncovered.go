@@ -1,6 +1,10 @@
 package archive
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // uncovered returns the times that were asked about, and that neither a receipt nor another hole accounts for.
 func (u *audit) uncovered() (holes []Hole) {
@@ -16,22 +20,17 @@ func (u *audit) uncovered() (holes []Hole) {
 		return []Hole{hole(u.unreached(), "No receipt of a running exporter covers this time, so the archive may hold only some of its Events")}
 	}
 	lacksReceipts := u.checked.newest.After(r.LastWritten.Add(gapReach))
-	spans := []Span{{r.From, later(r.To, u.asked.To)}}
+	asked := Span{cmp.Or(u.asked.From, r.From), later(r.To, u.asked.To)}
 	if u.asked.To.IsZero() && lacksReceipts {
-		spans[0].To = u.checked.newest
+		asked.To = u.checked.newest
 	}
-	if !u.asked.From.IsZero() {
-		spans[0].From = u.asked.From
-	}
-	for _, span := range u.covered {
-		spans = subtract(spans, span)
-	}
+	accounted := slices.Clone(u.covered)
 	for _, h := range r.Holes {
 		if h.Cause == Missing || h.Cause == Damaged {
-			spans = subtract(spans, h.span())
+			accounted = append(accounted, h.span())
 		}
 	}
-	for _, span := range spans {
+	for _, span := range asked.without(accounted) {
 		switch {
 		case !span.To.After(r.From):
 			holes = append(holes, hole(span, "The archive does not reach back this far"))
@@ -54,8 +53,8 @@ func (u *audit) unreached() Span {
 	}
 	if span.From.IsZero() {
 		span.From = span.To
-		if len(u.names) > 0 {
-			span.From = earlier(span.To, u.names[0].written())
+		if u.oldest != "" {
+			span.From = earlier(span.To, u.oldest.written())
 		}
 	}
 	return span

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"event-exporter/event"
+	"event-exporter/internal/archive/rollup"
 	"event-exporter/sinks"
 )
 
@@ -67,7 +68,7 @@ func (w *Writer) writeObject(ctx context.Context, now time.Time, records []*even
 	content := w.compress(records)
 	byTime := func(a, b *event.Record) int { return a.Time().Compare(b.Time()) }
 	o := object{
-		cluster: w.Cluster, written: now, checksum: checksum(content),
+		cluster: w.Cluster, written: now, checksum: rollup.Checksum(content),
 		first: slices.MinFunc(records, byTime).Time(), last: slices.MaxFunc(records, byTime).Time(),
 	}
 	// The marker comes first, so that no crash leaves an outlier that readers cannot find.

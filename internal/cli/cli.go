@@ -67,6 +67,7 @@ Exit status: 0 done, 1 failed at run time, 2 bad usage or config.`
 		p.tailCommand(),
 		p.historyCommand(),
 		p.verifyCommand(),
+		p.compactCommand(),
 		p.previewCommand(),
 		p.replayCommand(),
 		p.silenceCommand(),

@@ -16,8 +16,8 @@ func (p *Program) verifyCommand() *cobra.Command {
 		Short: "Say from when to when an archive is whole, and name each hole",
 		Long: `Say from when to when an archive is whole, and name each hole with its time and cause.
 
-It exits with 0 if there is no hole, by default from the archive's first receipt to
-its last. With --from it needs no cluster and no config.`,
+It exits with 0 if there is no hole and no damaged roll-up, by default from the
+archive's first receipt to its last. With --from it needs no cluster and no config.`,
 		Example: `  exporter verify --from s3://bucket/events
   exporter verify --config config.yaml --since 25h --until 1h -o json`,
 	})
@@ -30,17 +30,7 @@ its last. With --from it needs no cluster and no config.`,
 	flags.Func("until", "check up to this `time`", timeParser(&query.Until))
 	flags.StringVar(&query.Cluster, "cluster", "", "check only the cluster with this `name`")
 	c.RunE = func(*cobra.Command, []string) error {
-		if err := checkTimeRange(query.Since, query.Until); err != nil {
-			return usageError{err}
-		}
-		if from == "" {
-			c.usePodConfig()
-		}
-		cfg, err := c.loadLeniently(isArchive)
-		if err != nil {
-			return err
-		}
-		a, err := c.openArchive(cfg, from, endpoint)
+		a, err := c.openArchiveFor(&query, from, endpoint)
 		if err != nil {
 			return err
 		}
@@ -51,6 +41,24 @@ its last. With --from it needs no cluster and no config.`,
 		return cmp.Or(c.printReport(p.Stdout, report), report.Err())
 	}
 	return c.Command
+}
+
+// openArchiveFor opens the archive of --from or of the config, and fits the query to the memory that there is.
+func (c *command) openArchiveFor(query *archive.Query, from, endpoint string) (*archive.Archive, error) {
+	if err := checkTimeRange(query.Since, query.Until); err != nil {
+		return nil, usageError{err}
+	}
+	if inPod() {
+		query.MaxHeldBytes = maxHeldBytesInPod
+	}
+	if from == "" {
+		c.usePodConfig()
+	}
+	cfg, err := c.loadLeniently(isArchive)
+	if err != nil {
+		return nil, err
+	}
+	return c.openArchive(cfg, from, endpoint)
 }
 
 // usePodConfig takes the config of the exporter's pod, if there is one and --config is not given.

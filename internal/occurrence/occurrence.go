@@ -24,14 +24,23 @@ type Span struct{ Before, After int32 }
 
 // Add takes in a version, and returns how many occurrences that adds. Since is the start of the time, or zero.
 func (s *Span) Add(r *event.Record, since time.Time) int {
-	own, known := Span{After: r.Occurrences()}, s.Count()
-	if Began(r).Before(since) {
-		own.Before = own.After - 1
+	return s.join(spanOf(r.Occurrences(), r.Occurrences(), Began(r), since))
+}
+
+// spanOf is for versions whose counts run from low to high.
+func spanOf(low, high int32, began, since time.Time) Span {
+	if began.Before(since) {
+		return Span{low - 1, high}
 	}
+	return Span{0, high}
+}
+
+func (s *Span) join(other Span) (added int) {
+	known := s.Count()
 	if *s == (Span{}) {
-		*s = own
+		*s = other
 	}
-	*s = Span{min(s.Before, own.Before), max(s.After, own.After)}
+	*s = Span{min(s.Before, other.Before), max(s.After, other.After)}
 	return s.Count() - known
 }
 

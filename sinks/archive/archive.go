@@ -82,13 +82,27 @@ func (c *config) Open(env sinks.Env) (sinks.Sink, error) {
 	if env.Now != nil {
 		writer.Now = env.Now // readers find a time by the names, which must agree with the receipts
 	}
-	return &sink{config: c, Writer: writer}, nil
+	own, err := c.openStore(env)
+	if err != nil {
+		return nil, err
+	}
+	return &sink{config: c, Writer: writer, keeper: &archive.Keeper{Store: own, Cluster: env.ClusterName, Now: writer.Now, Log: env.Log}}, nil
 }
 
 // A sink is a [sinks.Coverer] through its Writer.
 type sink struct {
 	*archive.Writer
 	config *config
+	keeper *archive.Keeper
+}
+
+// Cover starts the work on roll-ups, because only a leader covers time. A leader that is behind has better things to do.
+func (s *sink) Cover(ctx context.Context, c sinks.Coverage) (string, error) {
+	mark, err := s.Writer.Cover(ctx, c)
+	if err == nil && s.Now().Sub(c.Through) < s.config.Interval+safeInterval {
+		s.keeper.Nudge()
+	}
+	return mark, err
 }
 
 func (s *sink) Limits() sinks.Limits {
@@ -108,4 +122,7 @@ func (s *sink) Render(r *event.Record) (sinks.Payload, error) {
 
 func (s *sink) Check(ctx context.Context) error { return s.Store.Check(ctx) }
 
-func (*sink) Close() error { return nil }
+func (s *sink) Close() error {
+	s.keeper.Close()
+	return nil
+}

@@ -11,13 +11,18 @@ import (
 	"event-exporter/internal/archive"
 )
 
+// Under tallyKey, a context has the [archive.Tally] of an inquiry that only counts. It reaches the archive through any source that wraps it.
+type tallyKey struct{}
+
 // FromArchive returns an archive as a source.
 func FromArchive(a *archive.Archive, name string) Source {
 	read := func(ctx context.Context, q *inquiry, each func(*event.Record) error) error {
+		a := a.ForOneQuestion()
 		query := archive.Query{
 			Cluster: q.Cluster, Since: q.Query.Since, Until: q.Until, Needles: q.needles(), Keep: q.wants, MaxHeldBytes: q.MaxHeldBytes,
+			Namespaces: q.Scope.Namespaces, Name: q.Query.Object.OwnName(),
 		}
-		query.Progress = func(done, total int) { q.showProgress(fmt.Sprintf("Checked %d of %d receipts", done, total)) }
+		query.Progress = func(done, total int) { q.showProgress(fmt.Sprintf("Checked %d of %d days", done, total)) }
 		reports, err := a.Coverage(ctx, query)
 		if err != nil {
 			return err
@@ -25,8 +30,13 @@ func FromArchive(a *archive.Archive, name string) Source {
 		for _, report := range reports {
 			q.addReport(report)
 		}
-		query.Progress = func(done, total int) { q.showProgress(fmt.Sprintf("Read %d of %d objects", done, total)) }
-		damaged, err := a.Read(ctx, query, each)
+		query.Progress = func(done, total int) { q.showProgress(fmt.Sprintf("Read %d of %d days", done, total)) }
+		var damaged []archive.Hole
+		if tally, isCounting := ctx.Value(tallyKey{}).(*archive.Tally); isCounting {
+			damaged, err = tally.Read(ctx, a, query, each)
+		} else {
+			damaged, err = a.Read(ctx, query, each)
+		}
 		q.addHoles(damaged)
 		return err
 	}

@@ -51,6 +51,14 @@ func (o Object) NameInJSON() string {
 	return plainStart.FindString(event.Cut(o.name, lineage.KeptBytes))
 }
 
+// OwnName returns the name that a selected record's object, or one of its owners, has or was named after. A node has none, because it selects its pods.
+func (o Object) OwnName() string {
+	if o.IsNode() {
+		return ""
+	}
+	return o.name
+}
+
 func (o Object) needsLookups() bool { return o.kind != "" && o.kind != "pod" }
 
 // Name returns the object's name.

@@ -1,6 +1,6 @@
 // Package verify says from when to when an archive is whole, and names each hole.
 //
-// It reads every object, so it takes as long as a download of the time that it is asked about.
+// It reads every object and roll-up, so it takes as long as a download of the time that it is asked about.
 package verify
 
 import (
@@ -20,6 +20,8 @@ type Report struct {
 	Whole    bool      `json:"whole"`
 	Clusters []Cluster `json:"clusters"`
 	holes    int
+	// damagedRollUps are no holes.
+	damagedRollUps int
 }
 
 // A Cluster is the result for one cluster.
@@ -33,7 +35,7 @@ type Cluster struct {
 func Run(ctx context.Context, a *archive.Archive, q archive.Query, progressOut io.Writer) (Report, error) {
 	progress := output.NewProgress(progressOut)
 	defer progress.Clear()
-	q.Progress = func(done, total int) { progress.Show(fmt.Sprintf("Checked %d of %d", done, total)) }
+	q.Progress = func(done, total int) { progress.Show(fmt.Sprintf("Checked %d of %d days", done, total)) }
 	clusters, err := a.Verify(ctx, q)
 	var report Report
 	for _, r := range clusters {
@@ -44,17 +46,21 @@ func Run(ctx context.Context, a *archive.Archive, q archive.Query, progressOut i
 		}
 		report.Clusters = append(report.Clusters, c)
 		report.holes += len(r.Holes)
+		report.damagedRollUps += len(r.RollUps.Damaged)
 	}
 	report.Whole = report.holes == 0
 	return report, err
 }
 
-// Err is not nil if there is a hole.
+// Err is not nil if there is a hole, or a damaged roll-up.
 func (r Report) Err() error {
-	if r.Whole {
-		return nil
+	switch {
+	case !r.Whole:
+		return fmt.Errorf("the archive is not whole: it has %s", output.Count(r.holes, "hole"))
+	case r.damagedRollUps > 0:
+		return fmt.Errorf(`the archive is whole, but it has %s; "exporter compact" replaces such`, output.Count(r.damagedRollUps, "damaged roll-up"))
 	}
-	return fmt.Errorf("the archive is not whole: it has %s", output.Count(r.holes, "hole"))
+	return nil
 }
 
 // Print writes the report for a person.
@@ -66,6 +72,9 @@ func (r Report) Print(out *output.Printer) {
 
 func (c Cluster) print(out *output.Printer) {
 	summary := ": " + output.Count(c.Objects, "object") + " checked."
+	if days := c.RollUps.Sound + c.RollUps.Missing + len(c.RollUps.Damaged); days > 0 {
+		summary += fmt.Sprintf(" Roll-ups are sound for %d of %s.", c.RollUps.Sound, output.Count(days, "finished day"))
+	}
 	if !c.LastWritten.IsZero() {
 		summary += fmt.Sprintf(" The last write was %s ago, at %s.", output.Duration(time.Since(c.LastWritten)), stamp(c.LastWritten))
 	}
@@ -101,6 +110,9 @@ func (c Cluster) print(out *output.Printer) {
 		cells = append(cells, []output.Span{{}, r.label, output.Plain.Of(stamp(r.From) + " to " + stamp(r.To)), output.Plain.Of(r.detail)})
 	}
 	out.Table().Print(cells...)
+	for _, damage := range c.RollUps.Damaged {
+		out.Line(output.Red.Of("  Damaged roll-up: "), output.Plain.Of(damage))
+	}
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
