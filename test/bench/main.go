@@ -30,7 +30,23 @@ func main() {
 	crashes := flag.Bool("terminations", false, "measure only the watch of pods, while 10,000 of them crash")
 	rolling := flag.Bool("rollouts", false, "measure only the watch of workloads, while 10,000 of them roll out")
 	tenfold := flag.Bool("tenfold", false, "measure only a burst and a cold start of 400,000 Events, and a storm about 110,000 pods")
+	past := flag.String("archive", "", "measure only, without a cluster: the `part` rollups for questions to a bucket, or large-day")
+	olderRecords := flag.Int("older-records", 100_000, "for rollups, the records of each day before the last month; the whole year is kept in memory")
 	flag.Parse()
+	if *past != "" {
+		rig.Main(func(t rig.TB) {
+			b := &bench{t: t, runs: *runs, results: results{}}
+			switch *past {
+			case "rollups":
+				b.rollUps(*olderRecords)
+			case "large-day":
+				b.largeDay()
+			default:
+				t.Fatalf("-archive takes rollups or large-day")
+			}
+			b.results.print(os.Stdout)
+		})
+	}
 	if *crashes {
 		rig.Main(terminations)
 	}
