@@ -3,6 +3,8 @@ package archive
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,7 +26,7 @@ const (
 
 var (
 	errOverfull   = errors.New("an object holds too much for a part")
-	errLargeIndex = errors.New("the day has too many objects for a roll-up")
+	errLargeIndex = errors.New("the day is too large for a roll-up")
 )
 
 // A Compactor writes roll-ups. Its memory does not depend on the size of a day, and it needs no disk.
@@ -55,6 +57,7 @@ func (c *Compactor) Compact(ctx context.Context, q Query, each func(Compacted)) 
 	if err != nil {
 		return err
 	}
+	var passedOver error
 	for _, cluster := range clusters {
 		days, err := c.Archive.finishedDays(ctx, cluster, q.span(), c.Now())
 		if err != nil {
@@ -62,13 +65,17 @@ func (c *Compactor) Compact(ctx context.Context, q Query, each func(Compacted)) 
 		}
 		for _, d := range slices.Backward(days) {
 			done, err := c.compactDay(ctx, d, c.Archive.checkParts)
-			if err != nil {
+			switch {
+			case errors.Is(err, errLargeIndex):
+				passedOver = errors.Join(passedOver, err)
+			case err != nil:
 				return err
+			default:
+				each(done)
 			}
-			each(done)
 		}
 	}
-	return nil
+	return passedOver
 }
 
 func (a *Archive) finishedDays(ctx context.Context, cluster string, asked Span, now time.Time) ([]day, error) {
@@ -140,6 +147,8 @@ type dayWriter struct {
 	day     day
 	written time.Time
 	index   *index
+	// indexBytes is what the parts take of the index.
+	indexBytes int
 
 	// builder has the records of objects.
 	builder rollup.Builder
@@ -185,7 +194,11 @@ func (w *dayWriter) endPart(ctx context.Context) error {
 	claim := rollup.Claim{Cluster: w.day.cluster, From: w.claimed, To: occurrence.SecondOf(last.written)}
 	built, content := w.builder.Finish(claim)
 	w.builder, w.objects, w.claimed = rollup.Builder{}, nil, claim.To
-	p := part{File: fmt.Sprintf("%s_%d%s", w.written.Format(writtenLayout), len(w.index.Parts), partSuffix), Objects: [2]string{first.name(), last.name()}, Part: built}
+	p := part{File: w.written.Format(writtenLayout) + "_" + rand.Text() + partSuffix, Objects: [2]string{first.name(), last.name()}, Part: built}
+	text, _ := json.Marshal(p) // the index fails for the same reason
+	if w.indexBytes += len(text); w.indexBytes > maxIndexBytes {
+		return errLargeIndex
+	}
 	w.index.Parts = append(w.index.Parts, p)
 	return w.Archive.store.Put(ctx, p.path(w.day), content)
 }

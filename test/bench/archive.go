@@ -154,9 +154,9 @@ func (f *unsyncedFolder) Put(_ context.Context, name string, data []byte) error 
 func (*unsyncedFolder) List(context.Context, string) ([]string, error) { return nil, nil }
 
 type commandResult struct {
-	milliseconds, peakMiB float64
-	bytesRead             int64
-	lines                 int
+	milliseconds, cpuMilliseconds, peakMiB float64
+	bytesRead                              int64
+	lines                                  int
 }
 
 var (
@@ -175,6 +175,7 @@ func (b *bench) timeCommand(command string, args ...string) commandResult {
 		b.t.Fatalf("%s: %v\n%s", command, err, &stderr)
 	}
 	r := commandResult{milliseconds: time.Since(start).Seconds() * 1000, lines: strings.Count(stdout.String(), "\n")}
+	r.cpuMilliseconds = (shell.ProcessState.UserTime() + shell.ProcessState.SystemTime()).Seconds() * 1000
 	r.bytesRead, _ = strconv.ParseInt(readCounter.FindStringSubmatch(stderr.String())[1], 10, 64)
 	peakKiB, _ := strconv.ParseFloat(peakCounter.FindStringSubmatch(stderr.String())[1], 64)
 	r.peakMiB = peakKiB / 1024
