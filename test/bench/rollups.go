@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	cpuTime = "ms of CPU"
+	elapsedCPU = "ms of CPU"
 
 	minutesADay     = 24 * 60
 	largeDayRecords = 5_000_000
@@ -60,7 +60,7 @@ func (b *bench) rollUps(olderRecords int) {
 				b.t.Fatalf("%s: only %d lines", work, r.lines)
 			}
 			b.add("Roll-ups, "+work, ours, elapsed, r.milliseconds)
-			b.add("Roll-ups, "+work, ours, cpuTime, r.cpuMilliseconds)
+			b.add("Roll-ups, "+work, ours, elapsedCPU, r.cpuMilliseconds)
 			b.add("Roll-ups, "+work, ours, requestCount, float64(bucket.requests.Load()))
 			b.add("Roll-ups, "+work, ours, peak, r.peakMiB)
 		}
@@ -82,7 +82,7 @@ func (b *bench) largeDay() {
 	} {
 		r := b.timeCommand(c.command, dir, start.Add(time.Hour).Format(time.RFC3339))
 		b.add("A day of 5 million, "+c.work, ours, elapsed, r.milliseconds)
-		b.add("A day of 5 million, "+c.work, ours, cpuTime, r.cpuMilliseconds)
+		b.add("A day of 5 million, "+c.work, ours, elapsedCPU, r.cpuMilliseconds)
 		b.add("A day of 5 million, "+c.work, ours, peak, r.peakMiB)
 	}
 }
