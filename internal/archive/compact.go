@@ -160,7 +160,7 @@ type dayWriter struct {
 func (w *dayWriter) add(ctx context.Context, f fetched) error {
 	if f.lost != nil {
 		w.index.Apart = append(w.index.Apart, f.object.name())
-		return nil
+		return nil //nolint:nilerr // readers will fetch it, and report it
 	}
 	began, limit := time.Now(), cmp.Or(w.PartBytes, defaultPartBytes)
 	w.objects = append(w.objects, f.object)

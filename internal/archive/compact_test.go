@@ -285,6 +285,38 @@ func (s guardedStore) Get(ctx context.Context, name string) ([]byte, error) {
 	return content, errors.Join(s.getErr, ctx.Err())
 }
 
+// A withheldStore refuses the paths that hold a text.
+type withheldStore struct {
+	archive.Store
+	text string
+}
+
+func (s withheldStore) List(ctx context.Context, folder string) ([]string, error) {
+	if strings.Contains(folder, s.text) {
+		return nil, fs.ErrPermission
+	}
+	return s.Store.List(ctx, folder)
+}
+
+func (s withheldStore) Get(ctx context.Context, name string) ([]byte, error) {
+	if strings.Contains(name, s.text) {
+		return nil, fs.ErrPermission
+	}
+	return s.Store.Get(ctx, name)
+}
+
+func TestAReaderDoesWithoutRollUpsThatItMayNotRead(t *testing.T) {
+	e := newExporter(t)
+	s := e.inMemory()
+	e.busy(4)
+	compact(t, s, at(100))
+	for _, text := range []string{"/rollups/", ".index1.gz", ".part1.gz"} {
+		if got, damaged := read(t, withheldStore{s, text}, archive.Query{}); len(got) != 8 || damaged != nil {
+			t.Errorf("without %s: got %v, and %+v", text, ids(got), damaged)
+		}
+	}
+}
+
 type lockedLog struct {
 	sync.Mutex
 	text strings.Builder

@@ -199,9 +199,10 @@ func (t *Tally) seek() {
 func (t *Tally) searchLedger(ctx context.Context, f summedPiece) (summedPiece, error) {
 	sought := f.of.sought
 	isSought := func(event uint64) bool { return sought[event] != 0 }
-	for _, page := range f.part.Ledger {
+	for i := 0; i < len(f.part.Ledger) && f.lost == nil; i++ {
+		page := f.part.Ledger[i]
 		maps.DeleteFunc(sought, func(_ uint64, origin occurrence.Second) bool { return origin > page.Latest })
-		if len(sought) == 0 || f.lost != nil {
+		if len(sought) == 0 {
 			break
 		}
 		got, err := t.reader.archive.fetch(ctx, piece{part: f.part, members: []rollup.Member{page.Member}}, t.reader.query.largeBytes())

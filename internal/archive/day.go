@@ -28,7 +28,7 @@ func (a *Archive) days(ctx context.Context, cluster string) ([]day, error) {
 	folders := []string{clusterFolder(cluster), indexFolder + clusterFolder(cluster), rollUpsFolder(cluster)}
 	var lists [][]string
 	for names, err := range inOrder(ctx, func() int { return len(folders) }, listed(folders), a.list) {
-		if err != nil {
+		if canDoWithout := len(lists) == 2 && isLost(asLoss(err)); err != nil && !canDoWithout {
 			return nil, err
 		}
 		lists = append(lists, names)

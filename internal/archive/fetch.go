@@ -30,6 +30,14 @@ func isLost(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnreadable) || errors.Is(err, errDamaged)
 }
 
+// asLoss makes a roll-up that may not be read as good as none, such as one that another user wrote to a folder.
+func asLoss(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: %w", errUnreadable, err)
+	}
+	return err
+}
+
 func persist[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	retry := backoff.Backoff{First: 200 * time.Millisecond, Max: 2 * time.Second}
 	for attempt := 1; ; attempt++ {
@@ -79,7 +87,7 @@ func (a *Archive) getMembers(ctx context.Context, path string, limit int, member
 			return nil, errOverLimit
 		} else if end > start {
 			if content, err = a.getRange(ctx, path, start, end-start); err != nil {
-				return nil, err
+				return nil, asLoss(err)
 			}
 		}
 		for _, m := range members[:n] {

@@ -128,7 +128,7 @@ func decodeIndex(content []byte) (*index, error) {
 func (a *Archive) readIndex(ctx context.Context, r rollUp) (*index, error) {
 	content, err := a.getWhole(ctx, r.path(), smallBytes)
 	if err != nil {
-		return nil, err
+		return nil, asLoss(err)
 	}
 	if rollup.Checksum(content) != r.checksum {
 		return nil, errDamaged

@@ -23,8 +23,7 @@ func (a *Archive) checkRollUps(ctx context.Context, cluster string, q Query) (fo
 	if err != nil {
 		return found, err
 	}
-	for _, d := range days {
-		isSound, err := a.checkRollUp(ctx, d)
+	for isSound, err := range inOrder(ctx, func() int { return q.requestsAtOnce() / 4 }, listed(days), a.checkRollUp) {
 		switch {
 		case isLost(err):
 			found.Damaged = append(found.Damaged, err.Error())
