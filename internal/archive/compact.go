@@ -18,8 +18,8 @@ import (
 const (
 	// settleTime lets the uploads arrive that began before midnight.
 	settleTime = 10 * time.Minute
-	// defaultPartBytes of memory hold about 70,000 records. Each part costs a question one more request.
-	defaultPartBytes = 20 << 20
+	// defaultPartBytes of memory hold about 55,000 records. Each part costs a question one more request.
+	defaultPartBytes = 14 << 20
 	// fetchBytes, as a query's MaxHeldBytes, allows eight requests at once.
 	fetchBytes = 32 << 20
 )
@@ -34,7 +34,7 @@ type Compactor struct {
 	Archive *Archive
 	// Now is the clock.
 	Now func() time.Time
-	// PartBytes is the memory in which a part is sorted. Zero means 20 MiB.
+	// PartBytes is the memory in which a part is sorted. Zero means 14 MiB.
 	PartBytes int
 	// rest, if set, is called after each object, with the time that it took.
 	rest func(context.Context, time.Duration)

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,9 @@ import (
 	"event-exporter/internal/archive"
 	"event-exporter/internal/cli/output"
 )
+
+// compactMemory makes the collector keep up, even on a busy machine. The command may share a container with the exporter.
+const compactMemory = 46 << 20
 
 func (p *Program) compactCommand() *cobra.Command {
 	c := p.newTool(&cobra.Command{
@@ -34,6 +38,9 @@ cluster and no config.`,
 		if err != nil {
 			return err
 		}
+		usual := debug.SetMemoryLimit(-1)
+		debug.SetMemoryLimit(min(usual, compactMemory))
+		defer debug.SetMemoryLimit(usual)
 		progress := output.NewProgress(p.Stderr)
 		report := compactReport{Days: []archive.Compacted{}}
 		compactor := archive.Compactor{Archive: a, Now: time.Now}

@@ -47,17 +47,18 @@ func (b *Builder) HeldBytes() int { return b.shelves.packedBytes + b.marks.bytes
 // Finish returns the part and its file. The claim must not overlap that of another part of the cluster.
 func (b *Builder) Finish(claim Claim) (Part, []byte) {
 	f := &file{gzip: gzip.NewWriter(nil)}
-	f.content.Grow(b.HeldBytes() / 2)
 	p := Part{First: b.first, Last: b.last, Claim: claim}
 	b.marks.write(f, &p)
 	b.marks = marks{}
 	p.Blocks = b.shelves.write(f)
-	return p, f.content.Bytes()
+	return p, bytes.Join(f.members, nil)
 }
 
 // A file is written one member after the other. Its writes do not fail, because they go to memory.
 type file struct {
-	content bytes.Buffer
+	// members are joined only at the end, so that they grow as the builder shrinks.
+	members [][]byte
+	open    bytes.Buffer
 	gzip    *gzip.Writer
 	// start is the offset of the open member, and written what has gone into it.
 	start, written int
@@ -65,7 +66,7 @@ type file struct {
 
 func (f *file) Write(text []byte) (int, error) {
 	if f.written == 0 {
-		f.gzip.Reset(&f.content)
+		f.gzip.Reset(&f.open)
 	}
 	f.written += len(text)
 	return f.gzip.Write(text)
@@ -76,7 +77,9 @@ func (f *file) endMember() Member {
 	if f.written > 0 {
 		_ = f.gzip.Close()
 	}
-	content := f.content.Bytes()[f.start:]
+	content := bytes.Clone(f.open.Bytes())
+	f.members = append(f.members, content)
+	f.open.Reset()
 	m := Member{Offset: f.start, Length: len(content), Checksum: Checksum(content)}
 	f.start, f.written = m.End(), 0
 	return m
