@@ -3,7 +3,6 @@ package archive
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -194,7 +193,7 @@ func (w *dayWriter) endPart(ctx context.Context) error {
 	claim := rollup.Claim{Cluster: w.day.cluster, From: w.claimed, To: occurrence.SecondOf(last.written)}
 	built, content := w.builder.Finish(claim)
 	w.builder, w.objects, w.claimed = rollup.Builder{}, nil, claim.To
-	p := part{File: w.written.Format(writtenLayout) + "_" + rand.Text() + partSuffix, Objects: [2]string{first.name(), last.name()}, Part: built}
+	p := part{File: fmt.Sprintf("%s_%d%s", w.written.Format(writtenLayout), len(w.index.Parts), partSuffix), Objects: [2]string{first.name(), last.name()}, Part: built}
 	text, _ := json.Marshal(p) // the index fails for the same reason
 	if w.indexBytes += len(text); w.indexBytes > maxIndexBytes {
 		return errLargeIndex

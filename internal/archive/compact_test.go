@@ -94,7 +94,7 @@ func TestCompactWritesWhatIsMissingAndVerifyNamesWhatIsDamaged(t *testing.T) {
 			if got := report.RollUps; got.Missing != c.missing || len(got.Damaged) != c.damaged || len(report.Holes) > 0 {
 				t.Errorf("got %+v", report)
 			}
-			if written := compact(t, s, at(27)); len(written) != c.missing+c.damaged {
+			if written := compact(t, s, at(28)); len(written) != c.missing+c.damaged {
 				t.Errorf("it wrote %s", written)
 			}
 			if got := verified(t, s).RollUps; got.Sound != 2 {

@@ -79,7 +79,7 @@ type index struct {
 
 // A part has the records of the objects from one name to another, but for those that are apart.
 type part struct {
-	// File has the form WRITTEN_RANDOM.part1.gz. Its members have their checksums here.
+	// File has the form WRITTEN_NUMBER.part1.gz. Its members have their checksums here.
 	File    string    `json:"file"`
 	Objects [2]string `json:"objects"`
 	rollup.Part

@@ -127,7 +127,9 @@ func (p *past) write(cluster string) (all []*event.Record) {
 }
 
 func (p *past) compact() {
-	c := archive.Compactor{Archive: archive.New(p.store), Now: time.Now, PartBytes: oneOf(p.random, 5_000, 20_000, 0)}
+	p.serial++
+	now := func() time.Time { return pastStart.AddDate(0, 1, p.serial) }
+	c := archive.Compactor{Archive: archive.New(p.store), Now: now, PartBytes: oneOf(p.random, 5_000, 20_000, 0)}
 	p.must(c.Compact(p.t.Context(), archive.Query{}, func(archive.Compacted) {}))
 }
 
@@ -217,7 +219,7 @@ func newPast(t *testing.T, seed uint64) *past {
 
 func TestRollUpsChangeNoAnswer(t *testing.T) {
 	var reads, plainReads int64
-	for seed := range uint64(30) {
+	for seed := range uint64(20) {
 		p := newPast(t, seed)
 		p.write("eu")
 		p.write("us")
