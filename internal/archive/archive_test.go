@@ -307,6 +307,19 @@ func TestReadPassesOverADamagedObject(t *testing.T) {
 	}
 }
 
+func TestAnOutlierWithoutItsMarkerIsStillRead(t *testing.T) {
+	e := newExporter(t)
+	e.busy(60)
+	e.hour(e.record(at(-1000)))
+	e.remove(e.files("_index/*/outliers/*")...)
+	for range 2 {
+		if got, _ := read(t, store.Folder(e.dir), archive.Query{}); len(got) != 121 {
+			t.Errorf("got %d records", len(got))
+		}
+		compact(t, store.Folder(e.dir), at(100))
+	}
+}
+
 func TestReadHoldsNoMoreThanItMay(t *testing.T) {
 	for skew, wantError := range map[time.Duration]bool{0: false, 20 * time.Hour: true} {
 		e := newExporter(t)

@@ -79,7 +79,7 @@ func (a *Archive) getWhole(ctx context.Context, path string, limit int) ([]byte,
 func (a *Archive) getMembers(ctx context.Context, path string, limit int, members ...rollup.Member) (joined []byte, err error) {
 	for len(members) > 0 {
 		start, end, n := members[0].Offset, members[0].End(), 1
-		for ; n < len(members) && members[n].Offset-end <= maxSkippedBytes; n++ {
+		for ; n < len(members) && start <= members[n].Offset && members[n].Offset <= end+maxSkippedBytes; n++ {
 			end = max(end, members[n].End())
 		}
 		var content []byte

@@ -11,6 +11,7 @@ import (
 )
 
 // Read calls each for every version that the query asks for, once, in time order. It passes over damaged objects, and returns them.
+// Only the records of an outlier that has lost its marker can come late, and so again.
 func (a *Archive) Read(ctx context.Context, q Query, each func(*event.Record) error) (damaged []Hole, err error) {
 	clusters, err := a.clustersFor(ctx, q)
 	if err != nil {

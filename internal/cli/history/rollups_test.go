@@ -135,7 +135,9 @@ func (p *past) compact() {
 
 // spoil deletes or damages one of the files with a text in their names, and returns a function that restores it.
 func (p *past) spoil(text string) (restore func()) {
-	name := oneOf(p.random, p.store.Files(text)...)
+	// Without its marker, an outlier is read out of its turn, and which repeats that leaves depends on the pieces.
+	isMarker := func(name string) bool { return strings.Contains(name, "/outliers/") }
+	name := oneOf(p.random, slices.DeleteFunc(p.store.Files(text), isMarker)...)
 	content := p.store.Remove(name)
 	if spoiled := slices.Clone(content); len(content) > 0 && p.random.IntN(3) > 0 {
 		at := p.random.IntN(len(content))
