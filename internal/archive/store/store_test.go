@@ -236,6 +236,11 @@ func (s subject) servesAWriter(t *testing.T) {
 	}
 	_, err := st.List(t.Context(), "")
 	wantError(t, err, "grant the permission")
+	// The leader says nothing about roll-ups after such an error.
+	_, readErr := st.(archive.RangeStore).GetRange(t.Context(), "writer/a", 0, 1)
+	if !errors.Is(err, fs.ErrPermission) || !errors.Is(readErr, fs.ErrPermission) {
+		t.Errorf("a list gave %v, and a read %v", err, readErr)
+	}
 }
 
 func settings(url, endpoint string) store.Settings {
