@@ -132,7 +132,7 @@ func (c *replayCommand) replay() error {
 	if o.Cluster && c.query.NeedsLookups() && !cfg.Enrich.Enabled {
 		return usageError{errFilterNeedsLookups}
 	}
-	o.Query, o.Scopes = c.query, c.source.Scopes()
+	o.Query, o.Scopes, o.MaxHeldBytes = c.query, c.source.Scopes(), c.historyOptions().MaxHeldBytes
 	stdout := &trackedWriter{Writer: c.program.Stdout}
 	o.Config = cfg
 	o.Env = c.sinkEnv(cfg)

@@ -4,7 +4,6 @@ package history
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -133,6 +132,3 @@ func word(name string) string {
 	}
 	return quote(name, maxWordBytes)
 }
-
-// writeCounts is --group-by as an answer.
-func (q *inquiry) writeCounts(context.Context, Source) error { return nil }

@@ -57,6 +57,7 @@ func (q *inquiry) needles() (needles []string) {
 func (q *inquiry) addReport(r archive.Report) {
 	q.clusters[r.Cluster] = true
 	q.addHoles(r.Holes)
+	q.noteArchive(r)
 	if !r.From.IsZero() && (q.Query.Since.IsZero() || q.Until.IsZero()) {
 		q.notes = append(q.notes, fmt.Sprintf("Searched the archive of %s from %s to %s.", r.Cluster, timestamp(r.From), timestamp(r.To)))
 	}

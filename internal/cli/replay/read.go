@@ -112,7 +112,12 @@ func (r *replay) readSpool(offer func(*event.Record) error) error {
 
 // readArchive warns of the times that the archive lacks. Only damage fails the replay.
 func (r *replay) readArchive(ctx context.Context, send func(*event.Record) error) error {
-	query := archive.Query{Cluster: r.ClusterName, Since: r.Since, Until: r.Until}
+	query := archive.Query{Cluster: r.ClusterName, Since: r.Since, Until: r.Until, MaxHeldBytes: r.MaxHeldBytes, Name: r.Object.OwnName()}
+	for _, scope := range r.Scopes {
+		if scope.Namespace != "" {
+			query.Namespaces = append(query.Namespaces, scope.Namespace)
+		}
+	}
 	reports, err := r.Archive.Coverage(ctx, query)
 	if err != nil {
 		return err

@@ -64,7 +64,9 @@ type Options struct {
 	Cluster  bool
 	File     *eventfile.File
 	Archive  *archive.Archive
-	DryRun   bool
+	// MaxHeldBytes limits the memory for reading an archive.
+	MaxHeldBytes int
+	DryRun       bool
 	// GiveUpAfter is how long records may wait without any being settled.
 	GiveUpAfter time.Duration
 	// Progress gets the counts while the replay runs.
