@@ -184,34 +184,34 @@ func (p *past) question() Options {
 	return o
 }
 
-type answer struct {
+type outcome struct {
 	// lines are sorted, because records without a UID have no order.
 	lines, notes []string
 	err          error
 }
 
-func (p *past) ask(source Source, o Options) answer {
+func (p *past) ask(source Source, o Options) outcome {
 	var out, notes strings.Builder
 	o.Redact, o.Stdout, o.Stderr = config.Default().Redacted, &out, &notes
 	err := Run(p.t.Context(), source, o)
 	isProgress := func(line string) bool { return strings.HasSuffix(line, " days\n") }
 	// A time that nothing covers ends now.
 	isUnreached := func(line string) bool { return o.Until.IsZero() && strings.Contains(line, "No receipt of a running") }
-	return answer{
+	return outcome{
 		slices.Sorted(strings.Lines(out.String())),
 		slices.DeleteFunc(slices.DeleteFunc(slices.Sorted(strings.Lines(notes.String())), isProgress), isUnreached), err,
 	}
 }
 
-func (p *past) askStore(s archive.Store, o Options) answer {
+func (p *past) askStore(s archive.Store, o Options) outcome {
 	return p.ask(FromArchive(archive.New(s), "the archive"), o)
 }
 
-func (a answer) equals(b answer) bool {
+func (a outcome) equals(b outcome) bool {
 	return slices.Equal(a.lines, b.lines) && slices.Equal(a.notes, b.notes) && (a.err == nil) == (b.err == nil)
 }
 
-func (a answer) String() string {
+func (a outcome) String() string {
 	return fmt.Sprint("\n", strings.Join(a.lines, ""), strings.Join(a.notes, ""), a.err)
 }
 
