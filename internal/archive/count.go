@@ -91,10 +91,10 @@ func (t *Tally) addSum(s rollup.Sum) error {
 	return t.Counter.AddSum(s.Facet, s.Occurrences)
 }
 
-// countObjectsOf stands in for a part that is lost. It does no harm to count a record twice, unless it has no UID.
-func (t *Tally) countObjectsOf(ctx context.Context, p *placedPart, guestsAreCounted bool) error {
+// countObjectsOf stands in for a part that is lost. It does no harm to count a record twice.
+func (t *Tally) countObjectsOf(ctx context.Context, p *placedPart) error {
 	t.reader.take = func(r sizedRecord) error {
-		if r.Gap != nil || (guestsAreCounted && r.UID == "") {
+		if r.Gap != nil {
 			return nil
 		}
 		return t.Counter.Add(occurrence.MarkOf(r.Record))
@@ -130,7 +130,7 @@ type summedPiece struct {
 func (t *Tally) addGuests(ctx context.Context) error {
 	for f, err := range t.fetch(ctx, func(p *summedPart) []rollup.Member { return []rollup.Member{p.Guests} }) {
 		if err == nil && f.lost != nil {
-			err = t.countObjectsOf(ctx, f.part, false)
+			err = t.countObjectsOf(ctx, f.part)
 		} else if err == nil {
 			err = rollup.Each(f.content, func(m occurrence.Mark) error {
 				if slices.ContainsFunc(new(m.Origin())[:], f.part.Claim.Holds) && t.Keep(m.Facet) {
@@ -157,7 +157,7 @@ func (t *Tally) addSums(ctx context.Context) error {
 	})
 	for f, err := range inOrder(ctx, t.reader.query.requestsAtOnce, sums, t.searchLedger) {
 		if err == nil && f.lost != nil {
-			err = t.countObjectsOf(ctx, f.part, true)
+			err = t.countObjectsOf(ctx, f.part)
 		} else if err == nil {
 			err = rollup.Each(f.content, t.addSum)
 			for _, m := range f.found {

@@ -15,6 +15,8 @@ import (
 
 const (
 	roundEvery = time.Hour
+	// retryAfter is long, because a failed try leaves its parts in the store. Other days get their turn meanwhile.
+	retryAfter = 12 * time.Hour
 	// Only the last recentDays are looked at again, for objects that came after their roll-ups.
 	recentDays = 2
 	// A keeper rests restFactor times as long as it has worked, to leave most of a pod's one CPU to the sinks.
@@ -35,8 +37,8 @@ type Keeper struct {
 	// stop is nil unless a round runs.
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	// tooLarge has the days that it is no use to try again. Only a round touches it.
-	tooLarge []time.Time
+	// retryAt has the days that have failed. Only a round touches it.
+	retryAt map[time.Time]time.Time
 }
 
 // Nudge starts a round, if one is due. It returns at once.
@@ -80,7 +82,7 @@ func (k *Keeper) round(ctx context.Context) {
 		return
 	}
 	for i, d := range slices.Backward(days) {
-		if (len(d.rollUps) > 0 && i < len(days)-recentDays) || slices.Contains(k.tooLarge, d.start) {
+		if (len(d.rollUps) > 0 && i < len(days)-recentDays) || k.Now().Before(k.retryAt[d.start]) {
 			continue
 		}
 		done, err := c.compactDay(ctx, d, func(context.Context, listedDay) error { return nil })
@@ -90,10 +92,13 @@ func (k *Keeper) round(ctx context.Context) {
 			return
 		case err != nil:
 			k.Log.Warn().Err(err).Msg("cannot write a roll-up; no record is lost, but history is slower for that day")
-			if !errors.Is(err, errLargeIndex) {
+			if k.retryAt == nil {
+				k.retryAt = map[time.Time]time.Time{}
+			}
+			if k.retryAt[d.start] = endOfTime; !errors.Is(err, errLargeIndex) {
+				k.retryAt[d.start] = k.Now().Add(retryAfter)
 				return
 			}
-			k.tooLarge = append(k.tooLarge, d.start)
 		case done.Written:
 			k.Log.Info().Str("day", done.Day).Int("objects", done.Objects).Msg("wrote a roll-up")
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"event-exporter/event"
@@ -31,6 +32,16 @@ type receipt struct {
 	Filter  []string    `json:"filter,omitempty"`
 	Gaps    []event.Gap `json:"gaps,omitempty"`
 	GivenUp int         `json:"givenUp,omitempty"`
+}
+
+// LacksReceipt reports whether the receipt that a checkpoint names is surely not among a cluster's.
+func (a *Archive) LacksReceipt(ctx context.Context, cluster, mark string) bool {
+	name := receiptName(mark)
+	if name.written().IsZero() {
+		return false
+	}
+	_, err := a.store.Get(ctx, name.path(cluster))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (a *Archive) readReceipt(ctx context.Context, cluster string, name receiptName) (receipt, error) {

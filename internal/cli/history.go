@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"event-exporter/checkpoint"
+	"event-exporter/internal/archive"
 	"event-exporter/internal/cli/history"
 	"event-exporter/internal/cli/output"
 	"event-exporter/internal/cli/search"
@@ -33,6 +36,8 @@ type historyCommand struct {
 	endpoint, cluster string
 	groupBy           history.Grouping
 	until             time.Time
+	// configured holds the config's namespaces.
+	configured []string
 	// answerBytes is set if an agent asks.
 	answerBytes int
 	options     history.Options
@@ -110,7 +115,7 @@ func (c *filterCommand) historyOptions() history.Options {
 }
 
 func (c *historyCommand) setOptions(cfg *config.Config) {
-	c.options = c.historyOptions()
+	c.options, c.configured = c.historyOptions(), cfg.Source.Namespaces
 	o := &c.options
 	o.Until, o.ToNow, o.Cluster, o.Redact, o.GroupBy = c.until, true, c.cluster, cfg.Redacted, c.groupBy
 	o.AnswerBytes, o.ForAgent = c.answerBytes, c.answerBytes > 0
@@ -123,25 +128,57 @@ func (c *historyCommand) setOptions(cfg *config.Config) {
 
 // ownSource is the config's archive, if it has one, and then its spool and the cluster.
 func (c *historyCommand) ownSource(cfg *config.Config) (history.Source, error) {
-	hasArchive := c.endpoint != "" || slices.ContainsFunc(cfg.EnabledSinks(), isArchive)
-	live, err := c.liveSource(cfg, hasArchive)
-	if !hasArchive {
-		return live, err
+	if c.endpoint == "" && !slices.ContainsFunc(cfg.EnabledSinks(), isArchive) {
+		return c.liveSource(cfg, nil)
 	}
 	a, err := c.openArchive(cfg, "", c.endpoint)
-	if cfg.ClusterName == "" { // its variable is not set, so nothing says whose Events the cluster's are
-		return history.FromArchive(a, "the archive"), err
+	if err != nil {
+		return history.Source{}, err
 	}
+	if cfg.ClusterName == "" { // its variable is not set, so nothing says whose Events the cluster's are
+		return history.FromArchive(a, "the archive"), nil
+	}
+	live, err := c.liveSource(cfg, a)
 	return history.Join(history.FromArchive(a, "the archive"), cfg.ClusterName, live), err
 }
 
-func (c *historyCommand) liveSource(cfg *config.Config, hasArchive bool) (history.Source, error) {
+// refuseOtherCluster fails if the cluster's checkpoint shows that another archive is written from there. Its Events would pass for this one's.
+func (c *historyCommand) refuseOtherCluster(cfg *config.Config, a *archive.Archive) error {
+	cluster, err := c.loadCluster()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.Context(), cfg.Source.Timeout)
+	defer cancel()
+	store, err := checkpoint.NewStoreForConfig(cluster.Config, cfg.Checkpoint.NamespaceIn(cluster), cfg.Checkpoint.Name)
+	if err != nil {
+		return err
+	}
+	state, _ := store.Load(ctx) // most users may not read it, and it then proves nothing
+	for _, s := range cfg.EnabledSinks() {
+		if mark := state.Sinks[s.Name].Covered.Mark; isArchive(s) && mark != "" && a.LacksReceipt(ctx, cfg.ClusterName, mark) {
+			return fmt.Errorf("the exporter at %s does not write this archive of %s; choose its cluster with --context", cluster.Config.Host, cfg.ClusterName)
+		}
+	}
+	return nil
+}
+
+// liveSource is the spool and the cluster. The archive, which may be nil, is the one that they go on from.
+func (c *historyCommand) liveSource(cfg *config.Config, a *archive.Archive) (history.Source, error) {
+	hasArchive := a != nil
 	if !c.query.NeedsLookups() && c.format == "text" && c.groupBy == nil {
 		cfg.Enrich.Enabled = false // the plain table has no column that needs a lookup
 	}
 	cfg.Enrich.Silences = false
 	c.allNamespaces = false // the exporter's own permissions may not reach beyond the config's namespaces
-	connect := func() (*search.Reader, error) { return c.newReader(c.query, *cfg) }
+	connect := func() (*search.Reader, error) {
+		if hasArchive && !inPod() {
+			if err := c.refuseOtherCluster(cfg, a); err != nil {
+				return nil, err
+			}
+		}
+		return c.newReader(c.query, *cfg)
+	}
 	if cfg.Spool.Dir == "" {
 		return history.FromCluster(cfg.Source, connect), nil
 	}

@@ -45,6 +45,9 @@ for history, and no question can reach beyond them.`,
 		if slices.Contains(c.from, "-") {
 			return usageError{errors.New("standard input carries the protocol; give --from a file")}
 		}
+		if (c.Flags().Changed("namespace") && strings.Join(c.namespaces, "") == "") || (c.Flags().Changed("cluster") && c.cluster == "") {
+			return usageError{errors.New("-n or --cluster is empty, and would limit nothing; give it a value, or leave it out")}
+		}
 		// A source that cannot be opened must fail now, where a person sees it.
 		history, _, err := c.prepare(c.Context(), mcp.Question{})
 		if err == nil {
@@ -53,6 +56,9 @@ for history, and no question can reach beyond them.`,
 		if err != nil {
 			return err
 		}
+		if c.namespaces == nil && c.from == nil {
+			c.namespaces = history.configured
+		}
 		return mcp.Serve(c.Context(), p.Stdin, p.Stdout, p.Version, c.answer)
 	}
 	return c.Command
@@ -60,7 +66,7 @@ for history, and no question can reach beyond them.`,
 
 // prepare returns the history command for a question, and where it will write.
 func (c *mcpCommand) prepare(ctx context.Context, q mcp.Question) (*historyCommand, *strings.Builder, error) {
-	if q.Namespace != "" && c.namespaces != nil && !slices.Contains(c.namespaces, q.Namespace) {
+	if q.Namespace != "" && len(c.namespaces) > 0 && !slices.Contains(c.namespaces, q.Namespace) {
 		return nil, nil, fmt.Errorf("this server answers only about the namespaces %s", strings.Join(c.namespaces, ", "))
 	}
 	if q.Cluster != "" && c.cluster != "" && q.Cluster != c.cluster {

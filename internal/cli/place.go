@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,9 +78,9 @@ func (c *command) openPlace(cfg *config.Config, from []string, endpoint string) 
 			p.spoolDir = name
 		case isFolder || isURL(name):
 			p.archive, err = c.openArchive(cfg, name, endpoint)
-			if entries, _ := os.ReadDir(name); len(entries) > 0 && errors.Is(err, errNoArchive) {
+			if entries, _ := os.ReadDir(name); len(entries) > 0 && errors.Is(err, errNoArchive) && !touchesArchive(name) {
 				continue // a folder of files
-			} else if isFolder && errors.Is(err, errNoArchive) {
+			} else if isFolder && len(entries) == 0 && errors.Is(err, errNoArchive) {
 				err = usageError{fmt.Errorf("there is no archive in %s, which is empty; %s", name, advice)}
 			}
 		default:
@@ -94,6 +97,18 @@ func (c *command) openPlace(cfg *config.Config, from []string, endpoint string) 
 	}
 	return place{name: file.Name, file: &file}, nil
 }
+
+// touchesArchive reports whether a folder lies in or above an archive. Read as files, that would hide its holes and repeat its roll-ups.
+func touchesArchive(folder string) (touches bool) {
+	folder, _ = filepath.Abs(folder) // without a working directory, the walk finds nothing
+	_ = filepath.WalkDir(folder+"/", func(path string, _ fs.DirEntry, _ error) error {
+		touches = touches || archiveFolders.MatchString(path)
+		return nil // reading the files reports a folder that cannot be read
+	})
+	return touches
+}
+
+var archiveFolders = regexp.MustCompile(`/cluster=[^/]+/(date=|rollups)`)
 
 // openArchive opens the archive at a URL or in a folder. If from is empty, it opens the config's archive.
 func (c *command) openArchive(cfg *config.Config, from, endpoint string) (*archive.Archive, error) {

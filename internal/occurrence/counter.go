@@ -49,9 +49,6 @@ func (c *Counter) AddSum(f Facet, occurrences int) error {
 // Add takes in a mark.
 func (c *Counter) Add(m Mark) error {
 	span := spanOf(m.Low, m.High, time.UnixMicro(m.Began), c.Since)
-	if m.Event == 0 {
-		return c.AddSum(m.Facet, span.Count())
-	}
 	group, err := c.groupOf(m.Facet)
 	if err := cmp.Or(err, c.makeRoom()); err != nil {
 		return err

@@ -71,7 +71,7 @@ func (f Facet) Clone() (clone Facet, bytes int) {
 
 // A Mark stands for those versions of one Event that have one facet.
 type Mark struct {
-	// Event is a hash of the cluster and the UID. It is zero without a UID, and then the mark stands for itself.
+	// Event is the result of [EventOf].
 	Event uint64 `json:"event"`
 	Facet
 	Reach
@@ -128,10 +128,16 @@ func MarkOf(r *event.Record) Mark {
 	if r.InvolvedObject.Kind == "Node" {
 		m.Node = r.InvolvedObject.Name
 	}
-	if r.UID != "" {
-		m.Event = hash(r.ClusterName, string(r.UID))
-	}
+	m.Event = EventOf(r)
 	return m
+}
+
+// EventOf returns a hash that is the same for all versions of an Event. One without a UID is known by what it says, and when it began.
+func EventOf(r *event.Record) uint64 {
+	if r.UID != "" {
+		return hash(r.ClusterName, string(r.UID))
+	}
+	return hash(r.ClusterName, r.Namespace, r.Name, r.InvolvedObject.Kind, r.InvolvedObject.Name, r.Reason, r.Message, Began(r).String(), r.CreationTimestamp.UTC().String())
 }
 
 // hash is the same in every process.

@@ -71,7 +71,14 @@ func TestHistoryReadsAnArchiveOfTwoClustersWithoutACluster(t *testing.T) {
 func TestHistoryGoesOnFromTheArchiveUpToNow(t *testing.T) {
 	s, dir, spoolDir := newScene(t), t.TempDir(), t.TempDir()
 	want := s.archive("eu", dir, s.failingRollout)
-	history(t, dir, "--since", "1h", "--reason", "None").want(0, "Gap uncovered", "The archive does not reach this far")
+	history(t, dir, "--since", "1h", "--reason", "None").want(0, "Gap uncovered", "Until ")
+
+	days, _ := filepath.Glob(dir + "/cluster=eu/date=*")
+	for _, folder := range []string{days[0], filepath.Dir(dir)} {
+		history(t, folder).want(2, "give the place that holds the folders")
+	}
+	elsewhere := s.config(archiveSink, "eu", sharedArchive(t, pastRecord("eu", "pay", "BackOff", 0, 1)))
+	s.run("history", "-c", elsewhere).want(0, "Only the archive is shown", "choose its cluster with --context")
 
 	// The archive's sink is off for a time, in which an Event recurs.
 	spooling := fmt.Sprintf("spool: {dir: %q}\n", spoolDir)

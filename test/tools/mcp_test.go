@@ -118,6 +118,9 @@ func TestAnAgentCanOnlyReadAndOnlyWhatTheFlagsAllow(t *testing.T) {
 	call(t, session, "events", map[string]any{"object": "deploy/web", "reason": "BackOff"}).want(0, "1 Event,", "(x3 over 60s)")
 	call(t, session, "counts", map[string]any{"groupBy": "reason"}).want(0, "3 BackOff")
 	pipe(t, "", "mcp", "--from", events+".gone").want(2, "cannot read --from")
+	call(t, connect(t, "--from", events), "counts", map[string]any{"cluster": "asia"}).want(0, "No record names the cluster asia")
+	call(t, connect(t, "-c", file(t, "source: {namespaces: [pay]}\nsinks: {a: {stdout: {}}}")), "events", map[string]any{"namespace": "ads"}).want(1, "only about the namespaces pay")
+	pipe(t, "", "mcp", "--from", events, "-n", "").want(2, "would limit nothing")
 	pipe(t, "", "mcp", "--from", "-").want(2, "carries the protocol")
 }
 

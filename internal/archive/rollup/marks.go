@@ -61,7 +61,7 @@ func (ms *marks) add(m occurrence.Mark, at time.Time) {
 	}
 	origin := m.Origin()
 	added := mark{markKey{m.Event, facet}, m.Reach, max(occurrence.SecondOf(at), origin[0], origin[1])}
-	if i, known := ms.index[added.markKey]; known && m.Event != 0 {
+	if i, known := ms.index[added.markKey]; known {
 		ms.all[i].Reach, ms.all[i].latest = ms.all[i].Join(m.Reach), max(ms.all[i].latest, added.latest)
 		return
 	}
@@ -77,7 +77,7 @@ func (ms *marks) write(f *file, p *Part) {
 	for i, m := range ms.all {
 		isAlone := (i == 0 || ms.all[i-1].event != m.event) && (i == len(ms.all)-1 || ms.all[i+1].event != m.event)
 		isOwn := ms.facets[m.facet].Cluster == p.Claim.Cluster && p.Claim.Holds(m.Origin()[0]) && p.Claim.Holds(m.Origin()[1])
-		if isAlone && isOwn && m.event != 0 {
+		if isAlone && isOwn {
 			claimed = append(claimed, m)
 		} else {
 			ms.writeMark(f, m)

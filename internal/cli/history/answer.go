@@ -52,12 +52,13 @@ func (q *inquiry) beginAnswer(source Source) *answer {
 	if len(q.Filters) > 0 {
 		a.line("Only Events that fit: " + event.Cut(strings.Join(q.Filters, " "), 2*maxQuotedBytes) + ".")
 	}
-	limits := q.partial
+	limits := slices.Concat(q.warnings(), q.partial, q.notes)
+	q.isAnswered = true
 	if q.damage != nil {
 		limits = append([]string{"Not all could be read: " + q.damage.Error()}, limits...)
 	}
-	section(a, a.room/8, limits, nil, func(text string) string { return event.Cut(text, 2*maxQuotedBytes) }, func(rest []string) string {
-		return output.Count(len(rest), "more limit") + " of the source."
+	section(a, a.room/6, limits, nil, func(text string) string { return output.Sanitize(event.Cut(text, 2*maxQuotedBytes)) }, func(rest []string) string {
+		return output.Count(len(rest), "more note") + " on the source."
 	})
 	longestFirst := slices.Clone(gaps)
 	slices.SortStableFunc(longestFirst, func(a, b gap) int { return cmp.Compare(b.To.Sub(b.From), a.To.Sub(a.From)) })

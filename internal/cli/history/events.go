@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -34,11 +33,11 @@ func (e listedEvent) rank(other listedEvent) int {
 // writeEvents is the table as an answer. It holds only the Events that can be shown, and a hash of each other.
 func (q *inquiry) writeEvents(ctx context.Context, source Source) error {
 	const leastLineBytes = 40
-	keep, seed := cmp.Or(q.AnswerBytes, DefaultAnswerBytes)/leastLineBytes, maphash.MakeSeed()
+	keep := cmp.Or(q.AnswerBytes, DefaultAnswerBytes) / leastLineBytes
 	seen, listed := map[uint64]bool{}, map[uint64]listedEvent{}
 	ranked := func() []listedEvent { return slices.SortedFunc(maps.Values(listed), listedEvent.rank) }
 	err := q.read(ctx, source, func(r *event.Record) error {
-		e := listedEvent{id: hashOfEvent(seed, r), began: occurrence.Began(r), last: r.Time(), count: r.Occurrences(), isProblem: story.IsProblem(r)}
+		e := listedEvent{id: occurrence.EventOf(r), began: occurrence.Began(r), last: r.Time(), count: r.Occurrences(), isProblem: story.IsProblem(r)}
 		known, isListed := listed[e.id]
 		if _, wasSeen := seen[e.id]; (wasSeen && !isListed) || (isListed && cmp.Or(e.last.Compare(known.last), cmp.Compare(e.count, known.count)) < 0) {
 			return nil
@@ -73,15 +72,6 @@ func (q *inquiry) writeEvents(ctx context.Context, source Source) error {
 
 // hashBytes is the memory of a hash in a map, with a small value.
 const hashBytes = 40
-
-// hashOfEvent is the same for all versions of an Event. One without a UID is known by what it says.
-func hashOfEvent(seed maphash.Seed, r *event.Record) uint64 {
-	if r.UID == "" {
-		o := &r.InvolvedObject
-		return maphash.Comparable(seed, [...]string{r.ClusterName, r.Namespace, r.Name, o.Kind, o.Name, r.Reason, r.Message, timestamp(occurrence.Began(r))})
-	}
-	return maphash.Comparable(seed, eventKey(r))
-}
 
 func (q *inquiry) checkRoom(heldBytes int) error {
 	if heldBytes > q.MaxHeldBytes {

@@ -85,6 +85,7 @@ type inquiry struct {
 	archives      map[string]archive.Report
 	// archivedUntil is set while a live source is read that joins an archive.
 	archivedUntil time.Time
+	edges         edges
 	// clusters holds the names that the source knows.
 	clusters map[string]bool
 	gaps     map[gapKey]gap
@@ -93,6 +94,8 @@ type inquiry struct {
 	partial []string
 	// damage is what could not be read. The rest is shown all the same.
 	damage error
+	// isAnswered says that an answer has told the notes itself.
+	isAnswered bool
 	// found counts the wanted records.
 	found int
 	// metUnenriched says that some record carries no lookups.
@@ -104,6 +107,7 @@ func newInquiry(o Options) *inquiry {
 		Options: o, scopes: o.Scope.Scopes(), matcher: search.NewMatcher(o.Query, o.Log),
 		out: output.NewBuffered(o.Stdout, o.Color), progress: output.NewProgress(o.Stderr),
 		clusters: map[string]bool{}, gaps: map[gapKey]gap{}, archives: map[string]archive.Report{}, now: time.Now(),
+		edges: edges{},
 	}
 }
 
@@ -130,18 +134,25 @@ func Run(ctx context.Context, source Source, o Options) error {
 	if err := cmp.Or(err, q.out.Flush()); err != nil {
 		return err
 	}
-	q.printNotes(source, o.GroupBy != nil || o.Format == "json" || o.Format == "html")
+	if !q.isAnswered {
+		q.printNotes(source, o.GroupBy != nil || o.Format == "json" || o.Format == "html")
+	}
 	return q.damage
 }
 
-// wants reports whether a record is to be shown. The report of a gap passes any filter. It is safe for concurrent use.
+// wants reports whether a record is to be shown. The report of a gap passes any filter but the cluster. It is safe for concurrent use.
 func (q *inquiry) wants(r *event.Record) bool {
+	return (r.Gap != nil || q.inRange(r.Time())) && q.fits(r)
+}
+
+// fits is [inquiry.wants] at any time.
+func (q *inquiry) fits(r *event.Record) bool {
 	switch {
 	case q.Cluster != "" && r.ClusterName != q.Cluster:
 		return false
 	case r.Gap != nil:
 		return true
-	case !q.inRange(r.Time()) || !search.InScope(q.scopes, r):
+	case !search.InScope(q.scopes, r):
 		return false
 	}
 	if r.Enrichment == nil {
@@ -160,6 +171,9 @@ func (q *inquiry) filter(ctx context.Context, each func(*event.Record) error) fu
 		}
 		if r.ClusterName != "" && len(q.clusters) < maxClusters {
 			q.clusters[r.ClusterName] = true
+		}
+		if len(q.archives) == 0 {
+			q.noteEdges(r)
 		}
 		if ctx.Err() != nil || q.isArchived(r) || !q.wants(r) {
 			return context.Cause(ctx)
@@ -207,16 +221,24 @@ func (q *inquiry) printNotes(source Source, withGaps bool) {
 	if q.found == 0 {
 		notes.Line(output.Dim.Of("No Events found in " + source.name + "."))
 	}
-	if q.Cluster != "" && q.found == 0 && !q.clusters[q.Cluster] {
-		known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(q.clusters)), ", "), "none")
-		notes.Line(output.Yellow.Of("No record names the cluster " + q.Cluster + ". The names are: " + known + "."))
-	}
-	if rulesAlone := (search.Query{Rules: q.Query.Rules}); rulesAlone.NeedsLookups() && q.metUnenriched.Load() {
-		notes.Line(output.Yellow.Of("The filter reads what lookups find, such as labels, and some of the Events carry none of it."))
+	for _, warning := range q.warnings() {
+		notes.Line(output.Yellow.Of(warning))
 	}
 	for _, note := range slices.Concat(q.notes, q.partial) {
 		notes.Line(output.Dim.Of(note))
 	}
+}
+
+// warnings says why the question may have missed what it was meant to find.
+func (q *inquiry) warnings() (sentences []string) {
+	if q.Cluster != "" && q.found == 0 && !q.clusters[q.Cluster] {
+		known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(q.clusters)), ", "), "none")
+		sentences = append(sentences, "No record names the cluster "+q.Cluster+". The names are: "+known+".")
+	}
+	if rulesAlone := (search.Query{Rules: q.Query.Rules}); rulesAlone.NeedsLookups() && q.metUnenriched.Load() {
+		sentences = append(sentences, "The filter reads what lookups find, such as labels, and some of the Events carry none of it.")
+	}
+	return append(sentences, q.edges.describe()...)
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

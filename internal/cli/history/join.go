@@ -17,12 +17,13 @@ const maxArchiveLag = 5 * time.Minute
 // noteArchive notes how far a cluster's archive reaches. The time since is a gap, until another source covers it.
 func (q *inquiry) noteArchive(r archive.Report) {
 	q.archives[r.Cluster] = r
-	if r.To.IsZero() {
-		return // the report has a hole for that
+	if !r.To.IsZero() {
+		q.reach(r.From, r.To)
+	} else if len(r.Holes) > 0 {
+		return // they stand for the whole time
 	}
-	q.reach(r.From, r.To)
-	if q.ToNow && q.Until.IsZero() && q.now.After(r.To) {
-		q.addGap(gap{Cluster: r.Cluster, From: r.To, To: q.now, Cause: archive.Uncovered, Detail: "The archive does not reach this far"})
+	if end := cmp.Or(r.To, r.LastWritten); q.ToNow && q.Until.IsZero() && !end.IsZero() && q.now.After(end) {
+		q.addGap(gap{Cluster: r.Cluster, From: end, To: q.now, Cause: archive.Uncovered, Detail: "The archive does not reach this far"})
 	}
 }
 
@@ -79,12 +80,14 @@ func (t *tail) emitBefore(ctx context.Context, before time.Time) error {
 func (t *tail) load(ctx context.Context) error {
 	t.unarchived = map[string]bool{}
 	report := t.archives[t.cluster]
-	if (t.Cluster != "" && t.Cluster != t.cluster) || (!t.Until.IsZero() && t.Until.Before(later(report.To, report.LastWritten.Add(-maxArchiveLag)).Add(time.Second))) {
+	// If no receipt covers any of the asked time, only the newest one tells where the archive ends.
+	end := cmp.Or(report.To, report.LastWritten.Add(-maxArchiveLag))
+	if (t.Cluster != "" && t.Cluster != t.cluster) || (!t.Until.IsZero() && t.Until.Before(end.Add(time.Second))) {
 		return nil
 	}
 	archiveGaps, versions := maps.Clone(t.gaps), newSorter(t.MaxHeldBytes/2, narrowHint)
 	maps.DeleteFunc(t.gaps, func(_ gapKey, g gap) bool {
-		return g.Cluster == t.cluster && g.Cause == archive.Uncovered && !g.From.Before(report.To)
+		return g.Cluster == t.cluster && g.Cause == archive.Uncovered && !g.From.Before(end)
 	})
 	var full error
 	t.archivedUntil = report.To
@@ -97,13 +100,13 @@ func (t *tail) load(ctx context.Context) error {
 	if err := cmp.Or(full, context.Cause(ctx)); err != nil {
 		return err
 	}
-	from := later(report.To, t.Query.Since)
+	from := later(end, t.Query.Since)
 	switch {
 	case err != nil:
 		t.gaps, t.notes = archiveGaps, append(t.notes, fmt.Sprintf("Only the archive is shown, because %s cannot be read: %v", t.live.name, err))
 		return nil
-	case t.live.latestOnly && !from.IsZero() && t.now.Sub(later(report.To, report.LastWritten.Add(-maxArchiveLag))) > 2*maxArchiveLag:
-		t.addGap(gap{Cluster: t.cluster, From: from, To: t.now, Cause: archive.Uncovered, Detail: "The archive ends before this time, and " + onlyWhatExists})
+	case t.live.latestOnly && !report.LastWritten.IsZero() && t.now.Sub(end) > 2*maxArchiveLag:
+		t.addGap(gap{Cluster: t.cluster, From: from, To: cmp.Or(t.Until, t.now), Cause: archive.Uncovered, Detail: "The archive ends before this time, and " + onlyWhatExists})
 	}
 	t.entries = versions.sorted()
 	return nil

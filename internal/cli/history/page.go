@@ -48,7 +48,7 @@ func countingGaps(source Source, page *timeline.Page) Source {
 }
 
 func (q *inquiry) caveats() timeline.Caveats {
-	c := timeline.Caveats{Filters: q.Filters, Kept: q.partial, Notes: q.notes}
+	c := timeline.Caveats{Filters: q.Filters, Kept: slices.Concat(q.partial, q.warnings()), Notes: q.notes}
 	if q.Cluster != "" {
 		c.Filters = append(slices.Clone(c.Filters), "--cluster "+q.Cluster)
 	}

@@ -23,6 +23,8 @@ type happening struct {
 	// occurrences and objects count those within the asked time. isOld says that it also occurred before.
 	occurrences, objects int
 	isOld                bool
+	// replicaSet is the hash of the one that was scaled up, or zero.
+	replicaSet uint64
 }
 
 type happeningKey struct {
@@ -67,12 +69,15 @@ func (c *chronicle) add(r *event.Record) {
 		c.addProblem(r, isEarlier)
 	case isEarlier:
 	case story.IsRecovery(r), r.Reason == "NodeReady" && r.InvolvedObject.Kind == story.Node:
-		c.note(c.recoveries, r, hashOfEvent(c.seed, r), r.Time())
+		c.note(c.recoveries, r, occurrence.EventOf(r), r.Time())
 	case r.Reason == story.RolloutStarted && r.Component() == story.Component && !r.IsForeign(), r.Reason == "NodeNotSchedulable":
-		c.note(c.changes, r, hashOfEvent(c.seed, r), r.Time())
+		c.note(c.changes, r, occurrence.EventOf(r), r.Time())
 	case r.Reason == scalingReason:
 		if match := scaledUp.FindStringSubmatch(r.Message); match != nil {
-			c.note(c.changes, r, maphash.String(c.seed, match[1]), r.Time())
+			// A rollback scales an old ReplicaSet up again. The slots bound what an autoscaler adds.
+			const slot = 10 * time.Minute
+			replicaSet := maphash.String(c.seed, match[1])
+			c.note(c.changes, r, replicaSet+uint64(r.Time().Truncate(slot).Unix()), r.Time()).replicaSet = replicaSet //nolint:gosec // it is a hash
 		}
 	}
 }
@@ -83,7 +88,7 @@ func (c *chronicle) addProblem(r *event.Record, isEarlier bool) {
 	if h.isOld = h.isOld || began.Before(c.since); isEarlier {
 		return
 	}
-	id := hashOfEvent(c.seed, r)
+	id := occurrence.EventOf(r)
 	span := c.spans[id]
 	h.occurrences += span.Add(r, c.since)
 	c.spans[id] = span

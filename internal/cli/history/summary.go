@@ -52,6 +52,10 @@ func (q *inquiry) writeSummary(ctx context.Context, source Source) error {
 	seenSince := later(q.Query.Since, q.from)
 	q.Query.Since, q.found = since, c.records
 	for k, g := range q.gaps {
+		// A problem may have occurred unseen in a gap. After a compacted one, a list has shown it.
+		if g.From.Before(since) && g.Cause != string(event.Compacted) && (g.To.Before(since) || g.Cause != archive.Uncovered) {
+			seenSince = later(seenSince, g.To)
+		}
 		if g.Cause == archive.Uncovered {
 			g.From = later(g.From, since)
 		}
@@ -85,11 +89,12 @@ func (h *happening) compare(other *happening) int {
 func firstOf(h *happening) time.Time { return h.first }
 
 func (s *summary) write(seenSince time.Time) {
-	// The exporter's own Events tell of a rollout better than the Deployment's.
+	// The exporter's own Events tell of a rollout better than the Deployment's, of which only the first step of each counts.
 	for subject, changes := range s.changesOf {
 		if slices.ContainsFunc(changes, func(h *happening) bool { return h.reason == story.RolloutStarted }) {
-			s.changesOf[subject] = slices.DeleteFunc(changes, func(h *happening) bool { return h.reason == scalingReason })
+			changes = slices.DeleteFunc(changes, func(h *happening) bool { return h.reason == scalingReason })
 		}
+		s.changesOf[subject] = slices.CompactFunc(changes, func(a, b *happening) bool { return a.replicaSet != 0 && a.replicaSet == b.replicaSet })
 	}
 	problems := s.rankProblems()
 	// A change or a recovery matters as much as its subject's worst problem.

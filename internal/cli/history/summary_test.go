@@ -121,3 +121,44 @@ func TestARecurringEventStandsWhereItBeganAndTheTimeSinceAFilesEndIsAGap(t *test
 		t.Errorf("nobody asked about the time since:\n%s", stdout)
 	}
 }
+
+func TestASummaryCallsNothingNewThatAGapMayHaveHidden(t *testing.T) {
+	gap := string(event.Gap{From: at(-50), To: at(-1), Cause: event.Expired}.Record("").JSON())
+	stdout, _, err := show(t, Options{Format: "summary", Query: search.Query{Since: at(0)}, Until: at(30)}, append([]string{gap}, incident...)...)
+	if err != nil || !strings.Contains(stdout, "not seen since 2026-03-01T09:59:00Z") {
+		t.Errorf("%v:\n%s", err, stdout)
+	}
+}
+
+func TestASummaryFindsARollbackInADeploymentsOwnEvents(t *testing.T) {
+	scaled := func(replicaSet string, minute int) string {
+		return said("Deployment/web", "Normal", "ScalingReplicaSet", "Scaled up replica set web-"+replicaSet+" to 1", 1, minute, minute)
+	}
+	stdout, _, err := show(t, Options{Format: "summary"}, scaled("a", 0), scaled("a", 30), scaled("b", 60), scaled("a", 120), said("Pod/web-5d4f7c9b8-x2k9z", "Warning", "BackOff", "", 1, 121, 121))
+	if err != nil || !strings.Contains(stdout, "3 changes") || !strings.Contains(stdout, "60s after a change") {
+		t.Errorf("%v:\n%s", err, stdout)
+	}
+}
+
+func TestAnEventThatCrossesAnEdgeOfTheTimeUnseenGetsANote(t *testing.T) {
+	latest, first := said("Pod/db-0", "Warning", "BackOff", "", 500, 10, 120), said("Pod/db-0", "Warning", "BackOff", "", 1, 10, 10)
+	for want, o := range map[string]Options{
+		"began before --until": {Until: at(60)}, "began before --since": {Query: search.Query{Since: at(15)}, GroupBy: Grouping{"reason"}},
+	} {
+		if _, notes, err := show(t, o, latest); err != nil || !strings.Contains(notes, "1 recurring Event "+want) {
+			t.Errorf("%v, or no %q in:\n%s", err, want, notes)
+		}
+		if _, notes, _ := show(t, o, latest, first); strings.Contains(notes, want) {
+			t.Errorf("the source has every version, and says:\n%s", notes)
+		}
+	}
+}
+
+func TestTheVersionsOfAnEventWithoutAUIDAreNotAddedUp(t *testing.T) {
+	var lines []string
+	for count := 1; count <= 5; count++ {
+		lines = append(lines, fmt.Sprintf(`{"involvedObject":{"name":"a"},"reason":"BackOff","count":%d,"firstTimestamp":%q,"lastTimestamp":%q}`, count, timestamp(at(0)), timestamp(at(count))))
+	}
+	stdout, _, _ := show(t, Options{GroupBy: Grouping{"reason"}}, lines...)
+	wantLines(t, stdout, "COUNT", "5 BackOff")
+}

@@ -48,11 +48,15 @@ func (z Zone) Format(t time.Time) string {
 }
 
 // ParseTime reads RFC 3339, or a time as a table prints it, to the second, the minute or the day. One without an offset is in now's zone,
-// and one without a date is on now's day.
+// and one without a date is the last such time.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if len(text) > 2 && text[2] == ':' {
-		text = now.Format(time.DateOnly) + " " + text
+		t, err := ParseTime(now.Format(time.DateOnly)+" "+text, now)
+		if t.After(now) {
+			return ParseTime(now.AddDate(0, 0, -1).Format(time.DateOnly)+" "+text, now)
+		}
+		return t, err
 	}
 	for _, clock := range []string{" 15:04:05", " 15:04", ""} {
 		for _, offset := range []string{"", "Z07:00", offsetLayout} {

@@ -29,7 +29,7 @@ func TestEveryTimeThatATablePrintsCanBeTypedBack(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"2026-01-02": "2026-01-01T23:00:00Z", "2026-01-02T15:04": "2026-01-02T14:04:00Z", "2026-01-02T15:04:05.5Z": "2026-01-02T15:04:05Z",
-		"2026-01-02T15:04:05+05:30": "2026-01-02T09:34:05Z", "03:15": "2025-10-26T02:15:00Z",
+		"2026-01-02T15:04:05+05:30": "2026-01-02T09:34:05Z", "01:15": "2025-10-25T23:15:00Z", "23:00": "2025-10-25T21:00:00Z",
 	} {
 		if got, err := ParseTime(text, summer.Local()); err != nil || got.UTC().Format(time.RFC3339) != want {
 			t.Errorf("%s is read as %s: %v", text, got.UTC(), err)
