@@ -25,11 +25,11 @@ func (q *inquiry) writeCounts(ctx context.Context, source Source) error {
 	a := q.beginAnswer(source)
 	a.line(sumUp(rows) + " The columns are: " + countColumn + " " + strings.Join(q.GroupBy.Columns(), " "))
 	section(a, a.room, rows, nil, func(row GroupRow) string {
-		line := strconv.Itoa(row.Occurrences)
+		words := []string{strconv.Itoa(row.Occurrences)}
 		for _, value := range row.Values {
-			line += " " + word(value)
+			words = append(words, word(value))
 		}
-		return line
+		return strings.Join(words, " ")
 	}, sumUp)
 	return nil
 }
