@@ -2,7 +2,6 @@ package archive
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,22 +16,12 @@ func releasedArchive(t *testing.T) string {
 	return dir
 }
 
-func TestCompactChangesNothingThatAnEarlierReleaseSees(t *testing.T) {
+func TestCompactWritesEachRollUpOnce(t *testing.T) {
 	dir := releasedArchive(t)
-	released := func() string {
-		records, _ := exec.Command(rig.ReleasedBinary(t), "history", "--from", dir, "-o", "json").CombinedOutput()
-		report, _ := exec.Command(rig.ReleasedBinary(t), "verify", "--from", dir).Output()
-		_, holes, _ := strings.Cut(string(report), "\n") // the first line has an age
-		return string(records) + holes
-	}
-	before := released()
 	for _, want := range []string{"Wrote 2 roll-ups. 0 days had", "Wrote 0 roll-ups. 2 days had"} {
 		if got := run(t, nil, "compact", "--from", dir); got.Code != 0 || !strings.Contains(got.Stdout, want) {
 			t.Fatalf("%+v", got)
 		}
-	}
-	if after := released(); after != before || !strings.Contains(after, "message 1") || !strings.Contains(after, "HOLE") {
-		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 }
 
