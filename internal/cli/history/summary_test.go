@@ -159,6 +159,8 @@ func TestTheVersionsOfAnEventWithoutAUIDAreNotAddedUp(t *testing.T) {
 	for count := 1; count <= 5; count++ {
 		lines = append(lines, fmt.Sprintf(`{"involvedObject":{"name":"a"},"reason":"BackOff","count":%d,"firstTimestamp":%q,"lastTimestamp":%q}`, count, timestamp(at(0)), timestamp(at(count))))
 	}
-	stdout, _, _ := show(t, Options{GroupBy: Grouping{"reason"}}, lines...)
-	wantLines(t, stdout, "COUNT", "5 BackOff")
+	stdout, _, _ := show(t, Options{Format: "csv", GroupBy: Grouping{"reason"}}, lines...)
+	if want := "reason,count\nBackOff,5\n"; stdout != want {
+		t.Errorf("got %q, want %q", stdout, want)
+	}
 }
